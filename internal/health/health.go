@@ -1,4 +1,5 @@
-// Package health keeps track of what is wrong with a process, and retries what can pass.
+// Package health keeps track of what is wrong with a process, notices work that has stalled, and
+// retries errors that may pass.
 package health
 
 import (
@@ -20,27 +21,47 @@ type Problem struct {
 	Since   time.Time `json:"since"`
 	// Stopped is set if the worker has given up and needs an operator.
 	Stopped bool `json:"stopped,omitempty"`
+	// Stalled is set if the worker has input and has made no progress since Since.
+	Stalled bool `json:"stalled,omitempty"`
 }
+
+// key names a worker, or one subject of it such as a partition.
+type key struct{ worker, subject string }
 
 // Board holds the current problems and figures of one process.
 type Board struct {
 	log *slog.Logger
 
 	mu       sync.Mutex
-	problems map[[2]string]Problem
+	problems map[key]Problem
+	warnings map[key]Problem
+	watches  map[key]*watch
 	figures  map[string]any
 }
 
-// NewBoard returns a board that logs each problem as it comes and goes.
+// NewBoard returns a board that logs each problem and warning when it begins.
 func NewBoard(log *slog.Logger) *Board {
-	return &Board{log: log, problems: map[[2]string]Problem{}, figures: map[string]any{}}
+	return &Board{
+		log: log, problems: map[key]Problem{}, warnings: map[key]Problem{}, watches: map[key]*watch{}, figures: map[string]any{},
+	}
 }
 
-// Problems lists what is wrong now.
+// Problems lists what keeps the process from working now: the errors that were reported, and then the stalls.
 func (b *Board) Problems() []Problem {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.SortedFunc(maps.Values(b.problems), func(x, y Problem) int {
+	return append(sorted(b.problems), sorted(b.stalls())...)
+}
+
+// Warnings lists what an operator should know of, although the work goes on.
+func (b *Board) Warnings() []Problem {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return sorted(b.warnings)
+}
+
+func sorted(problems map[key]Problem) []Problem {
+	return slices.SortedFunc(maps.Values(problems), func(x, y Problem) int {
 		return cmp.Or(cmp.Compare(x.Worker, y.Worker), cmp.Compare(x.Subject, y.Subject))
 	})
 }
@@ -54,12 +75,12 @@ func (b *Board) Figures() map[string]any {
 
 // Reporter speaks for one worker, or for one subject of it such as a partition.
 type Reporter struct {
-	board           *Board
-	worker, subject string
+	board *Board
+	key
 }
 
 // For returns the reporter of a worker.
-func (b *Board) For(worker string) Reporter { return Reporter{board: b, worker: worker} }
+func (b *Board) For(worker string) Reporter { return Reporter{b, key{worker: worker}} }
 
 // About returns the same worker's reporter for one subject.
 func (r Reporter) About(subject string) Reporter {
@@ -85,31 +106,49 @@ func (r Reporter) Publish(figures any) {
 // Report records err as the current problem, or clears the problem if err is nil.
 // A problem is logged when it begins, not each time it is met again.
 func (r Reporter) Report(err error) {
-	b, key := r.board, [2]string{r.worker, r.subject}
+	b := r.board
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	old, had := b.problems[key]
-	if err == nil {
-		delete(b.problems, key)
-		return
+	if w := b.watches[r.key]; w != nil && err != nil {
+		w.lastError = err.Error()
 	}
+	switch isNew := r.post(b.problems, err); {
+	case isNew && IsPermanent(err):
+		r.Log().Error("stopped", "error", err)
+	case isNew:
+		r.Log().Warn("waiting to try again", "error", err)
+	}
+}
+
+// Warn records err as the current warning, or clears the warning if err is nil.
+// Unlike a problem, a warning leaves the process ready.
+func (r Reporter) Warn(err error) {
+	r.board.mu.Lock()
+	defer r.board.mu.Unlock()
+	if r.post(r.board.warnings, err) {
+		r.Log().Warn("needs attention", "warning", err)
+	}
+}
+
+// post puts err on a list, or takes the reporter's entry off it if err is nil.
+// It reports whether the entry is new enough to be logged.
+func (r Reporter) post(list map[key]Problem, err error) (isNew bool) {
+	if err == nil {
+		delete(list, r.key)
+		return false
+	}
+	old, had := list[r.key]
 	now := Problem{Worker: r.worker, Subject: r.subject, Reason: err.Error(), Since: old.Since, Stopped: IsPermanent(err)}
 	if !had {
 		now.Since = time.Now().UTC()
 	}
-	// When a backend goes away, every partition of a worker says the same.
+	// When a backend goes away, every partition of a worker says the same. One line is enough.
 	known := had && old.Stopped == now.Stopped
-	for _, other := range b.problems {
+	for _, other := range list {
 		known = known || other.Worker == now.Worker && other.Reason == now.Reason
 	}
-	b.problems[key] = now
-	switch {
-	case known:
-	case now.Stopped:
-		r.Log().Error("stopped", "error", err)
-	default:
-		r.Log().Warn("waiting to try again", "error", err)
-	}
+	list[r.key] = now
+	return !known
 }
 
 type permanent struct{ error }

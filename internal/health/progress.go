@@ -1,0 +1,94 @@
+package health
+
+import (
+	"fmt"
+	"time"
+)
+
+// StallAfter is how long work may go without progress before it is reported as stalled. A stall
+// must show everywhere within 30 s, and the rest of that time is for the news to travel.
+const StallAfter = 20 * time.Second
+
+// forgetAfter is how long the board remembers a subject that is no longer watched.
+const forgetAfter = time.Minute
+
+// watch is the progress of one subject.
+type watch struct {
+	watchers int
+	// progressed is the time of the last progress, and left the time at which the last watcher stopped.
+	progressed, left time.Time
+	// lastError is the latest error since the last progress. A loop that retries clears its problem
+	// each time it starts again, so this is often the only trace of why it gets nowhere.
+	lastError string
+	logged    bool
+}
+
+// Watch makes the board expect progress from the reporter's subject until stop is called.
+//
+// Stopping and watching again does not count as progress: the clock only pauses in between. So a
+// worker that keeps leaving and joining its group is still found to be stalled.
+func (r Reporter) Watch() (stop func()) {
+	b, now := r.board, time.Now()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	w := b.watches[r.key]
+	if w == nil || w.watchers == 0 && now.Sub(w.left) > forgetAfter {
+		w = &watch{progressed: now}
+		b.watches[r.key] = w
+	} else if w.watchers == 0 {
+		w.progressed = w.progressed.Add(now.Sub(w.left))
+	}
+	w.watchers++
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		w.watchers--
+		w.left = time.Now()
+	}
+}
+
+// Progress says that the subject has just finished some work, or has checked that it has no input.
+func (r Reporter) Progress() {
+	r.board.mu.Lock()
+	defer r.board.mu.Unlock()
+	if w := r.board.watches[r.key]; w != nil && w.watchers > 0 {
+		w.progressed, w.lastError, w.logged = time.Now(), "", false
+	}
+}
+
+// Watched returns, by worker, how many subjects are watched now. For a worker in a consumer group,
+// these are the partitions that it owns.
+func (b *Board) Watched() map[string]int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	counts := map[string]int{}
+	for k, w := range b.watches {
+		if w.watchers > 0 {
+			counts[k.worker]++
+		}
+	}
+	return counts
+}
+
+// stalls returns a problem for each watched subject that has gone too long without progress, unless
+// it has an error on the board already. The caller holds the lock.
+func (b *Board) stalls() map[key]Problem {
+	stalls, logged := map[key]Problem{}, map[string]bool{}
+	for k, w := range b.watches {
+		if _, failing := b.problems[k]; failing || w.watchers == 0 || time.Since(w.progressed) < StallAfter {
+			continue
+		}
+		cause := "a backend that it needs is slow or does not answer. Run `freshet doctor`, and restart this process if that finds nothing"
+		if w.lastError != "" {
+			cause = "the last error was: " + w.lastError
+		}
+		reason := fmt.Sprintf("no progress for over %v; %s", StallAfter, cause)
+		stalls[k] = Problem{Worker: k.worker, Subject: k.subject, Reason: reason, Since: w.progressed.UTC(), Stalled: true}
+		if !w.logged && !logged[k.worker] {
+			Reporter{b, k}.Log().Warn("stalled", "error", reason)
+			logged[k.worker] = true
+		}
+		w.logged = true
+	}
+	return stalls
+}
