@@ -26,7 +26,11 @@ func build(name, flag string) (string, error) {
 }
 
 // Binary returns the path of the freshet command, built with the race detector if race is set.
+// FRESHET_TEST_BINARY names another build to test in its place, such as a release or a mutant.
 func Binary(t testing.TB, race bool) string {
+	if path := os.Getenv("FRESHET_TEST_BINARY"); path != "" {
+		return path
+	}
 	binary := plainBinary
 	if race {
 		binary = racedBinary

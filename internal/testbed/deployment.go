@@ -30,6 +30,8 @@ type Deployment struct {
 	Settings map[string]string
 	// Heavy, if set before the first command, leaves the race detector out of the binary.
 	Heavy bool
+	// Binary, if set, is the path of another build to run.
+	Binary string
 
 	t     testing.TB
 	kafka kafka.Settings
@@ -72,7 +74,11 @@ func DropIndices(address, prefix string) {
 
 // Command prepares a freshet command with the deployment's settings.
 func (d *Deployment) Command(args ...string) *exec.Cmd {
-	cmd := exec.Command(Binary(d.t, Race && !d.Heavy), args...)
+	binary := d.Binary
+	if binary == "" {
+		binary = Binary(d.t, Race && !d.Heavy)
+	}
+	cmd := exec.Command(binary, args...)
 	cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	for key, value := range d.Settings {
 		cmd.Env = append(cmd.Env, "FRESHET_"+strings.ToUpper(strings.ReplaceAll(key, ".", "_"))+"="+value)
