@@ -42,6 +42,10 @@ func Kafka(t testing.TB) kafka.Settings {
 	return s
 }
 
+// TransactionalKafka is Kafka for a test that writes in transactions, as a user's producer may.
+// The embedded log has none, so without real servers this is franz-go's fake.
+func TransactionalKafka(t testing.TB) kafka.Settings { return Kafka(t) }
+
 func open(t testing.TB, s kafka.Settings) *kafka.Log {
 	log, err := kafka.Open(s)
 	Check(t, err)
