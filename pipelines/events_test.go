@@ -198,7 +198,7 @@ func TestAZombieCountsNothingTwice(t *testing.T) {
 }
 
 func TestAbortedTransactionsCountAsNothing(t *testing.T) {
-	r := newRig(t)
+	r := newTransactionalRig(t)
 	r.startAll()
 	producer := r.client(kgo.TransactionalID(r.topic))
 	for _, end := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort} {

@@ -71,9 +71,17 @@ func newRig(t *testing.T) *rig {
 	return newSerialRig(t)
 }
 
+// newTransactionalRig is newRig on a log that has transactions.
+func newTransactionalRig(t *testing.T) *rig {
+	t.Parallel()
+	return rigOn(t, testbed.TransactionalKafka(t))
+}
+
 // newSerialRig is newRig for a test that has several.
-func newSerialRig(t *testing.T) *rig {
-	r := baseRig(t, testbed.Kafka(t), dialTCP, testbed.Redis(t))
+func newSerialRig(t *testing.T) *rig { return rigOn(t, testbed.Kafka(t)) }
+
+func rigOn(t *testing.T, s kafka.Settings) *rig {
+	r := baseRig(t, s, dialTCP, testbed.Redis(t))
 	schema := index.Schema{Counters: append(video.BuiltinCounters(), "share"), Lineage: r.lineage}
 	if testbed.Real {
 		r.elastic = elastic.Defaults()
