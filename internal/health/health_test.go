@@ -39,8 +39,8 @@ func TestWorkWithoutProgressIsStalled(t *testing.T) {
 		stop()
 		time.Sleep(2 * StallAfter)
 		busy.Progress()
-		if problems, watched := board.Problems(), board.Watched(); len(problems) != 0 || watched["stats"] != 1 {
-			t.Errorf("after the watch ended: %+v, %v", problems, watched)
+		if problems := board.Problems(); len(problems) != 0 {
+			t.Errorf("after the watch ended: %+v", problems)
 		}
 	})
 }

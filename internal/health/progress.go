@@ -56,20 +56,6 @@ func (r Reporter) Progress() {
 	}
 }
 
-// Watched returns, by worker, how many subjects are watched now. For a worker in a consumer group,
-// these are the partitions that it owns.
-func (b *Board) Watched() map[string]int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	counts := map[string]int{}
-	for k, w := range b.watches {
-		if w.watchers > 0 {
-			counts[k.worker]++
-		}
-	}
-	return counts
-}
-
 // stalls returns a problem for each watched subject that has gone too long without progress, unless
 // it has an error on the board already. The caller holds the lock.
 func (b *Board) stalls() map[key]Problem {

@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"freshet/internal/health"
 	"freshet/sources/kafka"
 )
 
@@ -137,8 +139,7 @@ func (e *kafkaExam) groups(ctx context.Context) {
 	denied := map[string]bool{}
 	for _, worker := range e.Workers {
 		name := e.log.Group(worker)
-		described, err := e.admin.DescribeGroups(ctx, name)
-		group := described[name]
+		group, err := e.describeGroup(ctx, name)
 		if isDenied(errors.Join(err, group.Err)) || len(lacking(group.AuthorizedOperations, kadm.OpRead)) > 0 {
 			denied[name] = true
 		} else if e.failed(err, "groups", "describe the group "+name) {
@@ -148,6 +149,22 @@ func (e *kafkaExam) groups(ctx context.Context) {
 	if len(denied) > 0 {
 		e.add(Error, "permissions", allow([]string{"Read"}, "--resource-pattern-type prefixed --group "+e.Settings.Prefix+"."),
 			"this user may not join the groups %s", some(slices.Sorted(maps.Keys(denied))))
+	}
+}
+
+// describeGroup waits for the group's coordinator. A new cluster has none until someone asks for
+// one, and then takes some seconds to create its offsets topic.
+func (e *kafkaExam) describeGroup(ctx context.Context, name string) (kadm.DescribedGroup, error) {
+	for {
+		described, err := e.admin.DescribeGroups(ctx, name)
+		cause := errors.Join(err, described[name].Err)
+		if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok {
+			cause = shards.Errs[0].Err
+		}
+		starting := errors.Is(cause, kerr.CoordinatorNotAvailable) || errors.Is(cause, kerr.CoordinatorLoadInProgress) || errors.Is(cause, kerr.NotCoordinator)
+		if !starting || !health.Sleep(ctx, 250*time.Millisecond) {
+			return described[name], err
+		}
 	}
 }
 

@@ -68,12 +68,15 @@ func (e *kafkaExam) look(ctx context.Context, name, resource string, needs ...ka
 	case inSync < needed && inSync < len(t.Partitions[0].Replicas):
 		e.add(Error, "offline", revive, "%s has a partition with %d in-sync replicas and needs %d, so writes are refused", name, inSync, needed)
 	case needed > len(t.Partitions[0].Replicas):
-		e.add(Error, "min_insync", t.alter(fmt.Sprint("min.insync.replicas=", copies/2+1)),
+		e.add(Error, "min_insync", t.alter(fmt.Sprint("min.insync.replicas=", kafka.MinInSync(copies))),
 			"%s has min.insync.replicas=%d but %s, so that many never confirm a write", name, needed, count(copies, "replica"))
 	case inSync < copies:
 		e.add(Warning, "offline", revive, "%s has a partition with %d of %d replicas in sync", name, inSync, copies)
 	case copies == 1 && e.size > 1:
 		e.add(Warning, "replication", "Add replicas with kafka-reassign-partitions.sh.", "%s has one replica, though there are %d brokers", name, e.size)
+	case copies > 1 && needed == copies:
+		e.add(Warning, "min_insync", "Add replicas with kafka-reassign-partitions.sh, or run "+t.alter(fmt.Sprint("min.insync.replicas=", kafka.MinInSync(copies))),
+			"%s needs all of its %d replicas for a write, so it stops whenever one of their brokers does", name, copies)
 	case copies >= 3 && needed == 1 && len(t.config) > 0:
 		e.add(Warning, "min_insync", t.alter("min.insync.replicas=2"), "%s has min.insync.replicas=1, so an acknowledged record may be on one broker alone", name)
 	}
@@ -109,22 +112,38 @@ func (e *kafkaExam) ownTopics(ctx context.Context) {
 	if len(absent) == 0 {
 		return
 	}
-	replicas := cmp.Or(e.Settings.Replicas, min(3, e.size))
-	if replicas > e.size {
+	if e.Settings.Replicas > e.size {
 		e.add(Error, "replicas", fmt.Sprintf("Set kafka.replicas to %d or less, or start the other brokers.", e.size),
-			"kafka.replicas is %d, but the cluster has %s", replicas, count(e.size, "broker"))
+			"kafka.replicas is %d, but the cluster has %s", e.Settings.Replicas, count(e.size, "broker"))
 		return
 	}
-	replies, err := e.admin.ValidateCreateTopics(ctx, int32(absent[0].Partitions), int16(replicas), nil, absent[0].Name)
-	switch reply := replies[absent[0].Name]; {
-	case isDenied(errors.Join(err, reply.Err)):
-		e.add(Error, "permissions", allow([]string{"Create"}, resource), "this user may not create the topic %s", absent[0].Name)
-	case e.failed(err, "create", "ask whether topics can be created"):
-	case reply.Err != nil:
-		e.add(Error, "create", "Set kafka.prefix, kafka.shards and kafka.replicas to what the cluster allows.",
-			"the brokers would refuse to create %s: %v %s", absent[0].Name, reply.Err, reply.ErrMessage)
-	default:
-		e.ok("own_topics", "freshet run will create %s named %s.*, with %s", count(len(absent), "topic"), e.Settings.Prefix, count(replicas, "replica"))
+	e.creation(ctx, absent, resource)
+}
+
+// creation has the brokers validate the very requests with which `freshet run` would create the topics.
+func (e *kafkaExam) creation(ctx context.Context, absent []kafka.Own, resource string) {
+	replicas := 0
+	for _, own := range absent {
+		plan, err := e.log.Plan(ctx, own)
+		level := map[bool]Level{true: Warning, false: Error}[own.Optional]
+		switch {
+		case isDenied(err):
+			e.add(level, "permissions", allow([]string{"Create"}, resource), "this user may not create the topic %s", own.Name)
+		case errors.Is(err, kafka.ErrRefused):
+			e.add(level, "create", "Set kafka.prefix, kafka.shards, kafka.replicas and kafka.retention to what the cluster allows.", "%v", err)
+		case e.failed(err, "create", "ask whether topics can be created"):
+		case len(plan.Omitted) > 0:
+			e.add(Note, "create", "", "the brokers refuse Freshet's value of %s, so their own default will apply", some(plan.Omitted))
+		}
+		if err != nil {
+			return
+		}
+		replicas = plan.Replicas
+	}
+	e.ok("own_topics", "freshet run will create %s named %s.*, with %s", count(len(absent), "topic"), e.Settings.Prefix, count(replicas, "replica"))
+	if replicas == 2 || replicas == 1 && e.size > 1 {
+		e.add(Warning, "replicas", "Start three brokers before the first run, and leave kafka.replicas at 0.",
+			"with %s, an acknowledged record can be on one broker alone", count(replicas, "replica"))
 	}
 }
 
@@ -150,6 +169,9 @@ func (e *kafkaExam) ownTopic(own kafka.Own, t topic) {
 		if kept := t.number("retention.bytes", -1); kept >= 0 {
 			e.add(level, "retention", t.alter("retention.bytes=-1"), "%s has retention.bytes=%d, so %s", own.Name, kept, loss)
 		}
+	}
+	if kind := cmp.Or(t.config["message.timestamp.type"], "LogAppendTime"); own.Name == e.log.Topics.Clock && kind != "LogAppendTime" {
+		e.add(Warning, "clock", t.alter("message.timestamp.type=LogAppendTime"), "%s has message.timestamp.type=%s, so a host with a wrong clock is not noticed", own.Name, kind)
 	}
 	if most := t.number("max.message.bytes", largestBatch); most < largestBatch {
 		e.add(Error, "message_size", t.alter("max.message.bytes=2097152"), "%s has max.message.bytes=%d, and would refuse a full batch", own.Name, most)

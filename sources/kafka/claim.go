@@ -26,6 +26,8 @@ type Claim struct {
 	member      string
 	coordinator int32
 	spoiled     error
+	// furthest is the offset up to which the claim's readers have read each partition.
+	furthest Positions
 }
 
 // Commit is a group's saved place in a partition.
@@ -40,6 +42,8 @@ func (l *Log) Committed(ctx context.Context, worker string) (map[Partition]Commi
 }
 
 func (l *Log) committed(ctx context.Context, group string) (map[Partition]Commit, error) {
+	ctx, cancel := context.WithTimeout(ctx, callFor)
+	defer cancel()
 	resp, err := l.admin.FetchOffsets(ctx, group)
 	if err == nil {
 		err = resp.Error()
@@ -76,6 +80,8 @@ func (c *Claim) Commit(ctx context.Context, commits map[Partition]Commit) error 
 }
 
 func (c *Claim) commit(ctx context.Context, commits map[Partition]Commit) error {
+	ctx, cancel := context.WithTimeout(ctx, callFor)
+	defer cancel()
 	s := c.session
 	if c.coordinator < 0 {
 		found := s.log.admin.FindGroupCoordinators(ctx, s.group)

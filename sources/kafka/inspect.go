@@ -13,26 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Own is one of Freshet's topics, as Prepare would create it.
-type Own struct {
-	Name       string
-	Partitions int
-	// Sharded is set if the topic must have exactly that many partitions.
-	Sharded bool
-	Policy  string
-	// Retention is negative if time alone must delete nothing.
-	Retention time.Duration
-}
-
-// Own lists Freshet's topics, whether they exist or not.
-func (l *Log) Own() (all []Own) {
-	sharded := []string{l.Topics.Catalog, l.Topics.Deltas, l.Topics.Snapshots}
-	for _, spec := range l.specs() {
-		all = append(all, Own{spec.name, spec.partitions, slices.Contains(sharded, spec.name), spec.policy, spec.retention})
-	}
-	return all
-}
-
 // Lineage returns what Prepare would, and creates nothing. If a topic is missing, so that Prepare
 // would begin a new lineage, it returns one that nothing has.
 func (l *Log) Lineage(ctx context.Context) (string, error) {

@@ -4,10 +4,9 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -15,6 +14,10 @@ import (
 
 	"freshet/internal/certs"
 )
+
+// callFor is the deadline of every request to the brokers. It is shorter than health.StallAfter,
+// so that a worker reports the error, which names a cause, before it is found to be stalled.
+const callFor = 15 * time.Second
 
 // Settings say where the log is and how Freshet's own topics are made.
 type Settings struct {
@@ -45,7 +48,7 @@ func Defaults() Settings {
 
 // Topics are the names of Freshet's own topics.
 type Topics struct {
-	Events, Catalog, Deltas, Snapshots, DeadLetters, Cuts, Meta, Stale, Replays string
+	Events, Catalog, Deltas, Snapshots, DeadLetters, Cuts, Meta, Stale, Replays, Clock string
 }
 
 // Topics returns the names that the prefix gives.
@@ -54,7 +57,7 @@ func (s Settings) Topics() Topics {
 	return Topics{
 		Events: p + "events", Catalog: p + "catalog", Deltas: p + "deltas", Snapshots: p + "snapshots",
 		DeadLetters: p + "deadletters", Cuts: p + "cuts", Meta: p + "meta", Stale: p + "stale",
-		Replays: p + "replays",
+		Replays: p + "replays", Clock: p + "clock",
 	}
 }
 
@@ -67,6 +70,11 @@ type Log struct {
 	connection []kgo.Opt
 	client     *kgo.Client
 	admin      *kadm.Client
+
+	producers producers
+	checked   checked
+	clock     clock
+	owned     owned
 }
 
 // Open prepares a connection without reaching for a broker.
@@ -76,12 +84,7 @@ func Open(s Settings) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{settings: s, connection: connection, Topics: s.Topics()}
-	client, err := l.NewClient(
-		kgo.RecordPartitioner(partitioner{l.Topics.Events}),
-		kgo.ProducerLinger(2*time.Millisecond),
-		kgo.MaxBufferedRecords(1<<16),
-		kgo.MaxBufferedBytes(32<<20),
-	)
+	client, err := l.newProducer()
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +98,7 @@ func (l *Log) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.ClientID("freshet"),
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.RetryTimeout(callFor),
 	}, l.settings.Options, options)...)
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
@@ -103,7 +107,10 @@ func (l *Log) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // Close ends the connection.
-func (l *Log) Close() { l.client.Close() }
+func (l *Log) Close() {
+	l.producers.close()
+	l.client.Close()
+}
 
 // Admin gives access to the brokers' administration.
 func (l *Log) Admin() *kadm.Client { return l.admin }
@@ -116,72 +123,15 @@ func (l *Log) Group(worker string) string { return l.settings.Prefix + "." + wor
 
 // Ping checks that a broker answers.
 func (l *Log) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callFor)
+	defer cancel()
 	if err := l.client.Ping(ctx); err != nil {
-		return fmt.Errorf("kafka: %w", err)
+		return l.unreachable(err)
 	}
 	return nil
 }
 
-// Produce writes records in order and returns once the brokers hold them all, with each Offset set.
-// A record goes to the Partition it names, except in the events topic, where any will do.
-// After an error some may still arrive, so the caller must not touch the records again.
-func (l *Log) Produce(ctx context.Context, records ...*kgo.Record) error {
-	return l.Send(ctx, records...).Wait(ctx)
-}
-
-// Receipt stands for records on their way to the brokers.
-type Receipt struct {
-	done chan struct{}
-
-	mu      sync.Mutex
-	pending int
-	err     error
-}
-
-// Send is Produce without the wait. It blocks only while the producer's buffer is full.
-func (l *Log) Send(ctx context.Context, records ...*kgo.Record) *Receipt {
-	receipt := &Receipt{done: make(chan struct{}), pending: len(records)}
-	if len(records) == 0 {
-		close(receipt.done)
-	}
-	// The client fails a whole partition's buffer when its first record's context ends, and the
-	// buffer is shared: one caller who gives up must not fail the others.
-	shared, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer context.AfterFunc(ctx, cancel)()
-	settle := receipt.settle
-	for _, r := range records {
-		r.Context = context.Background()
-		l.client.Produce(shared, r, settle)
-	}
-	return receipt
-}
-
-func (r *Receipt) settle(record *kgo.Record, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err != nil && r.err == nil {
-		r.err = fmt.Errorf("produce to %s: %w", record.Topic, err)
-	}
-	if r.pending--; r.pending == 0 {
-		close(r.done)
-	}
-}
-
-// Wait returns once the brokers hold all the records, or one has failed.
-func (r *Receipt) Wait(ctx context.Context) error {
-	select {
-	case <-r.done:
-		return r.err
-	case <-ctx.Done():
-		return errors.Join(errors.New("kafka did not confirm a write in time"), ctx.Err())
-	}
-}
-
-type partitioner struct{ events string }
-
-func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
-	if topic == p.events {
-		return kgo.UniformBytesPartitioner(256<<10, false, false, nil).ForTopic(topic)
-	}
-	return kgo.ManualPartitioner().ForTopic(topic)
+func (l *Log) unreachable(err error) error {
+	return fmt.Errorf("kafka: no broker answers at %s (%w): start Kafka, or correct kafka.brokers and its TLS and SASL settings",
+		strings.Join(l.settings.Brokers, ", "), err)
 }

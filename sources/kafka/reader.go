@@ -22,6 +22,8 @@ const fetchBytes = 256 << 10
 type Reader struct {
 	client  *kgo.Client
 	records []*kgo.Record
+	// progress is set in a claim's reader.
+	progress *progress
 }
 
 // Read starts reading. If an offset is outside its partition, Next fails: the reader never skips.
@@ -51,6 +53,20 @@ func (l *Log) Read(from Positions) (*Reader, error) {
 
 // Next returns the next records, or none if wait passes first. They are valid until the next call.
 func (r *Reader) Next(ctx context.Context, wait time.Duration) ([]*kgo.Record, error) {
+	if r.progress == nil {
+		return r.poll(ctx, wait)
+	}
+	for deadline := time.Now().Add(wait); ; {
+		r.progress.note()
+		records, err := r.poll(ctx, min(watchEvery, time.Until(deadline)))
+		r.progress.read(records)
+		if err != nil || len(records) > 0 || !time.Now().Before(deadline) {
+			return records, err
+		}
+	}
+}
+
+func (r *Reader) poll(ctx context.Context, wait time.Duration) ([]*kgo.Record, error) {
 	for _, record := range r.records {
 		record.Recycle()
 	}
@@ -96,7 +112,7 @@ func (l *Log) ScanRange(ctx context.Context, p Partition, start, end int64, visi
 	}
 	defer reader.Close()
 	for {
-		records, err := reader.Next(ctx, time.Minute)
+		records, err := reader.Next(ctx, callFor)
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -26,13 +27,15 @@ var errTopicsChanged = errors.New("the topics changed")
 // process stalls for longer than the session timeout. A claim may also commit to the topics
 // named as companions, which are not shared out themselves.
 //
+// The board watches each claim, so work must report its progress. Reading with Claim.Read does that.
+//
 // A call that fails is made again. Share returns when ctx ends, or with the first permanent error.
 func (l *Log) Share(ctx context.Context, worker string, topics []string, report health.Reporter,
 	work func(context.Context, *Claim) error, companions ...string,
 ) error {
 	return report.Retry(ctx, func(ctx context.Context) error {
 		for {
-			s := &session{log: l, group: l.Group(worker), report: report, work: work, companions: companions}
+			s := &session{log: l, worker: worker, group: l.Group(worker), report: report, work: work, companions: companions}
 			if err := s.run(ctx, slices.Concat(topics, companions)); !errors.Is(err, errTopicsChanged) {
 				return err
 			}
@@ -47,6 +50,7 @@ func (l *Log) Share(ctx context.Context, worker string, topics []string, report 
 // claims across generations, and a commit stamped with the current one would prove nothing.
 type session struct {
 	log        *Log
+	worker     string
 	group      string
 	report     health.Reporter
 	work       func(context.Context, *Claim) error
@@ -56,7 +60,12 @@ type session struct {
 	ctx context.Context
 	end context.CancelCauseFunc
 
+	// ends are those of the topics' partitions, as the brokers last gave them.
+	ends atomic.Pointer[Positions]
+
 	mu sync.Mutex
+	// joined ends the watch that runs while the member waits for its partitions.
+	joined func()
 	// release ends the claims of the latest generation, and waits for them.
 	release func()
 }
@@ -69,17 +78,22 @@ func (s *session) run(parent context.Context, names []string) (err error) {
 	}
 	for _, name := range names {
 		if _, ok := s.topics[name]; !ok {
-			s.report.About(name).Report(fmt.Errorf("the topic %s does not exist", name))
+			s.report.About(name).Report(fmt.Errorf("the topic %s does not exist: create it, or correct its name", name))
 			defer s.report.About(name).Report(nil)
 		}
 	}
 	if len(s.topics) > 0 {
+		s.joined = sync.OnceFunc(s.report.Watch())
+		defer s.stopWatching()
 		client, err := s.join()
 		if err != nil {
 			return err
 		}
 		defer s.leave(client)
 	}
+	var sampling sync.WaitGroup
+	defer sampling.Wait()
+	sampling.Go(s.sampleEnds)
 	for health.Sleep(s.ctx, watchEvery) {
 		now, err := s.log.Describe(s.ctx, names...)
 		if err == nil && !maps.Equal(now, s.topics) {
@@ -87,6 +101,12 @@ func (s *session) run(parent context.Context, names []string) (err error) {
 		}
 	}
 	return context.Cause(s.ctx)
+}
+
+func (s *session) stopWatching() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.joined()
 }
 
 func (s *session) instance() *string {
@@ -134,25 +154,33 @@ func (s *session) assign(_ context.Context, client *kgo.Client, assigned map[str
 		return
 	}
 	s.report.Report(nil)
+	s.report.Progress()
+	s.joined()
 	ctx, cancel := context.WithCancel(s.ctx)
-	var claims sync.WaitGroup
-	s.release = func() {
-		cancel()
-		claims.Wait()
-	}
 	member, generation := client.GroupMetadata()
 	owned := 0
 	for _, numbers := range assigned {
 		owned += len(numbers)
 	}
+	s.log.owned.add(s.worker, owned)
+	var claims sync.WaitGroup
+	s.release = sync.OnceFunc(func() {
+		cancel()
+		claims.Wait()
+		s.log.owned.add(s.worker, -owned)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.joined = sync.OnceFunc(s.report.Watch())
+	})
 	for topic, numbers := range assigned {
 		for _, number := range numbers {
 			c := &Claim{
 				Partition: Partition{topic, number}, TopicID: s.topics[topic].ID, Generation: generation, Owned: owned,
-				session: s, member: member, coordinator: -1,
+				session: s, member: member, coordinator: -1, furthest: Positions{},
 			}
 			c.Report = s.report.About(c.Partition.String())
 			claims.Go(func() {
+				defer c.Report.Watch()()
 				if err := c.Report.Retry(ctx, func(ctx context.Context) error { return s.work(ctx, c) }); err != nil {
 					s.end(err)
 					s.report.Report(err)

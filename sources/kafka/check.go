@@ -1,0 +1,181 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"freshet/internal/health"
+)
+
+const (
+	// checkFor is how long the brokers have to answer a check, and checkEvery how long their answer is reused.
+	checkFor, checkEvery = 3 * time.Second, 500 * time.Millisecond
+	// minimumsEvery is how often the topics' min.insync.replicas are read while all replicas are in sync.
+	minimumsEvery = time.Minute
+)
+
+// Condition is what the brokers say of Freshet's own topics.
+type Condition struct {
+	// Answered is set if a broker answered at all.
+	Answered bool
+	// Problem is why a write would fail now.
+	Problem error
+	// Warnings are risks that stop nothing yet.
+	Warnings []error
+}
+
+// checked is the state of Check.
+type checked struct {
+	mu     sync.Mutex
+	at     time.Time
+	latest Condition
+	// ids are those of the topics that the producers write to.
+	ids map[string]TopicID
+	// minimums has the min.insync.replicas of each topic whose settings this user may read.
+	minimums   map[string]int
+	minimumsAt time.Time
+}
+
+// Check asks the brokers whether Freshet's topics can be written. If one of them has been deleted
+// and created again, writes go to the new one from then on.
+func (l *Log) Check(ctx context.Context) Condition {
+	c := &l.checked
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.at) >= checkEvery {
+		// The answer is shared, so it must not depend on the first caller's patience.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkFor)
+		defer cancel()
+		c.latest = l.check(ctx)
+		c.at = time.Now()
+	}
+	return c.latest
+}
+
+// ownMetadata leaves out the optional topic if this user may not see it.
+func (l *Log) ownMetadata(ctx context.Context) (*kmsg.MetadataResponse, error) {
+	resp, err := l.metadata(ctx, l.ownNames()...)
+	if err == nil {
+		resp.Topics = slices.DeleteFunc(resp.Topics, func(t kmsg.MetadataResponseTopic) bool {
+			return *t.Topic == l.Topics.Clock && t.ErrorCode == kerr.TopicAuthorizationFailed.Code
+		})
+	}
+	return resp, err
+}
+
+func (l *Log) check(ctx context.Context) Condition {
+	resp, err := l.ownMetadata(ctx)
+	if err != nil {
+		return Condition{Problem: err}
+	}
+	c := Condition{Answered: true}
+	topics, err := topicsOf(resp)
+	if err == nil {
+		err = l.adoptLocked(topics)
+	}
+	if err != nil {
+		c.Problem = err
+		return c
+	}
+	for _, own := range l.Own() {
+		if _, exists := topics[own.Name]; !exists && own.Optional {
+			c.Warnings = append(c.Warnings, fmt.Errorf("the topic %s does not exist, so a host with a wrong clock is not noticed: "+
+				"let Freshet create it, or create it with message.timestamp.type=LogAppendTime", own.Name))
+		} else if !exists {
+			c.Problem = fmt.Errorf("the topic %s has been deleted: create it again, or restart Freshet, which does that", own.Name)
+			return c
+		}
+	}
+	l.readMinimums(ctx, resp)
+	var fragile, degraded error
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			name, copies := Partition{*t.Topic, p.Partition}, len(p.Replicas)
+			needed, known := l.checked.minimums[*t.Topic]
+			if !known {
+				needed = MinInSync(copies)
+			}
+			switch {
+			case *t.Topic == l.Topics.Clock:
+			case p.Leader < 0:
+				c.Problem = fmt.Errorf("%s has no leader: start the brokers that are down", name)
+			case len(p.ISR) < min(needed, copies):
+				c.Problem = fmt.Errorf("%s has %d of %d replicas in sync and min.insync.replicas is %d, so Kafka refuses writes: "+
+					"start the brokers that are down", name, len(p.ISR), copies, needed)
+			case len(p.ISR) < copies:
+				degraded = errors.New("some of Kafka's replicas are not in sync, so the loss of another broker may stop writes: start the brokers that are down")
+			case needed >= copies && len(resp.Brokers) > 1 && fragile == nil:
+				fragile = fmt.Errorf("the loss of one broker would stop Freshet, because %s has a replication factor of %d and min.insync.replicas=%d: "+
+					"give Freshet's topics three replicas with kafka-reassign-partitions.sh", *t.Topic, copies, needed)
+			}
+		}
+	}
+	c.Warnings = slices.DeleteFunc(append(c.Warnings, fragile, degraded), func(err error) bool { return err == nil })
+	return c
+}
+
+// readMinimums brings the minimums up to date if they are old, or if they may decide whether a write succeeds.
+func (l *Log) readMinimums(ctx context.Context, metadata *kmsg.MetadataResponse) {
+	c, due := &l.checked, time.Since(l.checked.minimumsAt) >= minimumsEvery
+	req := kmsg.NewPtrDescribeConfigsRequest()
+	for _, t := range metadata.Topics {
+		due = due || slices.ContainsFunc(t.Partitions, func(p kmsg.MetadataResponseTopicPartition) bool { return len(p.ISR) < len(p.Replicas) })
+		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: *t.Topic, ConfigNames: []string{"min.insync.replicas"},
+		})
+	}
+	if !due {
+		return
+	}
+	resp, err := req.RequestWith(ctx, l.client)
+	if err != nil {
+		return // the last reading stands
+	}
+	c.minimums, c.minimumsAt = map[string]int{}, time.Now()
+	for _, resource := range resp.Resources {
+		for _, config := range resource.Configs {
+			if config.Name != "min.insync.replicas" || config.Value == nil {
+				continue
+			}
+			if n, err := strconv.Atoi(*config.Value); err == nil {
+				c.minimums[resource.ResourceName] = n
+			}
+		}
+	}
+}
+
+// adopt notes the ids of Freshet's topics, and renews the producer of each topic whose id has changed.
+func (l *Log) adopt(topics map[string]Topic) error {
+	l.checked.mu.Lock()
+	defer l.checked.mu.Unlock()
+	l.checked.at = time.Time{}
+	return l.adoptLocked(topics)
+}
+
+func (l *Log) adoptLocked(topics map[string]Topic) error {
+	c := &l.checked
+	if c.ids == nil {
+		c.ids = map[string]TopicID{}
+	}
+	for name, t := range topics {
+		if old, known := c.ids[name]; known && old != t.ID {
+			if name == l.Topics.Catalog || name == l.Topics.Deltas {
+				return health.Stop("the topic %s was deleted and created again, so the shards in Redis and the index no longer match it: "+
+					"start a new deployment under another redis.prefix", name)
+			}
+			if err := l.renewProducer(name); err != nil {
+				return err
+			}
+		}
+		c.ids[name] = t.ID
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func (l *Log) newProducer() (*kgo.Client, error) {
+	return l.NewClient(
+		kgo.RecordPartitioner(partitioner{l.Topics.Events}),
+		kgo.ProducerLinger(2*time.Millisecond),
+		kgo.MaxBufferedRecords(1<<16),
+		kgo.MaxBufferedBytes(32<<20),
+	)
+}
+
+// Produce writes records in order and returns once the brokers hold them all, with each Offset set.
+// A record goes to the Partition it names, except in the events topic, where any will do.
+// After an error some may still arrive, so the caller must not touch the records again.
+func (l *Log) Produce(ctx context.Context, records ...*kgo.Record) error {
+	return l.Send(ctx, records...).Wait(ctx)
+}
+
+// Receipt stands for records on their way to the brokers.
+type Receipt struct {
+	log  *Log
+	done chan struct{}
+
+	mu      sync.Mutex
+	pending int
+	err     error
+}
+
+var errUnconfirmed = errors.New("kafka did not confirm a write in time")
+
+// Send is Produce without the wait. It blocks only while the producer's buffer is full.
+func (l *Log) Send(ctx context.Context, records ...*kgo.Record) *Receipt {
+	receipt := &Receipt{log: l, done: make(chan struct{}), pending: len(records)}
+	if len(records) == 0 {
+		close(receipt.done)
+		return receipt
+	}
+	room, cancel := context.WithTimeout(ctx, callFor)
+	defer cancel()
+	// The client fails a whole partition's buffer when its first record's context ends, and the
+	// buffer is shared: one caller who gives up must not fail the others. So the context that the
+	// client gets can end only during this call.
+	shared, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(room, abandon)()
+	settle, topic, client := receipt.settle, "", l.client
+	for _, r := range records {
+		if room.Err() != nil { // a record must not overtake one that found no room
+			settle(r, errors.Join(errUnconfirmed, room.Err()))
+			continue
+		}
+		if r.Topic != topic {
+			topic, client = r.Topic, l.producerOf(r.Topic)
+		}
+		r.Context = context.Background()
+		client.Produce(shared, r, settle)
+	}
+	return receipt
+}
+
+func (r *Receipt) settle(record *kgo.Record, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil && r.err == nil {
+		r.err = fmt.Errorf("produce to %s: %w", record.Topic, err)
+	}
+	if r.pending--; r.pending == 0 {
+		close(r.done)
+	}
+}
+
+// Wait returns once the brokers hold all the records, or one has failed, or they are overdue.
+func (r *Receipt) Wait(ctx context.Context) error {
+	waiting, cancel := context.WithTimeout(ctx, callFor)
+	defer cancel()
+	select {
+	case <-r.done:
+		return r.log.explain(ctx, r.err)
+	case <-waiting.Done():
+		return r.log.explain(ctx, fmt.Errorf("%w: %w", errUnconfirmed, waiting.Err()))
+	}
+}
+
+// explain adds to a failed write what the brokers say is wrong. The client retries most of their
+// refusals without a word, so the write itself knows only that it timed out.
+func (l *Log) explain(ctx context.Context, err error) error {
+	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
+		return err
+	}
+	if cause := l.Check(context.WithoutCancel(ctx)).Problem; cause != nil {
+		return fmt.Errorf("%w (%w)", cause, err)
+	}
+	return err
+}
+
+// producers has a client for each topic that was deleted and created again while the process ran.
+//
+// A client never writes to a later topic of the same name. Making it forget the topic would restart
+// its sequence numbers, and the broker could then take new records for repeats.
+type producers struct {
+	mu      sync.RWMutex
+	byTopic map[string]*kgo.Client
+	closed  bool
+}
+
+func (l *Log) producerOf(topic string) *kgo.Client {
+	l.producers.mu.RLock()
+	defer l.producers.mu.RUnlock()
+	if client := l.producers.byTopic[topic]; client != nil {
+		return client
+	}
+	return l.client
+}
+
+// renewProducer lets writes reach a topic that has been created again.
+func (l *Log) renewProducer(topic string) error {
+	p := &l.producers
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return kgo.ErrClientClosed
+	}
+	client, err := l.newProducer()
+	if err != nil {
+		return err
+	}
+	if old := p.byTopic[topic]; old != nil {
+		old.Close()
+	} else if p.byTopic == nil {
+		p.byTopic = map[string]*kgo.Client{}
+	}
+	p.byTopic[topic] = client
+	return nil
+}
+
+func (p *producers) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	for _, client := range p.byTopic {
+		client.Close()
+	}
+}
+
+type partitioner struct{ events string }
+
+func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
+	if topic == p.events {
+		return kgo.UniformBytesPartitioner(256<<10, false, false, nil).ForTopic(topic)
+	}
+	return kgo.ManualPartitioner().ForTopic(topic)
+}
