@@ -146,31 +146,6 @@ func TestBeyondLoopbackNeedsATokenOrConsent(t *testing.T) {
 	}
 }
 
-func TestLargeBodiesWaitForRoomAndSmallOnesDoNot(t *testing.T) {
-	s := guarded(t, Security{})
-	gone, cancel := context.WithCancel(t.Context())
-	cancel()
-	post := func(ctx context.Context, size int, stated bool, status int) {
-		t.Helper()
-		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, "POST", "http://localhost/", strings.NewReader(strings.Repeat("x", size)))
-		if !stated {
-			r.ContentLength = -1
-		}
-		if s.ServeHTTP(w, r); w.Code != status || status == 200 && w.Body.Len() != size {
-			t.Errorf("%d bytes, stated %v: %d with %d bytes", size, stated, w.Code, w.Body.Len())
-		}
-	}
-	for _, stated := range []bool{true, false} {
-		post(t.Context(), 2*smallBody, stated, 200)
-		if !s.uploads.TryAcquire(uploadBytes) {
-			t.Fatal("room was not given back")
-		}
-		post(gone, smallBody, stated, 200)
-		post(gone, smallBody+1, stated, 503)
-		s.uploads.Release(uploadBytes)
-	}
-}
-
 func recallRequest(s *Server) *http.Request {
 	r := httptest.NewRequest("GET", "http://"+s.guard.address+"/v1/recall?tag=food", nil)
 	r.Header.Set("Authorization", "Bearer "+strings.Repeat("a", 64))

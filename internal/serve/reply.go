@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"freshet/internal/video"
 )
 
 // backendFor is how long a request waits for a backend before it answers 503.
@@ -88,7 +86,7 @@ func (w *jsonErrors) WriteHeader(status int) {
 		return
 	}
 	w.replaced = true
-	writeError(w.ResponseWriter, status, "no route for "+w.request.Method+" "+w.request.URL.Path)
+	writeError(w.ResponseWriter, status, "no route for "+w.request.Method+" "+strings.ReplaceAll(w.request.URL.Path, idMark, ""))
 }
 
 func (w *jsonErrors) Write(b []byte) (int, error) {
@@ -103,12 +101,6 @@ func (w *jsonErrors) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func backend(r *http.Request) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(r.Context(), backendFor)
-}
-
-// pathID returns the id in the named part of the path.
-func pathID(r *http.Request, name string) (string, error) {
-	id := r.PathValue(name)
-	return id, badRequest(video.CheckID(name, id))
 }
 
 // params returns the query's parameters. One that is not allowed is refused: ignoring a misspelt

@@ -1,0 +1,46 @@
+package serve
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+
+	"freshet/internal/video"
+)
+
+// idMark may precede an id in a path, and is not part of it. It is not UTF-8, so no id starts with it.
+//
+// Three ids need it. The router takes "/" for the end of the path, even when it is spelt %2F. It takes
+// "." and ".." for steps between folders, and so does a browser, even when they are spelt with %2E.
+const idMark = "\xff"
+
+// markIDs spells a path so that the router passes every id on unchanged. It touches only the routes of
+// videos and users, so it cannot lead a request that the guard has admitted to a route with other rules.
+func markIDs(u *url.URL) {
+	if u.RawPath == "" && !strings.Contains(u.Path, "/.") {
+		return
+	}
+	// EscapedPath alone would turn %2F into a slash if the client left any other character unescaped.
+	raw := u.RawPath
+	if raw == "" {
+		raw = u.EscapedPath()
+	}
+	if !strings.HasPrefix(raw, "/v1/videos/") && !strings.HasPrefix(raw, "/v1/users/") {
+		return
+	}
+	plain, escaped := strings.Split(raw, "/"), []string{}
+	for i, segment := range plain {
+		plain[i], _ = url.PathUnescape(segment) // the server has parsed the whole path
+		if plain[i] == "/" || plain[i] == "." || plain[i] == ".." {
+			plain[i] = idMark + plain[i]
+		}
+		escaped = append(escaped, url.PathEscape(plain[i]))
+	}
+	u.Path, u.RawPath = strings.Join(plain, "/"), strings.Join(escaped, "/")
+}
+
+// pathID returns the id in the named part of the path.
+func pathID(r *http.Request, name string) (string, error) {
+	id := strings.TrimPrefix(r.PathValue(name), idMark)
+	return id, badRequest(video.CheckID(name, id))
+}

@@ -1,0 +1,151 @@
+package serve
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"strconv"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Limits on one request. A request is read whole before any of it is written, so one that is
+// too large or cut short changes nothing.
+const (
+	maxBodyBytes = 32 << 20
+	maxBodyLines = 500_000
+)
+
+// batchBytes is how much of a body is decoded and written at a time. Decoded records are several
+// times the size of their lines.
+const batchBytes = 1 << 20
+
+// postLines serves a body of JSON Lines: it writes the records that decode accepts, in order, and
+// lists the other lines in the reply. Decode must give the same outcome each time it sees a line.
+func postLines[T any](all *uploads, w http.ResponseWriter, r *http.Request, decode func([]byte) (T, error), put func(context.Context, []T) error) error {
+	u := &upload{all: all, w: w}
+	defer u.release()
+	if err := readLines(u, r); err != nil {
+		return err
+	}
+	// The reasons for rejections can be a hundred times the size of the body. So only a bit is kept
+	// for each line, and the reason is found again while the reply is sent.
+	var rejected lineSet
+	accepted := 0
+	err := u.inTurn(r.Context(), func() error {
+		var batch []T
+		size := 0
+		flush := func() error {
+			ctx, cancel := backend(r)
+			defer cancel()
+			full := batch
+			accepted, batch, size = accepted+len(full), nil, 0
+			return put(ctx, full)
+		}
+		for number, line := range numbered(u.body) {
+			record, err := decode(line)
+			if err != nil {
+				rejected.add(number)
+				continue
+			}
+			batch, size = append(batch, record), size+len(line)
+			if size >= batchBytes {
+				if err := flush(); err != nil {
+					return err
+				}
+			}
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	}
+	if len(rejected) == 0 {
+		write(w, http.StatusOK, fmt.Appendf(nil, `{"accepted":%d,"rejected":[]}`+"\n", accepted))
+		return nil
+	}
+	sendReceipt(u, accepted, func(yield func(int, error) bool) {
+		for number, line := range numbered(u.body) {
+			if !rejected.has(number) {
+				continue
+			}
+			if _, err := decode(line); !yield(number, err) {
+				return
+			}
+		}
+	})
+	return nil
+}
+
+// readLines reads the request's body into u, as UTF-8.
+func readLines(u *upload, r *http.Request) error {
+	tooLarge := refuse(http.StatusRequestEntityTooLarge, "a request may hold %d MiB and %d lines; send it in parts", maxBodyBytes>>20, maxBodyLines)
+	expected := int(r.ContentLength)
+	if r.ContentLength > maxBodyBytes {
+		return tooLarge
+	} else if expected < 0 {
+		expected = maxBodyBytes
+	}
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return refuse(http.StatusUnsupportedMediaType, "send the body uncompressed")
+	}
+	err := u.read(r.Context(), transform.NewReader(http.MaxBytesReader(u.w, r.Body, maxBodyBytes), unicode.BOMOverride(transform.Nop)), expected)
+	if _, over := errors.AsType[*http.MaxBytesError](err); over || bytes.Count(u.body, []byte("\n")) > maxBodyLines {
+		return tooLarge
+	}
+	if _, broken := errors.AsType[unreadable](err); broken {
+		return badRequest(err)
+	}
+	return err
+}
+
+// numbered yields each line that is not blank, with its number from 1.
+func numbered(body []byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		number := 0
+		for line := range bytes.Lines(body) {
+			number++
+			line = bytes.TrimSpace(line)
+			if len(line) > 0 && !yield(number, line) {
+				return
+			}
+		}
+	}
+}
+
+// lineSet is a set of line numbers.
+type lineSet []byte
+
+func (s *lineSet) add(number int) {
+	for len(*s) <= number/8 {
+		*s = append(*s, 0)
+	}
+	(*s)[number/8] |= 1 << (number % 8)
+}
+
+func (s *lineSet) has(number int) bool {
+	return number/8 < len(*s) && (*s)[number/8]&(1<<(number%8)) != 0
+}
+
+// sendReceipt streams the reply to a request that had lines rejected.
+func sendReceipt(u *upload, accepted int, rejections iter.Seq2[int, error]) {
+	write(u.w, http.StatusOK, nil)
+	out, comma := fmt.Appendf(nil, `{"accepted":%d,"rejected":[`, accepted), ""
+	for number, reason := range rejections {
+		out = strconv.AppendInt(append(append(out, comma...), `{"line":`...), int64(number), 10)
+		text, _ := json.Marshal(reason.Error()) // strings always marshal
+		out, comma = append(append(append(out, `,"error":`...), text...), '}'), ","
+		if len(out) >= smallBody {
+			if u.send(out) != nil {
+				return
+			}
+			out = out[:0]
+		}
+	}
+	_ = u.send(append(out, "]}\n"...)) // a caller who has gone needs no answer
+}
