@@ -24,6 +24,7 @@ func mergeRow(batch *shard.Batch, id, stored string, changes []change) error {
 	}
 	batch.PutRow(id, row.Append(nil))
 	batch.Relist(old, row.Video)
+	batch.CountVideo(id, old, row.Video)
 	if due {
 		batch.Due(id, shard.Catalog)
 	}
@@ -78,6 +79,7 @@ func (o *owner) prune(ctx context.Context, c *change) (*shard.Batch, error) {
 		}
 		batch.PutRow(id, row.Append(nil))
 		batch.Relist(old, row.Video)
+		batch.CountVideo(id, old, row.Video)
 		batch.Due(id, shard.Catalog)
 		if n++; n%batchVideos == 0 {
 			err = o.writer.Write(ctx, head, nil, batch)

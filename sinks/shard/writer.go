@@ -19,6 +19,8 @@ type Writer struct {
 	store *Store
 	shard int
 	token string
+	// census is the count that the last write stored.
+	census census
 }
 
 // Writer returns a writer of a shard.
@@ -132,6 +134,8 @@ type Batch struct {
 	shows                       relisting
 	// refills holds runs of a target, a count and that many ids.
 	refills []any
+	// exists has the videos that the batch adds (true) or deletes (false).
+	exists map[string]bool
 }
 
 // PutRow stores a video's encoded row.
@@ -170,8 +174,13 @@ func (w *Writer) Write(ctx context.Context, head Head, labels Labels, b *Batch) 
 		return err
 	}
 	next := newToken()
+	count, err := w.recount(ctx, head, b, next)
+	if err != nil {
+		return err
+	}
+	fields := append(shows, count...)
 	args := []any{w.token, next, headJSON, labelsJSON, string(head.Phase), formatVersion(head.Offsets)}
-	for _, list := range [...][]any{b.rows, b.stats, b.wakes, b.dropped, b.due[Catalog], b.due[Stats], b.due[Decay], shows, b.refills} {
+	for _, list := range [...][]any{b.rows, b.stats, b.wakes, b.dropped, b.due[Catalog], b.due[Stats], b.due[Decay], fields, b.refills} {
 		args = append(append(args, len(list)), list...)
 	}
 	if _, err = w.run(ctx, writeScript, args...); err == nil {

@@ -31,7 +31,7 @@ for class = 1, 3 do
 end
 
 first, last = list()
-for i = first, last, 2 do -- the shows' episode lists
+for i = first, last, 2 do -- further fields of meta: the shows' episode lists and the count of videos
   if ARGV[i + 1] == '' then redis.call('HDEL', meta, ARGV[i]) else redis.call('HSET', meta, ARGV[i], ARGV[i + 1]) end
 end
 
