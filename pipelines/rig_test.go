@@ -54,6 +54,8 @@ type rig struct {
 	elastic  elastic.Settings
 	board    *health.Board
 	producer *kgo.Client
+	// cluster is the broker of a virtual rig.
+	cluster *kfake.Cluster
 
 	// topic is the user's behaviour topic, of four partitions.
 	topic    string
@@ -112,7 +114,7 @@ func newVirtualRig(t *testing.T, redisSettings hot.Settings, shards int) (*rig, 
 	s.Brokers, s.Shards, s.EventPartitions, s.SessionTimeout = cluster.ListenAddrs(), shards, 1, 4*time.Second
 	r := baseRig(t, s, network.DialContext, redisSettings)
 	model := newModelIndex()
-	r.index = model
+	r.index, r.cluster = model, cluster
 	return r, model
 }
 
@@ -302,6 +304,39 @@ func (r *rig) problem(text string) {
 		problems := r.board.Problems()
 		if !slices.ContainsFunc(problems, func(p health.Problem) bool { return strings.Contains(p.Reason, text) }) {
 			return fmt.Errorf("no problem mentions %q: %+v", text, problems)
+		}
+		return nil
+	})
+}
+
+// warned returns the text of a warning on the board that mentions text, or "".
+func (r *rig) warned(text string) string {
+	for _, w := range r.board.Warnings() {
+		if strings.Contains(w.Reason, text) {
+			return w.Reason
+		}
+	}
+	return ""
+}
+
+// warning waits until the board has a warning that mentions text, and returns all of it.
+func (r *rig) warning(text string) (found string) {
+	r.t.Helper()
+	testbed.Eventually(r.t, func() error {
+		if found = r.warned(text); found == "" {
+			return fmt.Errorf("no warning mentions %q: %+v", text, r.board.Warnings())
+		}
+		return nil
+	})
+	return found
+}
+
+// noWarning waits until no warning mentions text.
+func (r *rig) noWarning(text string) {
+	r.t.Helper()
+	testbed.Eventually(r.t, func() error {
+		if found := r.warned(text); found != "" {
+			return fmt.Errorf("there is still the warning %q", found)
 		}
 		return nil
 	})

@@ -83,7 +83,7 @@ func (p *partition) run(ctx context.Context) error {
 	if err := p.resume(ctx); err != nil {
 		return err
 	}
-	reader, err := p.Log.Read(kafka.Positions{p.claim.Partition: p.place.Offset})
+	reader, err := p.claim.Read(kafka.Positions{p.claim.Partition: p.place.Offset})
 	if err != nil {
 		return err
 	}

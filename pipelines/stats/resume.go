@@ -20,6 +20,9 @@ func (o *owner) resume(ctx context.Context) error {
 	o.decayed = 0
 	head, labels, err := o.writer.Load(ctx)
 	if errors.Is(err, shard.ErrDamaged) {
+		if !o.damaged {
+			o.claim.Report.Log().Warn("rebuilding the shard from its snapshot and log", "cause", err)
+		}
 		o.damaged = true
 	} else if err != nil {
 		return err
@@ -76,7 +79,7 @@ func (o *owner) bounds(ctx context.Context) (first, end video.Offsets, err error
 
 // restore replaces the shard with its latest snapshot, or with nothing if it has had none.
 func (o *owner) restore(ctx context.Context, first video.Offsets) error {
-	snapshots := snapshot.Of(o.Log, int(o.deltas.Number))
+	snapshots := o.snapshots()
 	m, err := snapshots.Latest(ctx, o.Lineage)
 	if err != nil {
 		return err

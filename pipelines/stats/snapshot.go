@@ -23,7 +23,7 @@ func (o *owner) snapshot(ctx context.Context) error {
 	}
 	head := o.head
 	head.Saved = shard.Saved{Clock: head.Clock}
-	size, err := snapshot.Of(o.Log, int(o.deltas.Number)).Save(ctx, head, o.labels, o.scan)
+	size, err := o.snapshots().Save(ctx, head, o.labels, o.scan)
 	if err != nil {
 		return err
 	}
@@ -32,6 +32,13 @@ func (o *owner) snapshot(ctx context.Context) error {
 		return err
 	}
 	return errors.Join(o.Log.Trim(ctx, o.catalog, head.Offsets.Catalog), o.Log.Trim(ctx, o.deltas, head.Offsets.Deltas))
+}
+
+// snapshots returns the shard's snapshots, with each piece that is read or written counting as progress.
+func (o *owner) snapshots() snapshot.Topic {
+	topic := snapshot.Of(o.Log, int(o.deltas.Number))
+	topic.Progress = o.progress
+	return topic
 }
 
 // scan yields a part of the shard, checking each value: a snapshot must not make damage last.

@@ -3,12 +3,9 @@ package stats
 
 import (
 	"context"
-	"errors"
-	"runtime"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/semaphore"
 
 	"freshet/internal/health"
 	"freshet/internal/video"
@@ -45,24 +42,15 @@ type Worker struct {
 
 // Run works until ctx ends or a gap stops it.
 func (w *Worker) Run(ctx context.Context) error {
-	turns := semaphore.NewWeighted(int64(2*runtime.GOMAXPROCS(0) + 2))
+	turns := newTurns()
 	return w.Log.Share(ctx, Name, []string{w.Log.Topics.Deltas}, w.Report, func(ctx context.Context, claim *kafka.Claim) error {
 		o := &owner{
 			Worker: w, claim: claim, turns: turns, writer: w.Store.Writer(int(claim.Partition.Number)),
 			deltas: claim.Partition, catalog: kafka.Partition{Topic: w.Log.Topics.Catalog, Number: claim.Partition.Number},
 		}
-		for {
-			// Redis's version is the truth: whenever it is not the one expected, start again from it.
-			err := o.run(ctx)
-			if errors.Is(err, shard.ErrDamaged) {
-				o.damaged = true
-			} else if !errors.Is(err, shard.ErrMoved) {
-				return err
-			}
-			if !health.Sleep(ctx, 50*time.Millisecond) {
-				return nil
-			}
-		}
+		o.writer.Progress = o.progress
+		defer claim.Report.Warn(nil)
+		return o.own(ctx)
 	}, w.Log.Topics.Catalog)
 }
 
@@ -72,8 +60,8 @@ type owner struct {
 	claim           *kafka.Claim
 	catalog, deltas kafka.Partition
 	writer          *shard.Writer
-	// turns bounds how many shards hold a batch or a snapshot's piece in memory at once.
-	turns *semaphore.Weighted
+	turns           *turns
+	restarts        restarts
 
 	head   shard.Head
 	labels shard.Labels
@@ -89,12 +77,12 @@ func (o *owner) run(ctx context.Context) error {
 	if err := o.resume(ctx); err != nil {
 		return err
 	}
-	reader, err := o.Log.Read(kafka.Positions{o.catalog: o.head.Offsets.Catalog, o.deltas: o.head.Offsets.Deltas})
+	reader, err := o.claim.Read(kafka.Positions{o.catalog: o.head.Offsets.Catalog, o.deltas: o.head.Offsets.Deltas})
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	o.claim.Report.Report(nil)
+	from := o.head.Offsets
 	for nextBeat := time.Now(); ; {
 		records, err := reader.Next(ctx, time.Until(nextBeat))
 		if err != nil {
@@ -108,17 +96,21 @@ func (o *owner) run(ctx context.Context) error {
 			if err := o.beat(ctx); err != nil {
 				return err
 			}
+			// Resuming alone is no sign of health: the first record may fail as it did before.
+			if o.head.Offsets != from || o.head.Phase == shard.Whole {
+				o.working()
+			}
 		}
 	}
 }
 
 func (o *owner) inTurn(ctx context.Context, work func() error) error {
-	if err := o.turns.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer o.turns.Release(1)
-	return work()
+	return o.turns.take(ctx, o.claim.Report, work)
 }
+
+// progress tells the board of work that the claim's reader cannot see: a step that reads no record,
+// or records that are applied again because Redis has lost them.
+func (o *owner) progress() { o.turns.progress(o.claim.Report) }
 
 // step applies records, and then whatever follows from the shard's new state.
 func (o *owner) step(ctx context.Context, records []*kgo.Record) error {
@@ -131,6 +123,7 @@ func (o *owner) step(ctx context.Context, records []*kgo.Record) error {
 		if err != nil {
 			return err
 		}
+		o.progress()
 		records = records[n:]
 	}
 	if o.head.Phase != shard.Whole {

@@ -89,7 +89,7 @@ func (w *Writer) countVideos(ctx context.Context) (int, error) {
 		return 0, nil
 	}
 	deleted := map[string]bool{} // a scan may return a row twice
-	err = w.store.Scan(ctx, w.shard, RowsPart, func(id, value string) error {
+	err = w.scan(ctx, RowsPart, func(id, value string) error {
 		// A row that does not decode is reported by whoever needs its content.
 		if row, err := video.DecodeRow(id, []byte(value)); err == nil && row.Video == nil {
 			deleted[id] = true

@@ -28,6 +28,8 @@ var (
 	ErrNotWhole = errors.New("the statistics are being rebuilt")
 )
 
+var errKeyLost = fmt.Errorf("%w: one of its keys was evicted, deleted or changed", ErrDamaged)
+
 // Phase says how far a shard can be trusted.
 type Phase string
 
@@ -152,8 +154,10 @@ func explain(err error) error {
 		return nil
 	case redis.HasErrorPrefix(err, "STALE"):
 		return ErrMoved
-	case redis.HasErrorPrefix(err, "DAMAGED"), redis.HasErrorPrefix(err, "WRONGTYPE"):
-		return ErrDamaged
+	case redis.HasErrorPrefix(err, "DAMAGED"):
+		return errKeyLost
+	case redis.HasErrorPrefix(err, "WRONGTYPE"):
+		return fmt.Errorf("%w: one of its keys holds another type of value", ErrDamaged)
 	}
 	return fmt.Errorf("redis: %w", err)
 }

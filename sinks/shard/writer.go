@@ -21,10 +21,14 @@ type Writer struct {
 	token string
 	// census is the count that the last write stored.
 	census census
+	// Progress is called again and again while a scan gets on.
+	Progress func()
 }
 
 // Writer returns a writer of a shard.
-func (s *Store) Writer(shard int) *Writer { return &Writer{store: s, shard: shard} }
+func (s *Store) Writer(shard int) *Writer {
+	return &Writer{store: s, shard: shard, Progress: func() {}}
+}
 
 func (w *Writer) run(ctx context.Context, script *redis.Script, args ...any) (any, error) {
 	reply, err := script.Run(ctx, w.store.client, w.store.keys[w.shard], args...).Result()
@@ -46,7 +50,7 @@ func (w *Writer) Load(ctx context.Context) (Head, Labels, error) {
 	}
 	labels := Labels{}
 	if parts[1] != "intact" || head.Phase != "" && json.Unmarshal([]byte(parts[3]), &labels) != nil {
-		return head, nil, ErrDamaged
+		return head, nil, errKeyLost
 	}
 	return head, labels, nil
 }
@@ -61,7 +65,7 @@ func (w *Writer) Confirm(ctx context.Context) error {
 	case parts[0] != w.token:
 		return ErrMoved
 	case parts[1] != "intact":
-		return ErrDamaged
+		return errKeyLost
 	}
 	return nil
 }
@@ -98,7 +102,7 @@ func (w *Writer) Read(ctx context.Context, rowIDs, statsIDs []string) (rows, sta
 	fields := texts(meta.Val())
 	for i, size := range sizes {
 		if cmp.Or(fields[1+i], "0") != strconv.FormatInt(size.Val(), 10) {
-			return nil, nil, ErrDamaged
+			return nil, nil, errKeyLost
 		}
 	}
 	if fields[0] != w.token {
@@ -213,6 +217,15 @@ const (
 // Scan calls visit with each encoded value of a part, some perhaps twice, and then confirms that
 // the shard did not change meanwhile.
 func (w *Writer) Scan(ctx context.Context, part Part, visit func(id, value string) error) error {
-	err := w.store.Scan(ctx, w.shard, part, visit)
-	return errors.Join(err, w.Confirm(ctx))
+	return errors.Join(w.scan(ctx, part, visit), w.Confirm(ctx))
+}
+
+func (w *Writer) scan(ctx context.Context, part Part, visit func(id, value string) error) error {
+	n := 0
+	return w.store.Scan(ctx, w.shard, part, func(id, value string) error {
+		if n++; n%500 == 0 {
+			w.Progress()
+		}
+		return visit(id, value)
+	})
 }

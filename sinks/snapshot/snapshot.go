@@ -43,11 +43,13 @@ type Manifest struct {
 type Topic struct {
 	log       *kafka.Log
 	partition kafka.Partition
+	// Progress is called for each piece that is read or written.
+	Progress func()
 }
 
 // Of returns a shard's snapshots.
 func Of(log *kafka.Log, shard int) Topic {
-	return Topic{log, kafka.Partition{Topic: log.Topics.Snapshots, Number: int32(shard)}}
+	return Topic{log, kafka.Partition{Topic: log.Topics.Snapshots, Number: int32(shard)}, func() {}}
 }
 
 // Save writes a snapshot of the values that scan yields, and returns its size.
@@ -66,6 +68,7 @@ func (t Topic) Save(ctx context.Context, head shard.Head, labels shard.Labels,
 		if start < 0 {
 			start = record.Offset
 		}
+		t.Progress()
 		pieces++
 		size += int64(len(value))
 		return nil
@@ -106,6 +109,7 @@ func (t Topic) Latest(ctx context.Context, lineage string) (*Manifest, error) {
 	runs := map[string]run{}
 	var latest *Manifest
 	err := t.log.Scan(ctx, t.partition, func(record *kgo.Record) error {
+		t.Progress()
 		id := string(record.Key)
 		r := wire.Open("a snapshot", record.Value, format)
 		kind, number := r.Uint(), r.Uint()
@@ -142,6 +146,7 @@ type Value struct {
 // Load calls visit with each piece of a snapshot. The values are valid during the call.
 func (t Topic) Load(ctx context.Context, m *Manifest, visit func(shard.Part, []Value) error) error {
 	return t.log.ScanRange(ctx, t.partition, m.start, m.end, func(record *kgo.Record) error {
+		t.Progress()
 		if string(record.Key) != m.id {
 			return nil
 		}
