@@ -114,7 +114,10 @@ func (b *backends) openLog(ctx context.Context) (err error) {
 	prepare := func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, reachFor)
 		defer cancel()
-		b.lineage, err = b.log.Prepare(ctx)
+		// A ping is not retried, so a wrong address shows at once.
+		if err = b.log.Ping(ctx); err == nil {
+			b.lineage, err = b.log.Prepare(ctx)
+		}
 		return err
 	}
 	if b.mode != embedded.Stay {
@@ -171,6 +174,6 @@ func (b *backends) close() {
 func (b *backends) observer() *status.Observer {
 	return &status.Observer{
 		Log: b.log, Store: b.store, Index: b.index, Fleet: status.NewFleet(b.redis, b.config.Redis.Prefix),
-		EventTopics: slices.Sorted(maps.Keys(b.config.EventTopics())),
+		EventTopics: slices.Sorted(maps.Keys(b.config.EventTopics())), Groups: followedGroups(b.config), Expect: b.expectations(),
 	}
 }

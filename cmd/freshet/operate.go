@@ -33,17 +33,7 @@ func startLogging(config *configs.Config) {
 // operatorRoutes are the routes that every process answers, whatever its workers.
 func operatorRoutes(ctx context.Context, b *backends, observer *status.Observer, background spawn) []serve.Routes {
 	c := b.config
-	observer.Groups = followedGroups(c)
-	settings := status.WatchSettings{Target: c.Window.FlushEvery + c.Index.Freshness, Catalogue: capture.Name}
-	if c.Content.Topic == "" {
-		settings.Off = append(settings.Off, content.Name)
-	}
-	if b.usesChanges() {
-		settings.Catalogue = changes.Name
-	} else if !b.usesMySQL() {
-		settings.Off = append(settings.Off, capture.Name)
-	}
-	watcher := status.NewWatcher(observer, settings)
+	watcher := status.NewWatcher(observer)
 	background(func() { watcher.Run(ctx) })
 
 	routes := []serve.Routes{
@@ -59,6 +49,21 @@ func operatorRoutes(ctx context.Context, b *backends, observer *status.Observer,
 		routes = append(routes, metrics.Profiles{})
 	}
 	return routes
+}
+
+// expectations are what the status holds the deployment to.
+func (b *backends) expectations() status.Expectations {
+	c := b.config
+	e := status.Expectations{Target: c.Window.FlushEvery + c.Index.Freshness, Catalogue: capture.Name}
+	if c.Content.Topic == "" {
+		e.Off = append(e.Off, content.Name)
+	}
+	if b.usesChanges() {
+		e.Catalogue = changes.Name
+	} else if !b.usesMySQL() {
+		e.Off = append(e.Off, capture.Name)
+	}
+	return e
 }
 
 // followedGroups are the workers whose lag the status takes from their groups' offsets, with their topics.

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"freshet/internal/embedded"
-	"freshet/internal/health"
 	"freshet/pipelines/status"
 )
 
@@ -39,14 +38,12 @@ func newStatusCommand() *cobra.Command {
 		if err := b.open(ctx); err != nil {
 			return err
 		}
-		observer := b.observer()
-		observer.Groups = followedGroups(config)
 		if *wait {
 			if err := b.wait(ctx, noteWaiting(cmd)); err != nil {
 				return err
 			}
 		}
-		s := observer.Collect(cmd.Context())
+		s := b.observer().Collect(cmd.Context())
 		return show(s, describe(s))
 	}
 	return cmd
@@ -83,7 +80,12 @@ func describe(s status.Status) string {
 	row := func(name, format string, args ...any) {
 		lines = append(lines, fmt.Sprintf("%-13s", name)+fmt.Sprintf(format, args...))
 	}
-	row("health", "%s", map[bool]string{true: "ok", false: "not ok"}[s.Healthy])
+	row("health", "%s", map[status.Verdict]string{status.Fine: "ok", status.Warning: "warning", status.Failing: "not ok"}[s.Verdict])
+	if f := s.Freshness; f.Known {
+		row("freshness", "counted after %.1f s, stored after %.1f s, searchable after %.1f s; target %.0f s", f.Counted, f.Stored, f.Searchable, f.Target)
+	} else {
+		row("freshness", "not known")
+	}
 	e := s.Events
 	row("events", "%d read = %d counted + %d expired + %d dead-lettered; lag %d", e.Read, e.Counted, e.Expired, e.DeadLettered, e.Lag)
 	for _, gap := range e.LastGaps {
@@ -107,9 +109,22 @@ func describe(s status.Status) string {
 	if len(s.Processes) == 0 {
 		row("process", "none is running")
 	}
-	same := func(a, b health.Problem) bool { return a.Worker == b.Worker && a.Reason == b.Reason }
-	for _, p := range slices.CompactFunc(slices.Clone(s.Problems), same) {
-		row(map[bool]string{true: "stopped", false: "problem"}[p.Stopped], "%s: %s", p.Worker, p.Reason)
+	// Every partition of a worker may give the same reason.
+	said := map[[2]string]bool{}
+	for i, p := range slices.Concat(s.Problems, s.Warnings) {
+		kind := "problem"
+		switch {
+		case said[[2]string{p.Worker, p.Reason}]:
+			continue
+		case i >= len(s.Problems):
+			kind = "warning"
+		case p.Stopped:
+			kind = "stopped"
+		case p.Stalled:
+			kind = "stalled"
+		}
+		said[[2]string{p.Worker, p.Reason}] = true
+		row(kind, "%s: %s", p.Worker, p.Reason)
 	}
 	return strings.Join(lines, "\n")
 }

@@ -6,6 +6,11 @@ import "freshet/pipelines/status"
 // being well, or as a counter's reset.
 func collectFleet(s scrape, v *status.Overview) {
 	now, up := &v.Status, v.Status.Backends
+	verdict := s.gauge("verdict", "1 for the verdict that the status gives, and 0 for the others.", "verdict")
+	for _, word := range []status.Verdict{status.Fine, status.Warning, status.Failing} {
+		verdict(oneIf(now.Verdict == word), string(word))
+	}
+	countProblems(s, "any process", now.Problems, now.Warnings)
 	backend := s.gauge("backend_up", "1 if the backend answers this process.", "backend")
 	backend(oneIf(up.Kafka), "kafka")
 	backend(oneIf(up.Redis), "redis")

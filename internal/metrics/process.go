@@ -9,14 +9,7 @@ import (
 
 // collectProcess needs no backend, so it also works when they are down.
 func collectProcess(s scrape, board *health.Board) {
-	counts := map[[2]string]float64{}
-	for _, p := range board.Problems() {
-		counts[[2]string{p.Worker, map[bool]string{true: "stopped", false: "retrying"}[p.Stopped]}]++
-	}
-	problems := s.gauge("problems", "Problems that a worker of this process has now.", "worker", "state")
-	for labels, n := range counts {
-		problems(n, labels[:]...)
-	}
+	countProblems(s, "this process", board.Problems(), board.Warnings())
 
 	figures := status.ReadFigures(board.Figures())
 	if f := figures.Index; f != nil {
@@ -47,5 +40,30 @@ func collectProcess(s scrape, board *health.Board) {
 		s.counter("history_fallbacks_total", "Reads answered from the archive, for want of Redis.")(float64(f.Fallbacks))
 		s.counter("history_missed_writes_total", "Writes that reached the archive and not Redis.")(float64(f.Missed))
 		s.gauge("history_redis_up", "1 if the Redis that holds histories answers.")(oneIf(f.RedisError == ""))
+	}
+}
+
+// countProblems gives the number of problems and warnings of each worker.
+func countProblems(s scrape, whose string, problems, warnings []health.Problem) {
+	states, warned := map[[2]string]float64{}, map[string]float64{}
+	for _, p := range problems {
+		state := "retrying"
+		if p.Stopped {
+			state = "stopped"
+		} else if p.Stalled {
+			state = "stalled"
+		}
+		states[[2]string{p.Worker, state}]++
+	}
+	for _, p := range warnings {
+		warned[p.Worker]++
+	}
+	sample := s.gauge("problems", "Problems that a worker of "+whose+" has now.", "worker", "state")
+	for labels, n := range states {
+		sample(n, labels[:]...)
+	}
+	sample = s.gauge("warnings", "Warnings that a worker of "+whose+" has now.", "worker")
+	for worker, n := range warned {
+		sample(n, worker)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -35,9 +36,9 @@ type Server struct {
 // NewServer returns a server that is not ready until Mount is called.
 func NewServer(board *health.Board, writable func() error) *Server {
 	s := &Server{board: board, writable: writable, uploads: semaphore.NewWeighted(uploadBytes)}
-	starting := errors.New("freshet is starting")
-	mux := s.probes(func(context.Context) error { return starting })
-	mux.Handle("/", handler(func(http.ResponseWriter, *http.Request) error { return starting }))
+	starting := func(context.Context) error { return errors.New("freshet is starting") }
+	mux := s.probes(starting)
+	mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error { return s.unready(r.Context(), starting) }))
 	dashboard.Files{}.Register(mux) // the page says what the process is waiting for
 	s.routes.Store(mux)
 	return s
@@ -67,10 +68,8 @@ func (s *Server) probes(ready func(context.Context) error) *http.ServeMux {
 		return reply(w, map[string]string{"status": "alive"})
 	}))
 	mux.Handle("GET /readyz", handler(func(w http.ResponseWriter, r *http.Request) error {
-		var err error
-		if problems := s.board.Problems(); len(problems) > 0 {
-			err = errors.New(problems[0].Worker + ": " + problems[0].Reason)
-		} else if err = cmp.Or(s.writable(), ready(r.Context())); err == nil {
+		err := s.unready(r.Context(), ready)
+		if err == nil {
 			return reply(w, map[string]string{"status": "ready"})
 		}
 		// A reason names hosts, topics and tables.
@@ -80,6 +79,16 @@ func (s *Server) probes(ready func(context.Context) error) *http.ServeMux {
 		return err
 	}))
 	return mux
+}
+
+// unready returns the first reason why the process is not ready.
+func (s *Server) unready(ctx context.Context, ready func(context.Context) error) error {
+	if problems := s.board.Problems(); len(problems) > 0 {
+		// A backend's error may already begin with its name.
+		worker := problems[0].Worker + ": "
+		return errors.New(worker + strings.TrimPrefix(problems[0].Reason, worker))
+	}
+	return cmp.Or(s.writable(), ready(ctx))
 }
 
 // ServeHTTP implements http.Handler.

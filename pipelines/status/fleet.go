@@ -28,6 +28,9 @@ type Process struct {
 	Started  time.Time        `json:"started"`
 	Seen     time.Time        `json:"seen"`
 	Problems []health.Problem `json:"problems,omitempty"`
+	Warnings []health.Problem `json:"warnings,omitempty"`
+	// Partitions is how many each worker holds. One that is joining its group is left out.
+	Partitions map[string]int `json:"partitions,omitempty"`
 	// Figures are what each worker publishes, such as the limiter's pace.
 	Figures map[string]any `json:"figures,omitempty"`
 }
@@ -43,10 +46,20 @@ func NewFleet(client redis.UniversalClient, prefix string) Fleet {
 	return Fleet{client, prefix + ":fleet"}
 }
 
-// Announce keeps a process listed, with the problems and figures of its board, until ctx ends.
-func (f Fleet) Announce(ctx context.Context, self Process, board *health.Board) {
+// now reads Redis's clock, so that a process whose own clock is wrong is listed like any other.
+func (f Fleet) now(ctx context.Context) time.Time {
+	now, err := f.client.Time(ctx).Result()
+	if err != nil { // Redis is down, or an ACL forbids the command
+		now = time.Now()
+	}
+	return now.UTC()
+}
+
+// Announce keeps a process listed, with its partitions and all that is on its board, until ctx ends.
+func (f Fleet) Announce(ctx context.Context, self Process, board *health.Board, partitions func() map[string]int) {
 	for ok := true; ok; ok = health.Sleep(ctx, announceEvery) {
-		self.Seen, self.Problems, self.Figures = time.Now().UTC(), board.Problems(), board.Figures()
+		self.Seen, self.Partitions = f.now(ctx), partitions()
+		self.Problems, self.Warnings, self.Figures = board.Problems(), board.Warnings(), board.Figures()
 		if data, err := json.Marshal(self); err == nil {
 			f.client.HSet(ctx, f.key, self.ID, data) // the workers report a Redis that is down
 		}
@@ -62,10 +75,10 @@ func (f Fleet) List(ctx context.Context) ([]Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("redis: %w", err)
 	}
-	processes := []Process{}
+	processes, now := []Process{}, f.now(ctx)
 	for id, data := range entries {
 		var p Process
-		if json.Unmarshal([]byte(data), &p) != nil || time.Since(p.Seen) > goneAfter {
+		if json.Unmarshal([]byte(data), &p) != nil || now.Sub(p.Seen) > goneAfter {
 			f.client.HDel(ctx, f.key, id)
 			continue
 		}

@@ -13,13 +13,14 @@ import (
 const maxMarks = 128
 
 // Freshness is, for each step, how long ago the latest moment was all of whose input has passed it.
-// It is never more than the time since watching began.
 type Freshness struct {
 	Counted    float64 `json:"counted_seconds"`
 	Stored     float64 `json:"stored_seconds"`
 	Searchable float64 `json:"searchable_seconds"`
 	// Target is the most that the settings should let Searchable be.
 	Target float64 `json:"target_seconds"`
+	// Known is false if input may have waited longer than these figures say.
+	Known bool `json:"known"`
 }
 
 // mark says that a step which has reached goal has passed on all input from before origin.
@@ -33,10 +34,12 @@ type step[Goal any] struct {
 	marks []mark[Goal]
 	// passed is the origin of the last mark reached.
 	passed time.Time
+	// guessed is set while passed is only the time at which watching began.
+	guessed bool
 }
 
 func (s *step[Goal]) add(origin time.Time, goal Goal) {
-	if n := len(s.marks); !origin.After(s.passed) || n > 0 && !origin.After(s.marks[n-1].origin) {
+	if n := len(s.marks); !s.guessed && !origin.After(s.passed) || n > 0 && !origin.After(s.marks[n-1].origin) {
 		return // an earlier mark says as much, and sooner
 	}
 	// The mark that leaves the smallest gap makes room, so a long backlog is overstated a little.
@@ -55,7 +58,7 @@ func (s *step[Goal]) add(origin time.Time, goal Goal) {
 
 func (s *step[Goal]) advance(reached func(Goal) bool) {
 	for len(s.marks) > 0 && reached(s.marks[0].goal) {
-		s.passed, s.marks = s.marks[0].origin, s.marks[1:]
+		s.passed, s.guessed, s.marks = s.marks[0].origin, false, s.marks[1:]
 	}
 }
 
@@ -65,19 +68,25 @@ type indexGoal struct {
 	done map[shard.Queue]bool
 }
 
-// stopwatch measures freshness as Wait would, but from readings. It compares offsets and uses only
-// its own clock: events' timestamps would make a late event look like a slow pipeline.
+// stopwatch measures freshness as Wait would, but from readings. It starts from the ages of the
+// records that wait. From then on it compares offsets and uses only its own clock.
 type stopwatch struct {
-	count step[kafka.Positions]
-	store step[[]video.Offsets]
-	index step[indexGoal]
+	started bool
+	count   step[kafka.Positions]
+	store   step[[]video.Offsets]
+	index   step[indexGoal]
 }
 
-// observe takes a reading that began at the given time. A step that it says nothing of stands still.
-func (w *stopwatch) observe(at time.Time, r *reading) Freshness {
-	if w.count.passed.IsZero() {
-		w.count.passed, w.store.passed, w.index.passed = at, at, at
-	}
+func (w *stopwatch) start(at time.Time, a ages) {
+	w.started = true
+	w.count.passed, w.count.guessed = at.Add(-a.count.longest), !a.count.known
+	w.store.passed, w.store.guessed = at.Add(-max(a.count.longest, a.store.longest)), !a.store.known
+	w.index.passed, w.index.guessed = at.Add(-max(a.count.longest, a.store.longest, a.index.longest)), !a.index.known
+}
+
+// observe takes a reading. A step that it says nothing of stands still.
+func (w *stopwatch) observe(r *reading) Freshness {
+	at := r.at
 	if r.counted != nil {
 		w.count.add(at, r.eventEnds)
 		w.count.advance(func(goal kafka.Positions) bool {
@@ -98,5 +107,8 @@ func (w *stopwatch) observe(at time.Time, r *reading) Freshness {
 		w.index.advance(func(goal indexGoal) bool { return behind(r.shards, goal.ends, r.serving.ID, goal.done) == nil })
 	}
 	age := func(t time.Time) float64 { return round(at.Sub(t).Seconds()) }
-	return Freshness{Counted: age(w.count.passed), Stored: age(w.store.passed), Searchable: age(w.index.passed)}
+	return Freshness{
+		Counted: age(w.count.passed), Stored: age(w.store.passed), Searchable: age(w.index.passed),
+		Known: r.Backends == Backends{true, true, true} && !w.count.guessed && !w.store.guessed && !w.index.guessed,
+	}
 }

@@ -11,7 +11,8 @@ type Group struct {
 	Done int64 `json:"done"`
 	Lag  int64 `json:"lag"`
 
-	begun bool
+	begun      bool
+	partitions int
 }
 
 func (o *Observer) groups(ctx context.Context, r *reading) error {
@@ -40,6 +41,6 @@ func (o *Observer) group(ctx context.Context, worker string, names []string) (g 
 		done := min(end, commits[p].Offset) // a recreated topic ends sooner
 		g.Done, g.Lag = g.Done+done, g.Lag+end-done
 	}
-	g.begun = len(commits) > 0
+	g.begun, g.partitions = len(commits) > 0, len(ends)
 	return g, err
 }

@@ -3,9 +3,11 @@ package status
 import (
 	"slices"
 	"time"
+
+	"freshet/internal/health"
 )
 
-// Overview is a Status with what only watching can tell: rates, freshness and their recent past.
+// Overview is a Status with what only watching can tell: rates, and the recent past.
 // A figure that is not known is nil.
 type Overview struct {
 	At        time.Time `json:"at"`
@@ -38,7 +40,9 @@ type State string
 const (
 	OK       State = "ok"
 	Behind   State = "behind"  // it alone takes longer than the freshness target
+	Warned   State = "warning" // it works, and has something to tell an operator
 	Troubled State = "problem" // it is trying again
+	Stalled  State = "stalled" // it has input, and makes no progress
 	Stopped  State = "stopped" // it needs an operator
 	Absent   State = "absent"  // no process runs it
 	Off      State = "off"     // the settings give it nothing to do
@@ -71,15 +75,14 @@ var recallOutcomes = []string{"local", "redis", "stale", "miss", "failed"}
 
 // chronicle makes overviews of a series of readings.
 type chronicle struct {
-	WatchSettings
-	stopwatch stopwatch
-	meter     meter
-	points    []Point
+	Expectations
+	meter  meter
+	points []Point
 }
 
-func (c *chronicle) observe(at time.Time, r *reading) *Overview {
-	v := &Overview{At: at.UTC(), Status: r.Status, Freshness: c.stopwatch.observe(at, r), Shards: r.eachShard(), Recall: map[string]float64{}}
-	v.Freshness.Target = c.Target.Seconds()
+func (c *chronicle) observe(r *reading) *Overview {
+	at := r.at
+	v := &Overview{At: at.UTC(), Status: r.Status, Freshness: r.Freshness, Shards: r.eachShard(), Recall: map[string]float64{}}
 	totals := backendTotals(&r.Status)
 	var captureLag *float64
 	for _, p := range r.Processes {
@@ -176,10 +179,13 @@ func (c *chronicle) stages(v *Overview, rates map[string]float64, captureLag *fl
 }
 
 func (c *chronicle) state(s *Status, stage *Stage) State {
-	var troubled, stopped bool
+	own := func(p health.Problem) bool {
+		return p.Worker == stage.Name || p.Worker == "recall" && stage.Name == "serve"
+	}
+	var troubled, stalled, stopped bool
 	for _, p := range s.Problems {
-		if p.Worker == stage.Name || p.Worker == "recall" && stage.Name == "serve" {
-			troubled, stopped = true, stopped || p.Stopped
+		if own(p) {
+			troubled, stalled, stopped = troubled || !p.Stalled, stalled || p.Stalled, stopped || p.Stopped
 		}
 	}
 	switch {
@@ -189,6 +195,8 @@ func (c *chronicle) state(s *Status, stage *Stage) State {
 		return Stopped
 	case troubled:
 		return Troubled
+	case stalled:
+		return Stalled
 	case slices.Contains(c.Off, stage.Name):
 		return Off
 	case stage.Name == "events", !s.Backends.Redis:
@@ -199,6 +207,8 @@ func (c *chronicle) state(s *Status, stage *Stage) State {
 		return Unknown
 	case stage.Delay != nil && *stage.Delay > c.Target.Seconds(), stage.Name == "stats" && s.Stats.Rebuilding > 0:
 		return Behind
+	case slices.ContainsFunc(s.Warnings, own):
+		return Warned
 	}
 	return OK
 }

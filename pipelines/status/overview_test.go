@@ -29,12 +29,24 @@ func pipelineAt(received, counted, stored, indexed int64) *reading {
 	}
 }
 
+func at(t time.Time, r *reading) *reading {
+	r.at = t
+	return r
+}
+
+// startedAt returns a stopwatch that began when nothing was waiting.
+func startedAt(n int64) *stopwatch {
+	w, none := &stopwatch{}, age{known: true}
+	w.start(second(n), ages{none, none, none})
+	return w
+}
+
 func TestFreshnessIsTheSumOfTheDelays(t *testing.T) {
 	for _, delays := range [][3]int64{{0, 0, 0}, {10, 0, 0}, {0, 7, 0}, {0, 0, 30}, {10, 2, 45}, {3000, 0, 0}, {5, 5, 3000}} {
-		var w stopwatch
+		w := startedAt(0)
 		counted, stored, searchable := delays[0], delays[0]+delays[1], delays[0]+delays[1]+delays[2]
 		for n := range 3*searchable + 5 {
-			got := w.observe(second(n), pipelineAt(n, max(0, n-counted), max(0, n-stored), max(0, n-searchable)))
+			got := w.observe(at(second(n), pipelineAt(n, max(0, n-counted), max(0, n-stored), max(0, n-searchable))))
 			for step, pair := range [][2]float64{{got.Counted, float64(counted)}, {got.Stored, float64(stored)}, {got.Searchable, float64(searchable)}} {
 				// It is exact while no mark has been dropped, and after that errs only on the safe side.
 				least := min(pair[1], float64(n))
@@ -50,16 +62,16 @@ func TestFreshnessIsTheSumOfTheDelays(t *testing.T) {
 }
 
 func TestAnIdlePipelineIsFreshAndAnUnseenOneIsNot(t *testing.T) {
-	var w stopwatch
-	w.observe(second(0), pipelineAt(5, 5, 5, 5))
-	if got := w.observe(second(600), pipelineAt(5, 5, 5, 5)); got.Searchable != 0 {
+	w := startedAt(0)
+	w.observe(at(second(0), pipelineAt(5, 5, 5, 5)))
+	if got := w.observe(at(second(600), pipelineAt(5, 5, 5, 5))); got.Searchable != 0 {
 		t.Errorf("idle: %+v", got)
 	}
-	if got := w.observe(second(620), &reading{}); got.Counted != 20 || got.Searchable != 20 {
+	if got := w.observe(at(second(620), &reading{})); got.Counted != 20 || got.Searchable != 20 {
 		t.Errorf("with the backends down: %+v", got)
 	}
-	w.observe(second(621), pipelineAt(900, 5, 5, 5))
-	if got := w.observe(second(622), pipelineAt(1, 1, 1, 1)); got.Counted != 0 {
+	w.observe(at(second(621), pipelineAt(900, 5, 5, 5)))
+	if got := w.observe(at(second(622), pipelineAt(1, 1, 1, 1))); got.Counted != 0 {
 		t.Errorf("after the topic was recreated: %+v", got)
 	}
 }
@@ -89,14 +101,15 @@ func TestARestartIsNoBurst(t *testing.T) {
 }
 
 func TestOnlyTheSlowStageIsBlamed(t *testing.T) {
-	c := chronicle{WatchSettings: WatchSettings{Target: time.Minute, Catalogue: "capture", Off: []string{"content"}}}
+	w, c := startedAt(0), chronicle{Expectations: Expectations{Target: time.Minute, Catalogue: "capture", Off: []string{"content"}}}
 	pace := map[string]any{"index": map[string]any{"written": 40, "reason": "at the floor"}}
 	var v *Overview
 	for n := range int64(400) {
-		r := pipelineAt(n, n, 0, 0)
+		r := at(second(n), pipelineAt(n, n, 0, 0))
+		r.Freshness = w.observe(r)
 		r.Processes = []Process{{Workers: []string{"aggregate", "stats", "index", "serve"}, Figures: pace}, {Workers: []string{"index", "capture"}, Figures: pace}}
 		r.Problems = []health.Problem{{Worker: "capture", Stopped: true}, {Worker: "recall"}}
-		v = c.observe(second(n), r)
+		v = c.observe(r)
 	}
 	want := map[string]State{"events": OK, "content": Off, "capture": Stopped, "aggregate": OK, "stats": Behind, "index": OK, "history": Absent, "serve": Troubled}
 	for _, s := range v.Stages {
@@ -110,7 +123,7 @@ func TestOnlyTheSlowStageIsBlamed(t *testing.T) {
 }
 
 func TestAWatcherRestsWhenNobodyAsks(t *testing.T) {
-	w, first := NewWatcher(nil, WatchSettings{}), &Overview{}
+	w, first := NewWatcher(nil), &Overview{}
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
 	for range 2 {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -40,12 +39,28 @@ type Observer struct {
 	EventTopics []string
 	// Groups has the topics of each further worker whose lag is to be reported.
 	Groups map[string][]string
+	Expect Expectations
+}
+
+// Expectations say what the settings ask of a deployment.
+type Expectations struct {
+	// Target is the time in which input should be searchable. If it is 0, any time will do.
+	Target time.Duration
+	// Catalogue is the worker that brings the catalogue's changes, if there is one.
+	Catalogue string
+	// Off names the workers that have nothing to do.
+	Off []string
 }
 
 // Status is a deployment's lag and health.
 type Status struct {
-	Healthy     bool             `json:"healthy"`
+	// Healthy is set unless the verdict is a problem.
+	Healthy bool    `json:"healthy"`
+	Verdict Verdict `json:"verdict"`
+	// Problems has causes before their effects.
 	Problems    []health.Problem `json:"problems"`
+	Warnings    []health.Problem `json:"warnings"`
+	Freshness   Freshness        `json:"freshness"`
 	Events      Events           `json:"events"`
 	Stats       Stats            `json:"stats"`
 	Index       Indexing         `json:"index"`
@@ -106,6 +121,7 @@ type Fill struct {
 // reading is a Status with the positions that it was worked out from. Those that could not be read are nil.
 type reading struct {
 	Status
+	at                 time.Time
 	eventEnds, counted kafka.Positions
 	// shards have the queues of the serving index first.
 	shards    []shard.Summary
@@ -114,10 +130,23 @@ type reading struct {
 }
 
 // Collect reports what it can. A backend that does not answer becomes a problem, not an error.
-func (o *Observer) Collect(ctx context.Context) Status { return o.read(ctx).Status }
+func (o *Observer) Collect(ctx context.Context) Status { return o.look(ctx, &stopwatch{}).Status }
 
+// look reads the deployment and judges it. The stopwatch carries freshness from one look to the next.
+func (o *Observer) look(ctx context.Context, watch *stopwatch) *reading {
+	r := o.read(ctx)
+	if !watch.started {
+		watch.start(r.at, o.ages(ctx, r))
+	}
+	r.Freshness = watch.observe(r)
+	r.judge(o.Expect)
+	return r
+}
+
+// read asks the backends. The only problems and warnings in its result are the backends' own.
 func (o *Observer) read(ctx context.Context) *reading {
-	r := &reading{Status: Status{Problems: []health.Problem{}}}
+	r := &reading{at: time.Now()}
+	var condition kafka.Condition
 	var events, letters, groups, fleet, targets, survey, ends error
 	// Each step has its own time, so that a backend that hangs is the only one blamed.
 	ask := func(step func(context.Context, *reading) error) error {
@@ -126,6 +155,7 @@ func (o *Observer) read(ctx context.Context) *reading {
 		return step(ctx, r)
 	}
 	var wg sync.WaitGroup
+	wg.Go(func() { condition = o.Log.Check(ctx) })
 	wg.Go(func() { events = ask(o.events) })
 	wg.Go(func() { letters = ask(o.deadLetters) })
 	wg.Go(func() { groups = ask(o.groups) })
@@ -141,16 +171,18 @@ func (o *Observer) read(ctx context.Context) *reading {
 	kafkaErr, redisErr := cmp.Or(events, ends, letters, groups), cmp.Or(survey, fleet)
 	r.Backends = Backends{Kafka: kafkaErr == nil, Redis: redisErr == nil, Index: targets == nil || errors.Is(targets, index.ErrNoIndex)}
 	maps.DeleteFunc(r.Groups, func(worker string, g Group) bool { return !g.begun && r.Running(worker) == 0 })
-	for _, p := range r.Processes {
-		r.Problems = append(r.Problems, p.Problems...)
+	if err := cmp.Or(condition.Problem, kafkaErr); err != nil {
+		r.Problems = append(r.Problems, r.finding("kafka", "%v", err))
 	}
-	for i, err := range []error{kafkaErr, redisErr, targets} {
-		if err != nil {
-			backend := []string{"kafka", "redis", "index"}[i]
-			r.Problems = append(r.Problems, health.Problem{Worker: "status", Subject: backend, Reason: err.Error(), Since: time.Now().UTC()})
-		}
+	if redisErr != nil {
+		r.Problems = append(r.Problems, r.finding("redis", "%v; start Redis, or check its settings with `freshet doctor`", redisErr))
 	}
-	r.Healthy = len(r.Problems) == 0 && r.Stats.Rebuilding == 0 && len(r.Processes) > 0
+	if !r.Backends.Index {
+		r.Problems = append(r.Problems, r.finding("index", "%v; start the index, or check its settings with `freshet doctor`", targets))
+	}
+	for _, err := range condition.Warnings {
+		r.Warnings = append(r.Warnings, r.finding("kafka", "%v", err))
+	}
 	return r
 }
 
@@ -242,27 +274,6 @@ func (o *Observer) deadLetters(ctx context.Context, r *reading) error {
 	start, end, err := o.Log.Bounds(ctx, kafka.Partition{Topic: o.Log.Topics.DeadLetters})
 	if err == nil {
 		r.DeadLetters, r.DeadLettersWritten = end-start, end
-	}
-	return err
-}
-
-// Ready reports why requests cannot be answered now.
-func (o *Observer) Ready(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, askFor)
-	defer cancel()
-	if err := o.Log.Ping(ctx); err != nil {
-		return err
-	}
-	shards, err := o.survey(ctx)
-	if err != nil {
-		return err
-	}
-	targets, err := o.Index.Targets(ctx)
-	if err == nil {
-		_, err = Serving(targets)
-	}
-	if n := len(slices.DeleteFunc(shards, func(s shard.Summary) bool { return s.Phase.Servable() })); n > 0 && err == nil {
-		err = fmt.Errorf("%w: %d shards to go", shard.ErrNotWhole, n)
 	}
 	return err
 }

@@ -15,21 +15,10 @@ const (
 	leastPause, pausePerProcess, mostPause = time.Second, 250 * time.Millisecond, 10 * time.Second
 )
 
-// WatchSettings say what to expect of a deployment.
-type WatchSettings struct {
-	// Target is the time in which input should be searchable.
-	Target time.Duration
-	// Catalogue is the worker that brings the catalogue's changes.
-	Catalogue string
-	// Off names the workers that have nothing to do.
-	Off []string
-}
-
 // Watcher reads a deployment again and again, for as long as someone is interested. However many
 // ask, the backends see the same load, and a slow one delays no answer but the first.
 type Watcher struct {
 	observer *Observer
-	settings WatchSettings
 	wake     chan struct{}
 
 	mu     sync.Mutex
@@ -40,8 +29,8 @@ type Watcher struct {
 }
 
 // NewWatcher returns a watcher, which needs Run.
-func NewWatcher(o *Observer, s WatchSettings) *Watcher {
-	return &Watcher{observer: o, settings: s, wake: make(chan struct{}, 1), first: make(chan struct{})}
+func NewWatcher(o *Observer) *Watcher {
+	return &Watcher{observer: o, wake: make(chan struct{}, 1), first: make(chan struct{})}
 }
 
 // Overview returns the latest one, which must not be changed.
@@ -75,12 +64,11 @@ func (w *Watcher) Run(ctx context.Context) {
 }
 
 func (w *Watcher) watch(ctx context.Context) {
-	c := chronicle{WatchSettings: w.settings}
+	c, watch := chronicle{Expectations: w.observer.Expect}, &stopwatch{}
 	for {
-		at := time.Now()
-		r := w.observer.read(ctx)
+		r := w.observer.look(ctx, watch)
 		pause := min(mostPause, max(leastPause, time.Duration(len(r.Processes))*pausePerProcess))
-		if ctx.Err() != nil || !w.publish(c.observe(at, r)) || !health.Sleep(ctx, pause) {
+		if ctx.Err() != nil || !w.publish(c.observe(r)) || !health.Sleep(ctx, pause) {
 			return
 		}
 	}

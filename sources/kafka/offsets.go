@@ -1,8 +1,12 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -50,9 +54,11 @@ func positions(listed kadm.ListedOffsets, err error) (Positions, error) {
 	return all, nil
 }
 
+// These stand for a time in a request for offsets.
+const earliest, latest = -2, -1
+
 // Bounds returns a partition's first retained offset, and the one after its last record.
 func (l *Log) Bounds(ctx context.Context, p Partition) (start, end int64, err error) {
-	const earliest, latest = -2, -1
 	if start, err = l.offsetAt(ctx, p, earliest); err != nil {
 		return 0, 0, err
 	}
@@ -62,29 +68,85 @@ func (l *Log) Bounds(ctx context.Context, p Partition) (start, end int64, err er
 
 // offsetAt returns the first offset at or after a time in epoch milliseconds, or -1 if there is none.
 func (l *Log) offsetAt(ctx context.Context, p Partition, at int64) (int64, error) {
+	offsets, err := l.offsetsAt(ctx, []Partition{p}, at)
+	return offsets[p], err
+}
+
+// offsetsAt is offsetAt for several partitions.
+func (l *Log) offsetsAt(ctx context.Context, partitions []Partition, at int64) (Positions, error) {
 	ctx, cancel := context.WithTimeout(ctx, callFor)
 	defer cancel()
-	partition := kmsg.NewListOffsetsRequestTopicPartition()
-	partition.Partition, partition.Timestamp = p.Number, at
+	byTopic := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	for _, p := range partitions {
+		partition := kmsg.NewListOffsetsRequestTopicPartition()
+		partition.Partition, partition.Timestamp = p.Number, at
+		byTopic[p.Topic] = append(byTopic[p.Topic], partition)
+	}
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: p.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
+	for topic, list := range byTopic {
+		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: list})
+	}
 	// A partition that is new, or whose leader is moving, answers within moments.
 	for attempt := 1; ; attempt++ {
+		offsets := Positions{}
 		resp, err := req.RequestWith(ctx, l.client)
 		if err == nil {
-			err = kerr.UnknownTopicOrPartition
 			for _, t := range resp.Topics {
 				for _, found := range t.Partitions {
-					if err = kerr.ErrorForCode(found.ErrorCode); err == nil {
-						return found.Offset, nil
-					}
+					offsets[Partition{t.Topic, found.Partition}] = found.Offset
+					err = cmp.Or(err, kerr.ErrorForCode(found.ErrorCode))
 				}
 			}
 		}
+		if err == nil && len(offsets) < len(partitions) {
+			err = kerr.UnknownTopicOrPartition
+		}
+		if err == nil {
+			return offsets, nil
+		}
 		if !kerr.IsRetriable(err) || attempt == 10 || !health.Sleep(ctx, 200*time.Millisecond) {
-			return 0, fmt.Errorf("kafka: list the offsets of %s: %w", p.Topic, err)
+			return nil, fmt.Errorf("kafka: list the offsets of %s: %w", partitions[0].Topic, err)
 		}
 	}
+}
+
+// Age returns how long before now the oldest record from the given offsets on was written, rounded
+// up by at most 5%. It is 0 if the partitions hold no such record.
+//
+// It searches by time instead of reading the records. That takes a record to be as new as the newest
+// one before it, so an event that was sent late does not look like one that has waited long.
+func (l *Log) Age(ctx context.Context, now time.Time, from Positions) (time.Duration, error) {
+	if len(from) == 0 {
+		return 0, nil
+	}
+	suspects := slices.Collect(maps.Keys(from))
+	starts, err := l.offsetsAt(ctx, suspects, earliest)
+	if err != nil {
+		return 0, err
+	}
+	ends, err := l.offsetsAt(ctx, suspects, latest)
+	if err != nil {
+		return 0, err
+	}
+	first := func(p Partition) int64 { return max(from[p], starts[p]) }
+	if suspects = slices.DeleteFunc(suspects, func(p Partition) bool { return first(p) >= ends[p] }); len(suspects) == 0 {
+		return 0, nil
+	}
+	least, most := 100*time.Millisecond, 10*365*24*time.Hour
+	for float64(most) > 1.05*float64(least) {
+		guess := time.Duration(math.Sqrt(float64(least) * float64(most)))
+		newer, err := l.offsetsAt(ctx, suspects, max(0, now.Add(-guess).UnixMilli()))
+		if err != nil {
+			return 0, err
+		}
+		older := slices.DeleteFunc(slices.Clone(suspects), func(p Partition) bool { return 0 <= newer[p] && newer[p] <= first(p) })
+		if len(older) > 0 {
+			least, suspects = guess, older
+		} else {
+			most = guess
+		}
+	}
+	return most, nil
 }
 
 // Drop deletes a partition's records before an offset.

@@ -97,20 +97,25 @@ type owned struct {
 	byWorker map[string]int
 }
 
-func (o *owned) add(worker string, n int) {
+func (o *owned) set(worker string, n int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.byWorker == nil {
 		o.byWorker = map[string]int{}
 	}
-	o.byWorker[worker] += n
+	o.byWorker[worker] = n
 }
 
-// Owned returns how many partitions this process holds for each worker that has joined its group.
+func (o *owned) unset(worker string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.byWorker, worker)
+}
+
+// Owned returns how many partitions this process holds for each worker. A worker that is still
+// joining its group, or whose group is rebalancing, is left out.
 func (l *Log) Owned() map[string]int {
 	l.owned.mu.Lock()
 	defer l.owned.mu.Unlock()
-	counts := map[string]int{}
-	maps.Copy(counts, l.owned.byWorker)
-	return counts
+	return maps.Clone(l.owned.byWorker)
 }

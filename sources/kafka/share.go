@@ -162,12 +162,12 @@ func (s *session) assign(_ context.Context, client *kgo.Client, assigned map[str
 	for _, numbers := range assigned {
 		owned += len(numbers)
 	}
-	s.log.owned.add(s.worker, owned)
+	s.log.owned.set(s.worker, owned)
 	var claims sync.WaitGroup
 	s.release = sync.OnceFunc(func() {
 		cancel()
 		claims.Wait()
-		s.log.owned.add(s.worker, -owned)
+		s.log.owned.unset(s.worker)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.joined = sync.OnceFunc(s.report.Watch())
