@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -91,7 +92,7 @@ func describe(s status.Status) string {
 	for _, gap := range e.LastGaps {
 		row("gap", "%s", gap)
 	}
-	row("stats", "%d videos in %d shards, %d rebuilding; lag %d", s.Stats.Rows, s.Stats.Shards, s.Stats.Rebuilding, s.Stats.Lag)
+	row("stats", "%d videos in %d shards, %d rebuilding; lag %d", *cmp.Or(s.Stats.Videos, &s.Stats.Rows), s.Stats.Shards, s.Stats.Rebuilding, s.Stats.Lag)
 	if serving, err := status.Serving(s.Index.Targets); err == nil {
 		due := s.Index.Due
 		row("index", "%s; due: %d catalog, %d stats, %d decay, %d fill", serving.Name, due["catalog"], due["stats"], due["decay"], due["fill"])

@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"freshet/internal/health"
 	"freshet/internal/metrics"
 	"freshet/internal/serve/dashboard"
@@ -29,13 +27,11 @@ type Server struct {
 	routes   atomic.Pointer[http.ServeMux]
 	// guard is set by Listen.
 	guard *guard
-	// uploads counts the bytes of large bodies in hand.
-	uploads *semaphore.Weighted
 }
 
 // NewServer returns a server that is not ready until Mount is called.
 func NewServer(board *health.Board, writable func() error) *Server {
-	s := &Server{board: board, writable: writable, uploads: semaphore.NewWeighted(uploadBytes)}
+	s := &Server{board: board, writable: writable}
 	starting := func(context.Context) error { return errors.New("freshet is starting") }
 	mux := s.probes(starting)
 	mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error { return s.unready(r.Context(), starting) }))
@@ -93,6 +89,7 @@ func (s *Server) unready(ctx context.Context, ready func(context.Context) error)
 
 // ServeHTTP implements http.Handler.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w = discardUnread(w, r)
 	if s.guard != nil && !s.guard.admit(w, r) {
 		return
 	}
@@ -102,13 +99,12 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			writeError(w, http.StatusInsufficientStorage, err.Error())
 			return
 		}
-		s.withRoom(w, r, s.route)
-		return
 	}
 	s.route(w, r)
 }
 
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	markIDs(r.URL)
 	s.routes.Load().ServeHTTP(&jsonErrors{ResponseWriter: w, request: r}, r)
 }
 
@@ -121,6 +117,7 @@ func (s *Server) Run(ctx context.Context, l net.Listener) error {
 		WriteTimeout:      3 * time.Minute,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    256 << 10,
+		HTTP2:             uploadWindows(),
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(l) }()

@@ -13,6 +13,8 @@ type Shard struct {
 	Shard int         `json:"shard"`
 	Phase shard.Phase `json:"phase"`
 	Rows  int         `json:"rows"`
+	// Videos leaves out the deleted ones. It is nil if it is not known.
+	Videos *int `json:"videos"`
 	// Lag is how many records of its log it has yet to apply, and Due how many of its videos wait for the serving index.
 	Lag int64 `json:"lag"`
 	Due int   `json:"due"`
@@ -35,6 +37,15 @@ func (o *Observer) shards(ctx context.Context, r *reading) (err error) {
 	}
 	if r.shards, err = o.survey(ctx, ids...); err != nil {
 		return err
+	}
+	if r.videos, err = o.Store.Videos(ctx); err != nil {
+		return err
+	}
+	if !slices.Contains(r.videos, nil) {
+		r.Stats.Videos = new(0)
+		for _, n := range r.videos {
+			*r.Stats.Videos += *n
+		}
 	}
 	filled := make([]int, len(targets))
 	for _, sum := range r.shards {
@@ -77,6 +88,9 @@ func (r *reading) eachShard() []Shard {
 		s.Shard, s.Phase, s.Rows = sum.Shard, sum.Phase, sum.Rows
 		if !sum.Phase.Servable() {
 			s.Phase = shard.Rebuilding // one that Redis has lost has no phase at all
+		}
+		if r.videos != nil {
+			s.Videos = r.videos[sum.Shard]
 		}
 		if r.shardEnds != nil {
 			s.Lag = max(0, r.shardEnds[sum.Shard].Sum()-sum.Offsets.Sum())

@@ -100,6 +100,8 @@ type Stats struct {
 	Lag     int64 `json:"lag"`
 	// Rows counts the videos that the shards have heard of, deleted ones too.
 	Rows int `json:"rows"`
+	// Videos leaves out the deleted ones. It is nil while a shard's count is not known.
+	Videos *int `json:"videos"`
 }
 
 // Indexing is the state of the index's queues.
@@ -126,6 +128,7 @@ type reading struct {
 	// shards have the queues of the serving index first.
 	shards    []shard.Summary
 	shardEnds []video.Offsets
+	videos    []*int
 	serving   index.Target
 }
 
