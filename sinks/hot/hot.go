@@ -106,11 +106,13 @@ func ConnectReader(s Settings) redis.UniversalClient {
 
 func (s Settings) connect(options *redis.UniversalOptions) redis.UniversalClient {
 	if !s.IsCluster() {
-		return redis.NewUniversalClient(options)
+		return limited(redis.NewUniversalClient(options))
 	}
 	cluster := options.Cluster()
 	cluster.ClusterStateReloadInterval = rediscoverEvery
-	return redis.NewClusterClient(cluster)
+	client := limited(redis.NewClusterClient(cluster))
+	client.AddHook(hook(awaitMigration))
+	return client
 }
 
 func (s Settings) options() *redis.UniversalOptions {
