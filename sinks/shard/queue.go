@@ -54,7 +54,7 @@ type Summary struct {
 	Offsets video.Offsets
 	// Rows counts the videos that the shard has heard of, deleted ones too.
 	Rows int
-	// Targets are those that the shard keeps queues for.
+	// Targets are those that the shard keeps queues for. One that is still being enlisted has another name here.
 	Targets []string
 	// Backlogs has the queues of each target asked for, in that order.
 	Backlogs [][Classes]Backlog
@@ -104,9 +104,29 @@ func (s *Store) Survey(ctx context.Context, shards []int, targets []string) ([]S
 	return summaries, nil
 }
 
-// Enlist makes a whole shard keep queues for exactly these targets. For a new one every video is due.
+// EnlistSlice takes a whole shard one short step towards keeping queues for exactly these targets, and
+// reports whether more steps are needed. A new target is listed once all of the shard's videos are due
+// for it. Nothing happens if the shard's targets are no longer those of the summary.
+func (s *Store) EnlistSlice(ctx context.Context, seen Summary, targets []string) (more bool, err error) {
+	args := appendAll([]any{strings.Join(seen.Targets, " ")}, targets)
+	more, err = enlistScript.Run(hot.Impatient(ctx), s.client, s.keys[seen.Shard], args...).Bool()
+	if hot.IsMigrating(err) {
+		return false, nil
+	}
+	return more, explain(err)
+}
+
+// Enlist takes all the steps of EnlistSlice.
 func (s *Store) Enlist(ctx context.Context, shard int, targets []string) error {
-	return explain(enlistScript.Run(ctx, s.client, s.keys[shard], appendAll(nil, targets)...).Err())
+	for {
+		seen, err := s.Survey(ctx, []int{shard}, nil)
+		if err != nil {
+			return err
+		}
+		if more, err := s.EnlistSlice(ctx, seen[0], targets); !more {
+			return err
+		}
+	}
 }
 
 // Want asks for some videos of a queue.
@@ -120,8 +140,11 @@ type Taken struct {
 	Queue
 	Entries []Entry
 	// Done is the queue's Backlog.Done.
-	Done  video.Offsets
-	token string
+	Done video.Offsets
+	// Withheld is why the shard hands out nothing for now, although it is whole.
+	Withheld error
+	// receipt is what ack.lua must be shown.
+	receipt string
 }
 
 // Take hands out due videos, as they are now. A shard that is not whole gives none.
@@ -132,8 +155,12 @@ func (s *Store) Take(ctx context.Context, wants []Want) ([]Taken, error) {
 		calls[i] = hot.Call{Keys: s.keys[w.Shard], Args: []any{w.Target, w.Class.String(), w.Count, token}}
 	}
 	var all []Taken
-	for i, cmd := range hot.RunAll(ctx, s.client, takeScript, calls) {
+	for i, cmd := range hot.RunAll(hot.Impatient(ctx), s.client, takeScript, calls) {
 		reply, err := cmd.Slice()
+		if hot.IsMigrating(err) {
+			all = append(all, Taken{Queue: wants[i].Queue, Withheld: explain(err)})
+			continue
+		}
 		if err != nil {
 			return nil, explain(err)
 		}
@@ -148,7 +175,8 @@ func (s *Store) Take(ctx context.Context, wants []Want) ([]Taken, error) {
 			return nil, err
 		}
 		done, _ := reply[0].(string)
-		all = append(all, Taken{Queue: wants[i].Queue, Entries: entries, Done: parseVersion(done), token: token})
+		receipt, _ := reply[5].(string)
+		all = append(all, Taken{Queue: wants[i].Queue, Entries: entries, Done: parseVersion(done), receipt: receipt})
 	}
 	return all, nil
 }
@@ -156,16 +184,20 @@ func (s *Store) Take(ctx context.Context, wants []Want) ([]Taken, error) {
 // Ack removes from their queues the entries that each Taken still lists. A video that changed
 // after it was taken stays due.
 func (s *Store) Ack(ctx context.Context, all []Taken) error {
-	calls := make([]hot.Call, len(all))
-	for i, t := range all {
-		args := append(make([]any, 0, 3+len(t.Entries)), t.Target, t.Class.String(), t.token)
+	var calls []hot.Call
+	for _, t := range all {
+		if t.Withheld != nil {
+			continue
+		}
+		args := append(make([]any, 0, 3+len(t.Entries)), t.Target, t.Class.String(), t.receipt)
 		for j := range t.Entries {
 			args = append(args, &t.Entries[j].ID)
 		}
-		calls[i] = hot.Call{Keys: s.keys[t.Shard], Args: args}
+		calls = append(calls, hot.Call{Keys: s.keys[t.Shard], Args: args})
 	}
-	for _, cmd := range hot.RunAll(ctx, s.client, ackScript, calls) {
-		if err := cmd.Err(); err != nil {
+	for _, cmd := range hot.RunAll(hot.Impatient(ctx), s.client, ackScript, calls) {
+		// The videos of a shard that is migrating stay in their queue, and are written again.
+		if err := cmd.Err(); err != nil && !hot.IsMigrating(err) {
 			return explain(err)
 		}
 	}

@@ -1,9 +1,13 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
+	"slices"
+	"strconv"
 
 	"freshet/internal/video"
 	"freshet/internal/wire"
@@ -28,12 +32,17 @@ func (s *Store) Read(ctx context.Context, ids ...string) ([]Entry, error) {
 	}
 	var calls []hot.Call
 	var asked [][]string
+	var shards []int
 	for n, ids := range byShard {
 		calls, asked = append(calls, hot.Call{Keys: s.keys[n], Args: readArgs(ids, ids)}), append(asked, ids)
+		shards = append(shards, n)
 	}
 	found := make(map[string]Entry, len(ids))
-	for i, cmd := range hot.RunAll(ctx, s.client, readScript, calls) {
+	for i, cmd := range hot.RunAll(hot.Impatient(ctx), s.client, readScript, calls) {
 		parts, err := cmd.Slice()
+		if hot.IsMigrating(err) {
+			parts, err = s.readApart(ctx, shards[i], asked[i])
+		}
 		var entries []Entry
 		if err = explain(err); err == nil {
 			entries, err = decodeEntries(asked[i], parts)
@@ -52,6 +61,34 @@ func (s *Store) Read(ctx context.Context, ids ...string) ([]Entry, error) {
 		entries[i] = found[id]
 	}
 	return entries, nil
+}
+
+// readApart gives read.lua's reply for a shard whose keys are on two nodes. Each command names one key, so
+// the Cluster finds it. No script changes the shard meanwhile, and the token shows that none has.
+func (s *Store) readApart(ctx context.Context, shard int, ids []string) ([]any, error) {
+	meta := s.key(shard, "meta")
+	before, err := s.client.HMGet(ctx, meta, "token", "head", "n:rows", "n:stats").Result()
+	if err != nil {
+		return nil, err
+	}
+	reply, intact := slices.Clone(before[:2]), true
+	for i, name := range []string{"rows", "stats"} {
+		values, err := s.client.HMGet(ctx, s.key(shard, name), ids...).Result()
+		if err != nil {
+			return nil, err
+		}
+		size, err := s.client.HLen(ctx, s.key(shard, name)).Result()
+		if err != nil {
+			return nil, err
+		}
+		reply, intact = append(reply, values), intact && cmp.Or(texts(before)[2+i], "0") == strconv.FormatInt(size, 10)
+	}
+	after, err := s.client.HMGet(ctx, meta, "token").Result()
+	if err != nil || intact && after[0] == before[0] {
+		return reply, err
+	}
+	// The migration has probably ended. If not, the script waits for that.
+	return readScript.Run(ctx, s.client, s.keys[shard], readArgs(ids, ids)...).Slice()
 }
 
 // decodeEntries reads a reply whose items 1 to 3 are the head, the rows and the statistics.
@@ -93,20 +130,43 @@ func (s *Store) Condemn(ctx context.Context, shard int) error {
 }
 
 // Scan calls visit with each encoded value of one part of a shard, some perhaps twice.
+//
+// A cursor means nothing to another server, so a failover or a migration can make a scan miss values.
+// If the shard was not written meanwhile, Scan notices that by counting, and returns ErrMoved.
 func (s *Store) Scan(ctx context.Context, shard int, part Part, visit func(id, value string) error) error {
-	key := s.key(shard, map[Part]string{RowsPart: "rows", StatsPart: "stats"}[part])
-	for cursor := uint64(0); ; {
-		pairs, next, err := s.client.HScan(ctx, key, cursor, "", 1000).Result()
+	name := map[Part]string{RowsPart: "rows", StatsPart: "stats"}[part]
+	state := func() ([]string, error) {
+		fields, err := s.client.HMGet(ctx, s.key(shard, "meta"), "token", "n:"+name).Result()
+		return texts(fields), explain(err)
+	}
+	before, err := state()
+	if err != nil {
+		return err
+	}
+	var seen []uint64
+	for cursor, seed := uint64(0), maphash.MakeSeed(); ; {
+		pairs, next, err := s.client.HScan(ctx, s.key(shard, name), cursor, "", 1000).Result()
 		if err != nil {
 			return explain(err)
 		}
 		for i := 0; i < len(pairs); i += 2 {
+			seen = append(seen, maphash.String(seed, pairs[i]))
 			if err := visit(pairs[i], pairs[i+1]); err != nil {
 				return err
 			}
 		}
 		if cursor = next; cursor == 0 {
-			return nil
+			break
 		}
 	}
+	after, err := state()
+	if err != nil || !slices.Equal(before, after) {
+		return err
+	}
+	size, err := s.client.HLen(ctx, s.key(shard, name)).Result()
+	slices.Sort(seen)
+	if found := len(slices.Compact(seen)); err == nil && int64(found) < size && after[1] == strconv.FormatInt(size, 10) {
+		return fmt.Errorf("%w: a scan of shard %d found %d of its %d %s, as happens when Redis moves it to another node", ErrMoved, shard, found, size, name)
+	}
+	return explain(err)
 }

@@ -7,6 +7,15 @@ local meta = KEYS[1]
 local prefix = string.sub(meta, 1, -5)
 local classes = {'catalog', 'stats', 'decay', 'fill'}
 
+-- While a Cluster migrates the shard's slot, some keys may be on the other node. They would look lost, and
+-- a write would fail halfway. Either node then refuses a command that names both meta and a key that does
+-- not exist, so asking for those two finds that out before anything has been changed.
+local probe = redis.pcall('EXISTS', meta, prefix .. 'absent')
+if type(probe) == 'table' and (string.find(probe.err, 'non local key') or string.find(probe.err, 'rehashing')) then
+  return redis.error_reply('MIGRATING the hash slot of ' .. meta .. ' is moving to another node. ' ..
+    'If no reshard is running, finish the move with redis-cli --cluster fix')
+end
+
 local function field(name)
   return redis.call('HGET', meta, name) or ''
 end
@@ -57,4 +66,5 @@ local function forget(target)
     redis.call('UNLINK', prefix .. 'due:' .. queue, prefix .. 'work:' .. queue)
     redis.call('HDEL', meta, 'n:due:' .. queue, 'n:work:' .. queue, 'began:' .. queue, 'done:' .. queue, 'take:' .. queue)
   end
+  redis.call('HDEL', meta, 'cursor:' .. target)
 end

@@ -1,4 +1,4 @@
--- Hands out up to ARGV[3] videos of the queue of target ARGV[1] and class ARGV[2], under the token ARGV[4].
+-- Hands out up to ARGV[3] videos of the queue of target ARGV[1] and class ARGV[2]. ARGV[4] is random.
 --
 -- A queue is two sets. Changes join 'due'; a round moves all of it to 'work' and empties that. So a video
 -- that changes while it is being written is due again, and a busy one cannot starve the others.
@@ -17,5 +17,9 @@ change('SREM', due, -1, ids, 1, #ids)
 if ARGV[2] == 'stats' then
   change('SREM', 'due:' .. ARGV[1] .. ':decay', -1, ids, 1, #ids)
 end
-redis.call('HSET', meta, 'take:' .. queue, ARGV[4])
-return {field('done:' .. queue), field('head'), fetch('rows', ids, 1, #ids), fetch('stats', ids, 1, #ids), ids}
+-- The client sends this script again after a timeout, and the first copy may still run later. That copy
+-- takes changes off 'due' and hands them to nobody. The receipt names the state of the shard that was
+-- read, so such a copy voids the receipt of the videos that were read before those changes.
+local receipt = ARGV[4] .. field('token')
+redis.call('HSET', meta, 'take:' .. queue, receipt)
+return {field('done:' .. queue), field('head'), fetch('rows', ids, 1, #ids), fetch('stats', ids, 1, #ids), ids, receipt}

@@ -1,0 +1,138 @@
+package shard_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"freshet/internal/testbed"
+	"freshet/internal/video"
+	"freshet/sinks/hot"
+	"freshet/sinks/shard"
+)
+
+var check = testbed.Check
+
+// oneShard is a store of a single whole shard, with its writer.
+type oneShard struct {
+	*shard.Store
+	t      *testing.T
+	client redis.UniversalClient
+	writer *shard.Writer
+	head   shard.Head
+	// last is the latest script that the store sent.
+	last []any
+}
+
+func newOneShard(t *testing.T, where hot.Settings) *oneShard {
+	s := &oneShard{t: t, client: testbed.Connect(t, where), head: shard.Head{Phase: shard.Whole, Counters: video.BuiltinCounters()}}
+	tapped := testbed.Connect(t, where)
+	tapped.AddHook(s)
+	s.Store, s.writer = shard.NewStore(tapped, "freshet", 1), shard.NewStore(s.client, "freshet", 1).Writer(0)
+	check(t, s.writer.Reset(t.Context()))
+	s.put("nobody")
+	return s
+}
+
+func (*oneShard) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (s *oneShard) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		s.note(cmd)
+		return next(ctx, cmd)
+	}
+}
+
+func (s *oneShard) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		s.note(cmds[0])
+		return next(ctx, cmds)
+	}
+}
+
+func (s *oneShard) note(cmd redis.Cmder) {
+	if cmd.Name() == "eval" || cmd.Name() == "evalsha" {
+		s.last = cmd.Args()
+	}
+}
+
+func (s *oneShard) tryPut(ctx context.Context, author string, ids ...string) error {
+	var b shard.Batch
+	for _, id := range ids {
+		row := video.Row{Video: &video.Video{ID: id, AuthorID: author, Enabled: true}}
+		b.PutRow(id, row.Append(nil))
+		b.Due(id, shard.Catalog)
+	}
+	s.head.Offsets.Catalog++
+	return s.writer.Write(ctx, s.head, shard.Labels{}, &b)
+}
+
+func (s *oneShard) put(author string, ids ...string) {
+	s.t.Helper()
+	check(s.t, s.tryPut(s.t.Context(), author, ids...))
+}
+
+func (s *oneShard) take(target string, class shard.Class) []shard.Taken {
+	s.t.Helper()
+	taken, err := s.Take(s.t.Context(), []shard.Want{{Queue: shard.Queue{Target: target, Class: class}, Count: 1000}})
+	check(s.t, err)
+	return taken
+}
+
+// drain empties a queue, and returns the author that each video was last handed out with.
+func (s *oneShard) drain(target string, class shard.Class) map[string]string {
+	s.t.Helper()
+	authors := map[string]string{}
+	for taken := s.take(target, class); len(taken) > 0; taken = s.take(target, class) {
+		for _, e := range taken[0].Entries {
+			authors[e.ID] = e.Row.Video.AuthorID
+		}
+		check(s.t, s.Ack(s.t.Context(), taken))
+	}
+	return authors
+}
+
+func (s *oneShard) summary(targets ...string) shard.Summary {
+	s.t.Helper()
+	all, err := s.Survey(s.t.Context(), []int{0}, targets)
+	check(s.t, err)
+	return all[0]
+}
+
+func numbered(from, to int) (ids []string) {
+	for n := from; n < to; n++ {
+		ids = append(ids, fmt.Sprint(n))
+	}
+	return ids
+}
+
+func TestATakeThatLandsAfterItsRetryLosesNoUpdate(t *testing.T) {
+	t.Parallel()
+	s := newOneShard(t, testbed.Redis(t))
+	check(t, s.Enlist(t.Context(), 0, []string{"x"}))
+	s.put("before", "7")
+	taken := s.take("x", shard.Catalog)
+	delayed := s.last
+	s.put("after", "7")
+	check(t, s.client.Do(t.Context(), delayed...).Err())
+	check(t, s.Ack(t.Context(), taken))
+	if got := s.drain("x", shard.Catalog); got["7"] != "after" {
+		t.Errorf("the change that came after the take is not due: %v", got)
+	}
+}
+
+func TestAnEnlistThatLandsLateDropsNoQueue(t *testing.T) {
+	t.Parallel()
+	s := newOneShard(t, testbed.Redis(t))
+	s.put("a", "7")
+	check(t, s.Enlist(t.Context(), 0, []string{"x"}))
+	delayed := s.last
+	check(t, s.Enlist(t.Context(), 0, []string{"x", "y"}))
+	check(t, s.client.Do(t.Context(), delayed...).Err())
+	if got := s.summary("y"); !slices.Equal(got.Targets, []string{"x", "y"}) || got.Backlogs[0][shard.Fill].Due != 1 {
+		t.Errorf("the shard is at %+v", got)
+	}
+}

@@ -1,0 +1,137 @@
+//go:build servers
+
+package shard_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"freshet/internal/testbed"
+	"freshet/sinks/hot"
+	"freshet/sinks/shard"
+)
+
+var rows = flag.Int("rows", 20_000, "how many rows the shard has in TestANewIndexIsQueuedInSlices")
+
+func TestANewIndexIsQueuedInSlices(t *testing.T) {
+	t.Parallel()
+	server, where := testbed.StartRedis(t, "--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000"), hot.Defaults()
+	where.Addrs = []string{server.Addr}
+	s := newOneShard(t, where)
+	for ids := range slices.Chunk(numbered(0, *rows), 5000) {
+		s.put("a", ids...)
+	}
+	check(t, server.Client.ConfigResetStat(t.Context()).Err())
+	check(t, server.Client.SlowLogReset(t.Context()).Err())
+	began := time.Now()
+	check(t, s.Enlist(t.Context(), 0, []string{"x"}))
+	took := time.Since(began)
+
+	var scripts int
+	_, calls, _ := strings.Cut(server.Client.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha:calls=")
+	_, _ = fmt.Sscanf(calls, "%d", &scripts)
+	var longest time.Duration
+	for _, entry := range server.Client.SlowLogGet(t.Context(), -1).Val() {
+		longest = max(longest, entry.Duration)
+	}
+	t.Logf("%d rows took %d scripts and %v; the longest script took %v", *rows, scripts, took, longest)
+	if due := s.summary("x").Backlogs[0][shard.Fill].Due; due != *rows || scripts < *rows/2000 {
+		t.Errorf("%d of %d rows are due, after %d scripts", due, *rows, scripts)
+	}
+}
+
+// migration moves the slot of shard 0 to another master, key by key, as redis-cli does.
+type migration struct {
+	t            *testing.T
+	slot         int64
+	source, goal *testbed.RedisServer
+}
+
+func startMigration(t *testing.T, top *testbed.Topology) *migration {
+	const meta = "freshet:{s0}:meta"
+	m := &migration{t: t, source: top.Master(meta)}
+	m.slot = m.source.Client.ClusterKeySlot(t.Context(), meta).Val()
+	m.goal = top.Nodes[(slices.Index(top.Nodes, m.source)+1)%3]
+	m.set(m.goal, "importing", m.source)
+	m.set(m.source, "migrating", m.goal)
+	return m
+}
+
+func (m *migration) set(on *testbed.RedisServer, state string, other *testbed.RedisServer) {
+	check(m.t, on.Client.Do(m.t.Context(), "cluster", "setslot", m.slot, state, other.Client.ClusterMyID(m.t.Context()).Val()).Err())
+}
+
+func (m *migration) move(keys ...string) {
+	host, port, _ := net.SplitHostPort(m.goal.Addr)
+	for _, key := range keys {
+		check(m.t, m.source.Client.Migrate(m.t.Context(), host, port, key, 0, 10*time.Second).Err())
+	}
+}
+
+func (m *migration) finish() {
+	m.move(m.source.Client.ClusterGetKeysInSlot(m.t.Context(), int(m.slot), 1000).Val()...)
+	m.set(m.goal, "node", m.goal)
+	m.set(m.source, "node", m.goal)
+}
+
+func TestAHalfMigratedSlot(t *testing.T) {
+	t.Parallel()
+	top := testbed.StartCluster(t)
+	s := newOneShard(t, top.Settings)
+	s.put("at first", numbered(0, 3000)...)
+	check(t, s.Enlist(t.Context(), 0, []string{"x"}))
+	author := "at first"
+	for _, moved := range []string{"absent", "rows", "meta"} {
+		m := startMigration(t, top)
+		m.move("freshet:{s0}:" + moved)
+
+		entries, err := s.Read(t.Context(), "7", "unknown")
+		if err != nil || entries[0].Row.Video.AuthorID != author || entries[1].Row.Video != nil {
+			t.Errorf("with the key %s moved, a read gives %v, %v", moved, entries, err)
+		}
+		brief, cancel := context.WithTimeout(t.Context(), time.Second)
+		if err := s.writer.Confirm(brief); err == nil || !strings.Contains(err.Error(), "--cluster fix") {
+			t.Errorf("with the key %s moved, the owner's check gives %v", moved, err)
+		}
+		cancel()
+		if taken := s.take("x", shard.Fill); len(taken) > 0 && len(taken[0].Entries) > 0 {
+			t.Errorf("with the key %s moved, videos are handed out", moved)
+		}
+
+		// These begin while the slot is in two places, and succeed once it is in one.
+		waited := make(chan error)
+		go func() {
+			_, _, err := s.writer.Read(t.Context(), []string{"7"}, []string{"7"})
+			if err == nil {
+				err = s.tryPut(t.Context(), moved, "7")
+			}
+			waited <- err
+		}()
+		time.Sleep(300 * time.Millisecond)
+		m.finish()
+		check(t, <-waited)
+		check(t, s.writer.Confirm(t.Context()))
+		if author = moved; s.drain("x", shard.Catalog)["7"] != author {
+			t.Errorf("the write that waited for the key %s is not due", moved)
+		}
+	}
+
+	// A cursor means nothing to another server, so a snapshot that a migration interrupts must not pass for whole.
+	seen := map[string]bool{}
+	err := s.writer.Scan(t.Context(), shard.RowsPart, func(id, _ string) error {
+		if len(seen) == 0 {
+			startMigration(t, top).finish()
+		}
+		seen[id] = true
+		return nil
+	})
+	if err == nil && len(seen) != 3000 {
+		t.Errorf("a scan across a migration succeeded with %d of 3000 rows", len(seen))
+	}
+}
