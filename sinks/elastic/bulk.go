@@ -18,7 +18,7 @@ import (
 const (
 	// maxBulkBytes is about the most that one request carries; a larger batch takes several.
 	maxBulkBytes = 5 << 20
-	// shardWait is how long the server holds a write for a shard that has no primary.
+	// shardWait is how long the server waits for a shard that has no primary. It is less than nodeFor.
 	shardWait = 10 * time.Second
 )
 
@@ -31,6 +31,14 @@ func (x *Index) Bulk(ctx context.Context, t index.Target, writes []index.Write) 
 	if t.Foreign {
 		fill(outcomes, index.Outcome{Verdict: index.Blocked, Reason: index.ForeignReason(t.Name)})
 		return outcomes, nil
+	}
+	if d, unmapped := x.unmapped.Load(t.ID); unmapped {
+		// A document written now would never be found by the new counters.
+		if err := x.addCounters(ctx, d.(description)); err != nil {
+			fill(outcomes, index.Outcome{Verdict: index.Blocked, Reason: "new counters cannot be added to its mapping: " + err.Error()})
+			return outcomes, nil
+		}
+		x.unmapped.Delete(t.ID)
 	}
 	alias := x.writeAlias(t.Name)
 	for start := 0; start < len(writes); {

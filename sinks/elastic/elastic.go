@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/elastic/elastic-transport-go/v8/elastictransport"
@@ -110,6 +111,8 @@ type Index struct {
 	transport *elastictransport.Client
 	// own is the HTTP transport, if it was made here.
 	own *http.Transport
+	// unmapped holds, by id, the indices to whose mappings Install could not add new counters.
+	unmapped sync.Map
 }
 
 // New checks the settings and returns an Index. It does no I/O.
@@ -139,12 +142,11 @@ func newIndex(s Settings, schema index.Schema) (*Index, error) {
 			return nil, err
 		}
 		x.own = &http.Transport{
-			TLSClientConfig:     config,
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-			TLSHandshakeTimeout: 10 * time.Second,
-			// Longer than the 30 s that the server itself waits for a new index's shards.
-			ResponseHeaderTimeout: time.Minute,
+			TLSClientConfig:       config,
+			Proxy:                 http.ProxyFromEnvironment,
+			DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+			TLSHandshakeTimeout:   10 * time.Second,
+			ResponseHeaderTimeout: nodeFor,
 			MaxIdleConnsPerHost:   64,
 			IdleConnTimeout:       time.Minute,
 			// Compressing replies costs the cluster more than sending them does.

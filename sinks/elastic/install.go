@@ -5,6 +5,7 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"text/template"
@@ -54,7 +55,7 @@ func (x *Index) Install(ctx context.Context) error {
 func (x *Index) install(ctx context.Context) error {
 	// This comes first so that an old build stops before it replaces a newer one's template.
 	existing, err := x.describe(ctx, countersPath)
-	if err != nil {
+	if err != nil && !errors.Is(err, index.ErrOnlyServing) {
 		return err
 	}
 	if err := x.putTemplate(ctx); err != nil {
@@ -75,8 +76,10 @@ func (x *Index) install(ctx context.Context) error {
 		}
 	}
 	for _, d := range existing {
-		if err := x.addCounters(ctx, d); err != nil {
+		if err := x.addCounters(ctx, d); err != nil && d.Serving {
 			return fmt.Errorf("add counters to %s: %w", d.Name, err)
+		} else if err != nil {
+			x.unmapped.Store(d.ID, d) // It must not keep the serving index waiting. Bulk tries again.
 		}
 	}
 	return nil
@@ -128,5 +131,5 @@ func (x *Index) create(ctx context.Context, name string, serving bool) error {
 		aliases[x.settings.Alias] = servingAlias()
 	}
 	body["aliases"] = aliases
-	return x.do(ctx, esapi.IndicesCreateRequest{Index: name, Body: reader(body)}, nil)
+	return x.do(ctx, esapi.IndicesCreateRequest{Index: name, Body: reader(body), Timeout: shardWait}, nil)
 }

@@ -7,11 +7,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
+)
+
+const (
+	// callFor bounds one request, from dialling to the end of its reply.
+	callFor = 20 * time.Second
+	// nodeFor is how long one node has to begin its reply. What is left of callFor goes to the next node.
+	nodeFor = 15 * time.Second
 )
 
 // object is a JSON object in a request.
@@ -38,6 +47,16 @@ func release(b *bytes.Buffer) {
 // do sends a request and decodes its reply into out, unless that is nil.
 // A reply that is not a success is returned as a *refusal.
 func (x *Index) do(ctx context.Context, request esapi.Request, out any) error {
+	limited, cancel := context.WithTimeout(ctx, callFor)
+	defer cancel()
+	err := x.exchange(limited, request, out)
+	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() && ctx.Err() == nil {
+		return fmt.Errorf("the cluster did not answer in time; check its health and load, and elasticsearch.addresses: %w", err)
+	}
+	return err
+}
+
+func (x *Index) exchange(ctx context.Context, request esapi.Request, out any) error {
 	response, err := request.Do(ctx, x.transport)
 	if err != nil {
 		return err

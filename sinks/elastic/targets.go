@@ -52,7 +52,21 @@ type mapping struct {
 }
 
 // describe lists our indices, oldest first, from one view of the cluster's state.
+// With index.ErrOnlyServing it lists the serving one.
 func (x *Index) describe(ctx context.Context, morePaths ...string) ([]description, error) {
+	alias := x.settings.Alias
+	ours, err := x.describeNamed(ctx, []string{alias, alias + "-*"}, morePaths)
+	if !refused(err, typeBlock) {
+		return ours, err
+	}
+	// A block on one index's metadata fails every request whose pattern matches that index.
+	if serving, _ := x.describeNamed(ctx, []string{alias}, morePaths); len(serving) > 0 {
+		return serving, fmt.Errorf("%w: %w. Set index.blocks.metadata to false on the blocked index", index.ErrOnlyServing, err)
+	}
+	return nil, err
+}
+
+func (x *Index) describeNamed(ctx context.Context, names, morePaths []string) ([]description, error) {
 	var reply map[string]struct {
 		Aliases  map[string]json.RawMessage `json:"aliases"`
 		Mappings mapping                    `json:"mappings"`
@@ -65,7 +79,7 @@ func (x *Index) describe(ctx context.Context, morePaths ...string) ([]descriptio
 	}
 	alias := x.settings.Alias
 	err := x.do(ctx, esapi.IndicesGetRequest{
-		Index:             []string{alias, alias + "-*"},
+		Index:             names,
 		IgnoreUnavailable: new(true),
 		ExpandWildcards:   "open,closed",
 		FilterPath: append([]string{
@@ -102,16 +116,17 @@ func (x *Index) describe(ctx context.Context, morePaths ...string) ([]descriptio
 }
 
 // Targets returns all our indices, oldest first, with one small request.
+// With index.ErrOnlyServing it returns the serving one.
 func (x *Index) Targets(ctx context.Context) ([]index.Target, error) {
 	ours, err := x.describe(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("list the indices of %s: %w", x.settings.Alias, err)
+		err = fmt.Errorf("list the indices of %s: %w", x.settings.Alias, err)
 	}
 	var targets []index.Target
 	for _, d := range ours {
 		targets = append(targets, d.Target)
 	}
-	return targets, nil
+	return targets, err
 }
 
 // Create adds an empty index that is not serving, made from the current settings and named as

@@ -98,5 +98,8 @@ type Stored struct {
 // Key names the copy of a video on the index shard that Routing leads to.
 type Key struct{ ID, Routing string }
 
+// ErrOnlyServing comes with a list of targets that has the serving index alone, because the engine would not list the others.
+var ErrOnlyServing = errors.New("only the serving index can be listed")
+
 // ErrNoIndex means that the alias names no index.
 var ErrNoIndex = errors.New("the index alias is missing")

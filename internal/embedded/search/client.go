@@ -3,10 +3,14 @@ package search
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"freshet/internal/embedded/link"
 	"freshet/sinks/index"
 )
+
+// callFor bounds one call, in case the other process is frozen.
+const callFor = 20 * time.Second
 
 // Client uses an Index that another process has open, under that process's schema.
 // Its methods do what Index's do. It is safe for concurrent use.
@@ -87,6 +91,8 @@ func (c *Client) Scan(ctx context.Context, t index.Target, fn func(index.Stored)
 func (c *Client) Close() error { return c.link.Close() }
 
 func (c *Client) do(ctx context.Context, in call) (reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, callFor)
+	defer cancel()
 	out, err := c.link.Do(ctx, in)
 	if err != nil {
 		return reply{}, fmt.Errorf("%s on the embedded index: %w", in.Method, err)
