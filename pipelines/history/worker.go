@@ -62,7 +62,7 @@ func (p *partition) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reader, err := p.Log.Read(kafka.Positions{p.claim.Partition: offset})
+	reader, err := p.claim.Read(kafka.Positions{p.claim.Partition: offset})
 	if err != nil {
 		return err
 	}

@@ -3,9 +3,6 @@ package indexer
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -28,7 +25,8 @@ const (
 	targetsEvery = time.Second
 )
 
-// Settings say how fast a process writes. Rates are in documents a second.
+// Settings say how fast a process writes. Rates are in documents a second. MaxRate is for all
+// indices together, and the other settings are for each.
 type Settings struct {
 	MinRate float64 `koanf:"min_rate"`
 	MaxRate float64 `koanf:"max_rate"`
@@ -67,7 +65,7 @@ type Worker struct {
 	Report   health.Reporter
 
 	mu    sync.Mutex
-	owned map[int]bool
+	owned map[int]health.Reporter
 }
 
 // Run works until ctx ends.
@@ -75,12 +73,13 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.Report.Retry(ctx, w.Index.Install); err != nil {
 		return err
 	}
-	w.owned = map[int]bool{}
+	w.owned = map[int]health.Reporter{}
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return w.Log.Share(ctx, Name, []string{w.Log.Topics.Deltas}, w.Report, w.hold) })
 	g.Go(func() error {
-		limiter := newLimiter(w.Settings)
-		return w.Report.About("queues").Retry(ctx, func(ctx context.Context) error { return w.drain(ctx, limiter) })
+		p := &planner{Worker: w}
+		defer p.setTargets(nil)
+		return w.Report.About("queues").Retry(ctx, p.drain)
 	})
 	return g.Wait()
 }
@@ -90,7 +89,7 @@ func (w *Worker) Run(ctx context.Context) error {
 func (w *Worker) hold(ctx context.Context, claim *kafka.Claim) error {
 	n := int(claim.Partition.Number)
 	w.mu.Lock()
-	w.owned[n] = true
+	w.owned[n] = claim.Report
 	w.mu.Unlock()
 	<-ctx.Done()
 	w.mu.Lock()
@@ -99,49 +98,45 @@ func (w *Worker) hold(ctx context.Context, claim *kafka.Claim) error {
 	return nil
 }
 
-func (w *Worker) shards() []int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Sorted(maps.Keys(w.owned))
-}
-
-// drain surveys the queues, sends as many batches as the limiter allows, and waits for one to finish or for time to pass.
-func (w *Worker) drain(ctx context.Context, limiter *limiter) error {
+// drain surveys the queues, sends as many batches as the limiters allow, and waits for one to finish or for time to pass.
+func (p *planner) drain(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer cancel()
-
-	p := &planner{Worker: w, limiter: limiter, busy: map[shard.Queue]bool{}, lanes: map[lane]int{}}
-	finished := make(chan *batch, w.Settings.Concurrency+1)
-	ticker := time.NewTicker(surveyEvery)
-	defer ticker.Stop()
+	finished, out := make(chan *batch), 0
+	defer func() {
+		cancel()
+		for range out {
+			p.release(<-finished)
+		}
+	}()
 	for {
 		batches, err := p.plan(ctx)
 		if err != nil {
 			return err
 		}
-		w.Report.About("queues").Report(nil)
+		p.Report.About("queues").Report(nil)
 		for _, b := range batches {
-			running.Go(func() {
-				b.err = w.send(ctx, b, limiter)
-				select {
-				case finished <- b:
-				case <-ctx.Done():
-				}
-			})
+			out++
+			go func() {
+				p.send(ctx, b)
+				finished <- b
+			}()
+		}
+		wait := surveyEvery
+		if p.enlisting {
+			wait = time.Millisecond
 		}
 		select {
 		case b := <-finished:
+			out--
 			p.release(b)
-			if b.err != nil && !errors.Is(b.err, shard.ErrDamaged) {
+			if health.IsPermanent(b.err) {
 				return b.err
 			}
 			// A damaged shard lists videos that it will not hand out, until its owner rebuilds it.
 			if b.taken == 0 && !health.Sleep(ctx, surveyEvery/10) {
 				return nil
 			}
-		case <-ticker.C:
+		case <-time.After(wait):
 		case <-ctx.Done():
 			return nil
 		}

@@ -14,6 +14,8 @@ const (
 	headroom = 1.1
 	// burst is how much unused rate a bucket may save up.
 	burst = 250 * time.Millisecond
+	// leastShare is the part of MaxRate that an index may use however busy those ahead of it are.
+	leastShare = 0.1
 	// slowBulk is the least latency that can count as rising.
 	slowBulk = 500 * time.Millisecond
 
@@ -38,7 +40,7 @@ type second struct {
 	peak int
 }
 
-// limiter paces writes with a token bucket per class.
+// limiter paces the writes to one index with a token bucket per class.
 //
 // The cap is what the index is thought to bear: it halves when the index pushes back, and creeps up
 // again. Classes share it in order. Catalogue changes and fills take what they can get; new
@@ -89,8 +91,8 @@ func (l *limiter) recent(now time.Time, n int64) (total second) {
 	return total
 }
 
-// plan sets each class's rate from the backlogs.
-func (l *limiter) plan(now time.Time, due [shard.Classes]int) Pace {
+// plan sets each class's rate from the backlogs. Used is how much of MaxRate the indices ahead of this one are using.
+func (l *limiter) plan(now time.Time, due [shard.Classes]int, used float64) Pace {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := l.second(now)
@@ -122,7 +124,7 @@ func (l *limiter) plan(now time.Time, due [shard.Classes]int) Pace {
 		decay = max(decay, l.settings.MinRate)
 	}
 
-	left := l.cap
+	left := min(l.cap, max(l.settings.MaxRate-used, leastShare*l.settings.MaxRate))
 	for class, want := range [shard.Classes]float64{l.cap, pace.Rate, decay, l.cap} {
 		r := min(want, left)
 		left -= min(r, float64(due[class]))
@@ -142,6 +144,13 @@ func (l *limiter) allow(now time.Time, class shard.Class, n int) int {
 	n = max(0, min(n, int(l.buckets[class].TokensAt(now))))
 	l.buckets[class].AllowN(now, n)
 	return n
+}
+
+// paused reports whether all writes are stopped for the moment.
+func (l *limiter) paused(now time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return now.Before(l.resumeAt)
 }
 
 // wrote notes that videos have left their queues.
@@ -177,6 +186,18 @@ func (l *limiter) pushedBack(now time.Time, reason string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.lower(now, 0.5, reason)
+	l.stop(now)
+}
+
+// failed notes that a batch failed through no fault of the index. That calls for a pause, but not for a lower cap.
+func (l *limiter) failed(now time.Time, reason string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.trouble = reason
+	l.stop(now)
+}
+
+func (l *limiter) stop(now time.Time) {
 	l.pause = min(longestPause, max(firstPause, 2*l.pause))
 	l.resumeAt = now.Add(l.pause)
 }

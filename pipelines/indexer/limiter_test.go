@@ -12,6 +12,8 @@ type flow struct {
 	*limiter
 	now time.Time
 	due [shard.Classes]int
+	// used is what other indices take of MaxRate.
+	used float64
 }
 
 func newFlow(change func(*Settings)) *flow {
@@ -22,7 +24,7 @@ func newFlow(change func(*Settings)) *flow {
 
 func (f *flow) run(d time.Duration) (written [shard.Classes]int, pace Pace) {
 	for end := f.now.Add(d); f.now.Before(end); f.now = f.now.Add(surveyEvery) {
-		pace = f.plan(f.now, f.due)
+		pace = f.plan(f.now, f.due, f.used)
 		for class := range shard.Classes {
 			if n := f.allow(f.now, class, f.due[class]); n > 0 {
 				f.due[class] -= n
@@ -57,6 +59,16 @@ func TestLiveWritesOutrankAFill(t *testing.T) {
 	written, _ := f.run(10 * time.Second)
 	if stats, fill := written[shard.Stats], written[shard.Fill]; stats < 7800 || fill < 1800 || stats+fill > 10_100 {
 		t.Errorf("in 10 s at a ceiling of 1,000: %d with new statistics, want 8,000, and %d filled, want 2,000", stats, fill)
+	}
+}
+
+func TestASecondIndexGetsWhatTheServingOneLeaves(t *testing.T) {
+	for used, want := range map[float64]int{0: 10_000, 700: 3000, 1000: 1000} {
+		f := newFlow(func(s *Settings) { s.MinRate, s.MaxRate = 100, 1000 })
+		f.due[shard.Fill], f.used = 1_000_000, used
+		if written, _ := f.run(10 * time.Second); written[shard.Fill] < want*95/100 || written[shard.Fill] > want*105/100 {
+			t.Errorf("with %v of 1,000 a second in use, 10 s filled %d, want %d", used, written[shard.Fill], want)
+		}
 	}
 }
 

@@ -2,124 +2,114 @@ package indexer
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"freshet/internal/health"
 	"freshet/sinks/index"
 	"freshet/sinks/shard"
 )
 
-// batch is one bulk request's worth of videos, all of one class and for one index.
-type batch struct {
-	target index.Target
-	class  shard.Class
-	wants  []shard.Want
-	// taken and err are set by the time that the batch has finished.
-	taken int
-	err   error
-}
-
-// lane is the batches of one class for one index.
-type lane struct {
-	target string
-	class  shard.Class
-}
+// slicesPerPlan bounds the time that one plan spends queueing videos for a new index.
+const slicesPerPlan = 8
 
 // planner decides what to write next. It belongs to the drain loop.
 type planner struct {
 	*Worker
-	limiter *limiter
 
-	// targets has the serving index first.
-	targets []index.Target
-	ids     []string
-	listed  time.Time
-	// busy are the queues that a batch is out for: a queue honours only its latest take.
-	busy     map[shard.Queue]bool
-	inFlight int
-	lanes    map[lane]int
-	// next is where the search for due videos goes on, so that every shard has its turn.
-	next [shard.Classes]int
+	// destinations has the serving index first, and ids their ids.
+	destinations []*destination
+	ids          []string
+	listed       time.Time
+	// enlisting is set while a shard has more videos to queue for a new index.
+	enlisting bool
 }
 
 func (p *planner) plan(ctx context.Context) ([]*batch, error) {
 	if err := p.listTargets(ctx); err != nil {
 		return nil, err
 	}
-	shards, err := p.Store.Survey(ctx, p.shards(), p.ids)
+	claims := p.claims()
+	shards, err := p.Store.Survey(ctx, slices.Sorted(maps.Keys(claims)), p.ids)
 	if err != nil {
 		return nil, err
 	}
-	shards = slices.DeleteFunc(shards, func(s shard.Summary) bool { return s.Phase != shard.Whole })
-	var due [shard.Classes]int
-	for _, s := range shards {
-		if !slices.Equal(s.Targets, p.ids) {
-			if err := p.Store.Enlist(ctx, s.Shard, p.ids); err != nil {
-				return nil, err
-			}
-		}
-		for _, backlogs := range s.Backlogs {
-			for class, b := range backlogs {
-				due[class] += b.Due
-			}
-		}
+	whole := slices.DeleteFunc(slices.Clone(shards), func(s shard.Summary) bool { return s.Phase != shard.Whole })
+	if err := p.enlist(ctx, whole); err != nil {
+		return nil, err
 	}
 	now := time.Now()
-	p.Report.Publish(p.limiter.plan(now, due))
+	p.pace(now, whole)
 
+	// A shard that stats has not finished, or whose videos wait only for the limiter, is not stalled here.
+	serving := p.serving()
+	for _, s := range shards {
+		if s.Phase != shard.Whole || serving != nil && !serving.awaits(s.Shard) {
+			claims[s.Shard].Progress()
+		}
+	}
 	var batches []*batch
-	for class := range shard.Classes {
-		// Catalogue changes have a request to spare, so that they never wait behind slow batches.
-		limit := p.Settings.Concurrency
-		if class == shard.Catalog {
-			limit++
-		}
-		for t := range p.targets {
-			// Each lane may always have one out. Otherwise a trickle of live changes would take every
-			// request as it came free, and the classes behind it would never be written.
-			for l := (lane{p.targets[t].ID, class}); p.inFlight < limit || p.lanes[l] == 0; p.lanes[l]++ {
-				b := p.fill(now, shards, t, class)
-				if b == nil {
-					break
-				}
-				p.inFlight++
-				batches = append(batches, b)
-			}
-		}
+	for place, d := range p.destinations {
+		d.announce(d.trouble(now))
+		batches = append(batches, d.batches(now, whole, place)...)
 	}
 	return batches, nil
 }
 
-// fill makes a batch from the queues of one target and class, or returns nil if nothing is due or allowed.
-func (p *planner) fill(now time.Time, shards []shard.Summary, t int, class shard.Class) *batch {
-	b := &batch{target: p.targets[t], class: class}
-	room, start := p.Settings.Batch, p.next[class]
-	for i := range shards {
-		s := &shards[(start+i)%len(shards)]
-		queue := shard.Queue{Shard: s.Shard, Target: b.target.ID, Class: class}
-		due := s.Backlogs[t][class].Due
-		if due == 0 || p.busy[queue] {
-			continue
-		}
-		n := p.limiter.allow(now, class, min(due, room))
-		if n == 0 {
-			break
-		}
-		p.busy[queue], p.next[class], room = true, (start+i+1)%len(shards), room-n
-		b.wants = append(b.wants, shard.Want{Queue: queue, Count: n})
-	}
-	if len(b.wants) == 0 {
+func (p *planner) serving() *destination {
+	if len(p.destinations) == 0 || !p.destinations[0].Serving {
 		return nil
 	}
-	return b
+	return p.destinations[0]
 }
 
+// enlist takes the shards a step towards having queues for exactly the indices that exist.
+func (p *planner) enlist(ctx context.Context, shards []shard.Summary) error {
+	unfinished := 0
+	for _, s := range shards {
+		if unfinished == slicesPerPlan || slices.Equal(s.Targets, p.ids) {
+			continue
+		}
+		more, err := p.Store.EnlistSlice(ctx, s, p.ids)
+		if err != nil {
+			return err
+		}
+		if more {
+			unfinished++
+		}
+	}
+	p.enlisting = unfinished > 0
+	return nil
+}
+
+// pace sets every index's rates, and publishes those of the first.
+// The indices share MaxRate in order, so that a fill gives way to the serving index.
+func (p *planner) pace(now time.Time, shards []shard.Summary) {
+	var published Pace
+	for place, d := range p.destinations {
+		pace := d.limiter.plan(now, d.survey(shards, place), published.Written)
+		if place == 0 {
+			published = pace
+		} else {
+			published.Written += pace.Written
+		}
+	}
+	p.Report.Publish(published)
+}
+
+// release notes what became of a batch.
 func (p *planner) release(b *batch) {
-	p.inFlight--
-	p.lanes[lane{b.target.ID, b.class}]--
-	for _, want := range b.wants {
-		delete(p.busy, want.Queue)
+	b.to.release(b)
+	if !b.to.Serving {
+		return
+	}
+	for n, claim := range p.claims() {
+		if b.settled[n] > 0 {
+			claim.Progress()
+		}
 	}
 }
 
@@ -129,8 +119,13 @@ func (p *planner) listTargets(ctx context.Context) error {
 		return nil
 	}
 	all, err := p.Index.Targets(ctx)
-	if err != nil {
+	if errors.Is(err, index.ErrOnlyServing) {
+		p.Report.About("indices").Warn(err)
+		all = p.withKnown(all)
+	} else if err != nil {
 		return err
+	} else {
+		p.Report.About("indices").Warn(nil)
 	}
 	var targets []index.Target
 	problem := fmt.Errorf("%w: restore it, or run `freshet reindex`", index.ErrNoIndex)
@@ -145,14 +140,46 @@ func (p *planner) listTargets(ctx context.Context) error {
 		}
 	}
 	p.Report.About("alias").Report(problem)
-	for _, old := range p.targets {
-		if !slices.ContainsFunc(targets, func(t index.Target) bool { return t.ID == old.ID }) {
-			p.Report.About(old.Name).Report(nil)
+	p.setTargets(targets)
+	p.listed = time.Now()
+	return nil
+}
+
+// withKnown adds, to a list that has only the serving index, the others that were listed before.
+func (p *planner) withKnown(serving []index.Target) []index.Target {
+	all := slices.Clone(serving)
+	for _, d := range p.destinations {
+		if _, listed := index.Find(serving, d.Target); !listed {
+			all = append(all, index.Target{Name: d.Name, ID: d.ID})
 		}
 	}
-	p.targets, p.ids, p.listed = targets, nil, time.Now()
-	for _, t := range targets {
-		p.ids = append(p.ids, t.ID)
+	return all
+}
+
+// setTargets keeps the destinations of the indices that are still there, and takes the others off the board.
+func (p *planner) setTargets(targets []index.Target) {
+	old := map[string]*destination{}
+	for _, d := range p.destinations {
+		old[d.ID] = d
 	}
-	return nil
+	p.destinations, p.ids = nil, nil
+	for _, t := range targets {
+		d := old[t.ID]
+		if d == nil {
+			d = newDestination(p.Worker, t)
+		}
+		delete(old, t.ID)
+		d.Target = t
+		p.destinations, p.ids = append(p.destinations, d), append(p.ids, t.ID)
+	}
+	for _, d := range old {
+		d.announce(nil)
+	}
+}
+
+// claims returns the reporter of each shard that the process owns now.
+func (w *Worker) claims() map[int]health.Reporter {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return maps.Clone(w.owned)
 }

@@ -14,11 +14,51 @@ import (
 	"freshet/sinks/shard"
 )
 
-// bulkTimeout ends a request to an index that has gone silent.
-const bulkTimeout = time.Minute
+// bulkTimeout ends a batch that the index has gone silent on.
+const bulkTimeout = 20 * time.Second
 
-// send writes a batch's videos, and takes off their queues those that the index has dealt with.
-func (w *Worker) send(ctx context.Context, b *batch, limiter *limiter) error {
+// batch is one bulk request's worth of videos, all of one class and for one index.
+type batch struct {
+	to *destination
+	// target is a copy, because the planner changes the destination's while the batch is out.
+	target index.Target
+	class  shard.Class
+	wants  []shard.Want
+
+	// The rest is set by the time that the batch has finished. The maps are by shard.
+	taken    int
+	settled  map[int]int
+	failures map[int]failure
+	err      error
+}
+
+// failure is why some videos were not written.
+type failure struct {
+	err error
+	at  time.Time
+	// passing is set if it is usual for a short while, as an overloaded index is.
+	passing bool
+}
+
+// send writes a batch's videos, and notes in the batch what became of them.
+func (w *Worker) send(ctx context.Context, b *batch) {
+	b.settled, b.failures = map[int]int{}, map[int]failure{}
+	b.err = w.deliver(ctx, b)
+	// A damaged shard is the stats worker's to rebuild and to report.
+	if b.err == nil || errors.Is(b.err, shard.ErrDamaged) {
+		return
+	}
+	clear(b.settled)
+	for _, want := range b.wants {
+		b.failures[want.Shard] = failure{err: b.err, at: time.Now(), passing: ctx.Err() != nil}
+	}
+	if !b.to.limiter.paused(time.Now()) {
+		b.to.limiter.failed(time.Now(), "the last batch failed")
+	}
+}
+
+// deliver takes a batch's videos, writes them, and takes off their queues those that the index has dealt with.
+func (w *Worker) deliver(ctx context.Context, b *batch) error {
 	taken, err := w.Store.Take(ctx, b.wants)
 	if err != nil {
 		return err
@@ -26,12 +66,15 @@ func (w *Worker) send(ctx context.Context, b *batch, limiter *limiter) error {
 	docs := spareDocuments.Get().(*documents)
 	defer docs.release()
 	for _, t := range taken {
+		if t.Withheld != nil {
+			b.failures[t.Shard] = failure{err: t.Withheld, at: time.Now(), passing: true}
+		}
 		b.taken += len(t.Entries)
 		for i := range t.Entries {
 			docs.add(w, &t, &t.Entries[i])
 		}
 	}
-	unsettled, err := w.bulk(ctx, b.target, docs.writes, limiter)
+	unsettled, err := w.bulk(ctx, b, docs.writes)
 	if err != nil {
 		return err
 	}
@@ -40,55 +83,57 @@ func (w *Worker) send(ctx context.Context, b *batch, limiter *limiter) error {
 		t := &taken[i]
 		kept := t.Entries[:0]
 		for _, e := range t.Entries {
-			if !unsettled[e.ID] {
+			if f, failed := unsettled[e.ID]; failed {
+				b.failures[t.Shard] = f
+			} else {
 				kept = append(kept, e)
 			}
 		}
-		t.Entries, settled = kept, settled+len(kept)
+		t.Entries, b.settled[t.Shard], settled = kept, len(kept), settled+len(kept)
 	}
 	if err := w.Store.Ack(ctx, taken); err != nil {
 		return err
 	}
-	limiter.wrote(time.Now(), b.class, settled)
+	b.to.limiter.wrote(time.Now(), b.class, settled)
 	return nil
 }
 
 // bulk sends writes, dead-letters those that can never land, and returns the videos to try again.
-func (w *Worker) bulk(ctx context.Context, target index.Target, writes []index.Write, limiter *limiter) (map[string]bool, error) {
+func (w *Worker) bulk(ctx context.Context, b *batch, writes []index.Write) (unsettled map[string]failure, err error) {
 	if len(writes) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
+	writing, cancel := context.WithTimeout(ctx, bulkTimeout)
 	defer cancel()
-	began := time.Now()
-	outcomes, err := w.Index.Bulk(ctx, target, writes)
+	began, limiter := time.Now(), b.to.limiter
+	outcomes, err := w.Index.Bulk(writing, b.target, writes)
+	now := time.Now()
 	if err != nil {
-		limiter.pushedBack(time.Now(), "the index does not answer")
+		limiter.pushedBack(now, "the index does not answer")
+		if errors.Is(writing.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("it did not answer within %v; check the cluster's health and load: %w", bulkTimeout, err)
+		}
 		return nil, err
 	}
-	unsettled := map[string]bool{}
+	unsettled = map[string]failure{}
 	var letters []*kgo.Record
 	var pushback string
-	var blocked error
 	for i, outcome := range outcomes {
 		switch write := writes[i]; outcome.Verdict {
 		case index.Written, index.Superseded:
 		case index.Rejected:
 			letters = append(letters, deadletter.Letter{
-				Worker: Name, Origin: fmt.Sprintf("%s/%d/%s", target.Name, write.Version, write.ID), Reason: outcome.Reason, Value: write.Body,
+				Worker: Name, Origin: fmt.Sprintf("%s/%d/%s", b.target.Name, write.Version, write.ID), Reason: outcome.Reason, Value: write.Body,
 			}.Record(w.Log.Topics.DeadLetters))
-		case index.Blocked:
-			blocked = errors.New(outcome.Reason)
-			fallthrough
-		case index.Throttled:
-			unsettled[write.ID], pushback = true, outcome.Reason
+		case index.Blocked, index.Throttled:
+			pushback = outcome.Reason
+			unsettled[write.ID] = failure{err: errors.New(outcome.Reason), at: now, passing: outcome.Verdict == index.Throttled}
 		}
 	}
-	w.Report.About(target.Name).Report(blocked)
 	if len(unsettled) > 0 {
-		limiter.pushedBack(time.Now(), pushback)
+		limiter.pushedBack(now, pushback)
 	} else {
-		limiter.succeeded(time.Now(), time.Since(began))
+		limiter.succeeded(now, now.Sub(began))
 	}
 	return unsettled, w.Log.Produce(ctx, letters...)
 }
