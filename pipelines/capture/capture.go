@@ -13,13 +13,14 @@ import (
 
 	"freshet/internal/health"
 	"freshet/pipelines/dump"
+	"freshet/sinks/catalog"
 	"freshet/sinks/shard"
 	"freshet/sources/binlog"
 	"freshet/sources/kafka"
 )
 
 // Name is the worker's name on the command line.
-const Name = "capture"
+const Name = catalog.Capture
 
 const (
 	// recheckEvery is how soon a stopped worker sees that the server has been put right.
@@ -38,26 +39,33 @@ type Worker struct {
 	Dump   dump.Settings
 	Store  *shard.Store
 	Report health.Reporter
+
+	// furthest is the end of the last batch that counted as progress. Reading up to it again does not count.
+	furthest binlog.Position
 }
 
 // Run works until ctx ends. A fault that needs an operator shows the worker as stopped, with the
 // remedy, and it goes on by itself once that has been applied.
 func (w *Worker) Run(ctx context.Context) error {
 	// An instance that cannot follow the binlog must not take the lead from one that can.
+	owed := false
 	persist(ctx, w.Report, func(ctx context.Context) error {
-		warnings, err := w.Source.Check(ctx)
-		for _, warning := range warnings {
-			w.Report.Log().Warn(warning)
+		_, err := w.Source.Check(ctx)
+		if errors.Is(err, binlog.ErrUnlogged) && !owed { // only once, since the leader may follow a sound server
+			ledger := newLedger(w.Log, w.Lineage)
+			defer ledger.close()
+			owed = oweReload(ctx, ledger) == nil
 		}
 		return err
 	})
-	return w.Log.Share(ctx, Name, []string{w.Log.Topics.Meta}, w.Report, w.lead)
+	return catalog.Feed(ctx, w.Log, Name, w.Report, w.lead)
 }
 
 // lead serves one term after another for as long as the claim lasts.
 func (w *Worker) lead(ctx context.Context, claim *kafka.Claim) error {
 	ledger := newLedger(w.Log, w.Lineage)
 	defer ledger.close()
+	defer w.warn(nil)
 	for ctx.Err() == nil {
 		t := &term{Worker: w, claim: claim, ledger: ledger}
 		err := t.serve(ctx)
@@ -68,6 +76,9 @@ func (w *Worker) lead(ctx context.Context, claim *kafka.Claim) error {
 			return err
 		}
 		claim.Report.Report(err)
+		if errors.Is(err, binlog.ErrUnlogged) {
+			_ = oweReload(ctx, ledger) // the next round tries again
+		}
 		pause := recheckEvery
 		if errors.Is(err, binlog.ErrUnreadable) {
 			pause = rereadEvery

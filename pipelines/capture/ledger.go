@@ -21,7 +21,7 @@ import (
 const format = 1
 
 // ackWithin is how long Kafka may take to confirm a write before that is reported.
-const ackWithin = 30 * time.Second
+const ackWithin = 20 * time.Second
 
 var errDeposed = errors.New("a later epoch has begun")
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -48,18 +49,22 @@ type term struct {
 	claim  *kafka.Claim
 	ledger *ledger
 
-	// stamp belongs to follow, and state to keep.
+	// Only the goroutine in follow touches stamp.
 	stamp video.Stamp
-	state state
+	// Only the one in keep touches state, and advanced, which is set once the term has read further than those before it.
+	state    state
+	advanced bool
+	// redefined tells audit that a table's definition may have changed.
+	redefined atomic.Bool
 }
 
 // sent is a batch on its way to Kafka, or else the error that ended the stream.
 type sent struct {
-	receipt  *kafka.Receipt
-	position binlog.Position
-	written  time.Time
-	changes  int
-	err      error
+	// Batch has no Rows. There were so many changes.
+	binlog.Batch
+	changes int
+	receipt *kafka.Receipt
+	err     error
 }
 
 func (t *term) serve(parent context.Context) error {
@@ -72,6 +77,9 @@ func (t *term) serve(parent context.Context) error {
 	}
 	defer stream.Close()
 	defer t.Report.Publish(nil)
+	if t.state.Position.Covers(stream.End()) {
+		t.claim.Report.Progress()
+	}
 	if !t.state.Stuck {
 		t.claim.Report.Report(nil)
 	}
@@ -80,6 +88,7 @@ func (t *term) serve(parent context.Context) error {
 	group.Go(func() error { return t.ledger.watch(ctx, epoch) })
 	group.Go(func() error { return t.follow(ctx, stream, batches) })
 	group.Go(func() error { return t.keep(ctx, group, batches) })
+	group.Go(func() error { return t.audit(ctx) })
 	return group.Wait()
 }
 
@@ -88,7 +97,7 @@ func (t *term) serve(parent context.Context) error {
 // The position is read, and saved under the new epoch, before any shard hears of that epoch.
 // From then on a woken leader's changes are void, and it would save a position past them.
 func (t *term) open(ctx context.Context) (*binlog.Stream, error) {
-	if _, err := t.Source.Check(ctx); err != nil {
+	if err := t.check(ctx); err != nil {
 		return nil, err
 	}
 	if err := t.ledger.catchUp(ctx); err != nil {
@@ -154,7 +163,8 @@ func confirm(ctx context.Context, receipt *kafka.Receipt) error {
 func (t *term) follow(ctx context.Context, stream *binlog.Stream, batches chan<- sent) error {
 	for {
 		batch, err := stream.Next(ctx)
-		next := sent{t.Log.Send(ctx, t.encode(batch.Rows)...), batch.Position, batch.Written, len(batch.Rows), err}
+		next := sent{batch, len(batch.Rows), t.Log.Send(ctx, t.encode(batch.Rows)...), err}
+		next.Rows = nil
 		select {
 		case batches <- next:
 		case <-ctx.Done():
@@ -231,8 +241,8 @@ func (t *term) keep(ctx context.Context, group *errgroup.Group, batches <-chan s
 		case batch := <-batches:
 			if err = t.advance(ctx, batch); err == nil {
 				figures.Changes += int64(batch.changes)
-				if !batch.written.IsZero() {
-					figures.LagSeconds = max(0, int64(time.Since(batch.written).Seconds()))
+				if !batch.Written.IsZero() {
+					figures.LagSeconds = max(0, int64(time.Since(batch.Written).Seconds()))
 				} else if batch.changes == 0 && len(batches) == 0 {
 					figures.LagSeconds = 0
 				}
@@ -258,11 +268,22 @@ func (t *term) advance(ctx context.Context, batch sent) error {
 	if err := confirm(ctx, batch.receipt); err != nil {
 		return err
 	}
-	if t.state.Stuck && !batch.written.IsZero() {
+	if t.state.Stuck && !batch.Written.IsZero() {
 		t.state.Stuck = false
 		t.claim.Report.Report(nil)
 	}
-	t.state.move(batch.position)
+	t.state.move(batch.Position)
+	if batch.Redefined {
+		t.redefined.Store(true)
+	}
+	further := !t.furthest.Covers(batch.Read)
+	if further {
+		t.furthest, t.advanced = batch.Read, true
+	}
+	// A compressed transaction gives many batches of rows at one offset.
+	if further || batch.Idle || t.advanced && batch.changes > 0 {
+		t.claim.Report.Progress()
+	}
 	return nil
 }
 
@@ -272,8 +293,11 @@ func (t *term) load(ctx context.Context, due state, loaded chan<- int64) error {
 	log.Info("loading the tables", "cause", due.Position.Cause)
 	report, noted := t.Report.About("load"), time.Now()
 	job := dump.Job{Settings: t.Dump, Source: t.Source, Log: t.Log, Store: t.Store, Key: loadKey, Identity: t.Lineage + "/" + due.Era}
-	job.Progress = func(p dump.Progress) {
-		if report.Report(nil); time.Since(noted) >= 10*time.Second {
+	defer report.Watch()()
+	job.Progress = func(p dump.Progress) { // it is also called while the dump waits for stats, which is no stall of its own
+		report.Report(nil)
+		report.Progress()
+		if time.Since(noted) >= 10*time.Second {
 			noted = time.Now()
 			log.Info("loading the tables", "rows", p.Rows, "estimate", p.Estimate, "waiting_for_stats", p.Lag > 0)
 		}

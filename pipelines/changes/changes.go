@@ -25,11 +25,11 @@ import (
 )
 
 // Name is the worker's name, and the end of its consumer group's.
-const Name = "changes"
+const Name = catalog.Changes
 
 const (
 	// ackWithin is how long Kafka may take to confirm a write before that is reported.
-	ackWithin = 30 * time.Second
+	ackWithin = 20 * time.Second
 	// idleCommit keeps the offsets of quiet topics alive: Kafka expires them even while the group has members.
 	idleCommit = time.Minute
 	// batchRecords bounds what waits to be sent, however well the change records were compressed.
@@ -54,7 +54,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return w.Log.Share(ctx, Name, []string{w.Log.Topics.Meta}, w.Report, func(ctx context.Context, claim *kafka.Claim) error {
+	return catalog.Feed(ctx, w.Log, Name, w.Report, func(ctx context.Context, claim *kafka.Claim) error {
 		return (&term{Worker: w, claim: claim, decoder: decoder, reading: w.reading()}).serve(ctx)
 	}, w.Settings.Topics...)
 }
@@ -78,10 +78,12 @@ func (t *term) serve(ctx context.Context) error {
 		return err
 	}
 	if len(t.next) == 0 { // Share says that the topics are missing, and starts again when one appears
-		<-ctx.Done()
+		for health.Sleep(ctx, time.Second) {
+			t.claim.Report.Progress()
+		}
 		return nil
 	}
-	reader, err := t.Log.Read(t.next)
+	reader, err := t.claim.Read(t.next)
 	if err != nil {
 		return err
 	}

@@ -81,7 +81,7 @@ func (o *owner) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reader, err := o.Log.Read(kafka.Positions{o.claim.Partition: offset})
+	reader, err := o.claim.Read(kafka.Positions{o.claim.Partition: offset})
 	if err != nil {
 		return err
 	}
@@ -98,6 +98,7 @@ func (o *owner) run(ctx context.Context) error {
 			if err := o.commit(ctx, batch[len(batch)-1].Offset+1); err != nil {
 				return err
 			}
+			o.claim.Report.Progress()
 		}
 		o.claim.Report.Report(nil)
 	}
@@ -156,7 +157,7 @@ func (o *owner) write(ctx context.Context, records []*kgo.Record) error {
 	}
 	refused, err := o.table.upsert(ctx, messages)
 	if err != nil {
-		return fmt.Errorf("mysql: write to %s: %w", o.table.videos, err)
+		return fmt.Errorf("mysql: write to %s: %w", o.table.videos, o.Source.Explain(err))
 	}
 	for i, why := range refused {
 		if why != nil {

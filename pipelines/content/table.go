@@ -2,7 +2,6 @@ package content
 
 import (
 	"context"
-	"database/sql"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -20,7 +19,7 @@ var createVersions string
 
 // table is the catalogue's table, and beside it the one that holds each video's ledger.
 type table struct {
-	db               *sql.DB
+	source           *binlog.Source
 	videos, versions string
 	*layout
 }
@@ -38,7 +37,7 @@ func openTable(ctx context.Context, source *binlog.Source, m videos.Mapping, s S
 			"unset content.topic and write to them yourself", len(tables))
 	}
 	found := tables[0]
-	t := &table{db: source.DB(), videos: found.Quoted(), versions: quote(found.Database) + "." + quote(s.VersionsTable)}
+	t := &table{source: source, videos: found.Quoted(), versions: quote(found.Database) + "." + quote(s.VersionsTable)}
 	columns, err := t.columns(ctx, found.Database, found.Name)
 	if err == nil {
 		t.layout, err = newLayout(m, s.DisabledValue, columns)
@@ -51,18 +50,18 @@ func openTable(ctx context.Context, source *binlog.Source, m videos.Mapping, s S
 		return t, err
 	}
 	create := fmt.Sprintf(createVersions, t.versions)
-	if _, err := t.db.ExecContext(ctx, create); err != nil {
-		return nil, fmt.Errorf("mysql: %w; run as an administrator: %s", err, strings.Join(strings.Fields(create), " "))
+	if _, err := source.DB().ExecContext(ctx, create); err != nil {
+		return nil, fmt.Errorf("mysql: %w; run as an administrator: %s", source.Explain(err), strings.Join(strings.Fields(create), " "))
 	}
 	return t, nil
 }
 
 func (t *table) columns(ctx context.Context, database, name string) (columns []column, err error) {
 	var c column
-	err = binlog.Each(ctx, t.db, []any{&c.name, &c.dataType, &c.nullable, &c.length}, func() { columns = append(columns, c) },
+	err = binlog.Each(ctx, t.source.DB(), []any{&c.name, &c.dataType, &c.nullable, &c.length}, func() { columns = append(columns, c) },
 		`SELECT column_name, data_type, is_nullable = 'YES', COALESCE(character_maximum_length, 0)
 		FROM information_schema.columns WHERE table_schema = ? AND table_name = ?`, database, name)
-	return columns, err
+	return columns, t.source.Explain(err)
 }
 
 // isRefusal reports whether the server turned a statement down because of its values. Such an error

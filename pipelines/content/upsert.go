@@ -34,8 +34,13 @@ func (t *table) upsert(ctx context.Context, messages []message) (refused []error
 	if len(keys) == 0 {
 		return refused, nil
 	}
+	conn, err := t.source.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
 	// This level takes no gap locks, over which batches that share no video would deadlock.
-	tx, err := t.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	tx, err := conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return nil, err
 	}

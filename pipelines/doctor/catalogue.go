@@ -57,7 +57,7 @@ func named(fields any) map[string]string {
 }
 
 func (m MySQL) columns(ctx context.Context, c *chart, source *binlog.Source, t binlog.Table, variables map[string]string) {
-	columns, err := columnsOf(ctx, source.DB(), t)
+	columns, err := columnsOf(ctx, source, t)
 	if c.failed(err, "table", "describe "+t.String()) {
 		return
 	}
@@ -90,12 +90,8 @@ func (m MySQL) columns(ctx context.Context, c *chart, source *binlog.Source, t b
 		c.add(Warning, "time_zone", "Set videos.time_zone to the zone in which the column is written, be it UTC.",
 			"%s is a DATETIME, which is read as UTC, but the server's zone is %s", fields.PublishedAt, zone)
 	}
-
-	// A unique key of that column alone.
-	unique, err := pairs(ctx, source.DB(), `SELECT LOWER(MIN(column_name)), index_name FROM information_schema.statistics
-		WHERE table_schema = ? AND table_name = ? AND non_unique = 0 GROUP BY index_name HAVING COUNT(*) = 1`, t.Database, t.Name)
-	if !c.failed(err, "table", "list the keys of "+t.String()) && unique[strings.ToLower(fields.ID)] == "" {
-		c.add(Warning, "id_key", "ALTER TABLE "+t.Quoted()+" ADD UNIQUE ("+QuoteName(fields.ID)+");",
-			"%s is not a unique key of %s, so two rows could be one video", fields.ID, t)
+	if !t.HasUniqueID() {
+		c.add(Note, "id_key", "",
+			"%s is not a unique key of %s, so capture looks up the videos that change; of two rows with one id, the last by the primary key is the video", fields.ID, t)
 	}
 }

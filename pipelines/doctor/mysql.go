@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -30,7 +31,7 @@ func (m MySQL) connect(ctx context.Context, c *chart, key string) (*binlog.Sourc
 	if c.failed(err, "reach", "make a client") {
 		return nil, nil
 	}
-	variables, err := pairs(ctx, source.DB(), "SHOW GLOBAL VARIABLES")
+	variables, err := pairs(ctx, source, "SHOW GLOBAL VARIABLES")
 	if err == nil {
 		return source, variables
 	}
@@ -52,11 +53,11 @@ func (m MySQL) connect(ctx context.Context, c *chart, key string) (*binlog.Sourc
 }
 
 // pairs runs a query of two columns.
-func pairs(ctx context.Context, db *sql.DB, query string, args ...any) (map[string]string, error) {
+func pairs(ctx context.Context, source *binlog.Source, query string, args ...any) (map[string]string, error) {
 	var name, value sql.NullString
 	all := map[string]string{}
-	if err := binlog.Each(ctx, db, []any{&name, &value}, func() { all[name.String] = value.String }, query, args...); err != nil {
-		return nil, err
+	if err := binlog.Each(ctx, source.DB(), []any{&name, &value}, func() { all[name.String] = value.String }, query, args...); err != nil {
+		return nil, source.Explain(err)
 	}
 	return all, nil
 }
@@ -73,6 +74,7 @@ func (m MySQL) Exam() Exam {
 		tables, tablesErr := source.Tables(ctx)
 		followBinlog(ctx, c, source, variables, tablesErr)
 		judgeBinlog(c, variables)
+		judgeRetention(ctx, c, source, variables)
 		if tablesErr != nil {
 			fix := "Check mysql.tables and videos.fields; freshet init lists the tables and guesses the fields."
 			what, remedy, hasRemedy := strings.Cut(tablesErr.Error(), "; ")
@@ -91,8 +93,7 @@ func (m MySQL) Exam() Exam {
 func followBinlog(ctx context.Context, c *chart, source *binlog.Source, variables map[string]string, tablesErr error) {
 	warnings, checkErr := source.Check(ctx)
 	for _, warning := range warnings {
-		what, fix, _ := strings.Cut(warning, "; ")
-		c.add(Warning, "cascade", fix, "%s", what)
+		c.add(Warning, warning.Check, warning.Remedy, "%s", warning.Cause)
 	}
 	if checkErr != nil && tablesErr != nil && checkErr.Error() == tablesErr.Error() {
 		checkErr = nil // the caller reports it
@@ -138,15 +139,36 @@ func causeOf(remedy string, variables map[string]string) (check, what string) {
 	return "binlog", "a setting is wrong"
 }
 
-func judgeBinlog(c *chart, v map[string]string) {
+// assignment returns the statement that changes a variable for good.
+func assignment(v map[string]string, name, value string) string {
+	if strings.Contains(v["version"], "MariaDB") {
+		return fmt.Sprintf("SET GLOBAL %s = %s; -- and in my.cnf", name, value)
+	}
+	return fmt.Sprintf("SET PERSIST %s = %s;", name, value)
+}
+
+// judgeRetention warns if the binlog is deleted too soon. Amazon's RDS and Aurora go by a setting of their own, not by the server's variables.
+func judgeRetention(ctx context.Context, c *chart, source *binlog.Source, v map[string]string) {
 	if v["log_bin"] != "ON" {
 		return
 	}
-	set := func(name, value string) string {
-		if strings.Contains(v["version"], "MariaDB") {
-			return fmt.Sprintf("SET GLOBAL %s = %s; -- and in my.cnf", name, value)
+	const rdsSetting, rdsFix = "binlog retention hours", "CALL mysql.rds_set_configuration('binlog retention hours', 168);"
+	warn := func(fix, name string, kept time.Duration) {
+		c.add(Warning, "binlog_retention", fix, "%s keeps the binlog for %v, so a longer outage of capture needs a reindex", name, kept)
+	}
+	rds, err := pairs(ctx, source, "SELECT name, value FROM mysql.rds_configuration")
+	if text, ok := rds[rdsSetting]; ok {
+		if hours, _ := strconv.Atoi(text); hours == 0 { // NULL is the default
+			c.add(Warning, "binlog_retention", rdsFix, "%s is not set, so RDS deletes the binlog as soon as it can, and even a short outage of capture needs a reindex", rdsSetting)
+		} else if kept := time.Duration(hours) * time.Hour; kept < leastRetention {
+			warn(rdsFix, rdsSetting, kept)
 		}
-		return fmt.Sprintf("SET PERSIST %s = %s;", name, value)
+		return
+	}
+	if strings.Contains(v["basedir"], "rdsdbbin") || v["aurora_version"] != "" {
+		c.add(Warning, "binlog_retention", "GRANT SELECT ON mysql.rds_configuration to this user, so that it can be checked. To set it: "+rdsFix,
+			"%s cannot be read (%v); unless it is set, RDS deletes the binlog as soon as it can", rdsSetting, cmp.Or(err, sql.ErrNoRows))
+		return
 	}
 	name, unit, week := "binlog_expire_logs_seconds", time.Second, "604800"
 	if _, ok := v[name]; !ok {
@@ -154,13 +176,19 @@ func judgeBinlog(c *chart, v map[string]string) {
 	}
 	n, _ := strconv.ParseFloat(v[name], 64) // 0 is for ever
 	if kept := time.Duration(n * float64(unit)); kept > 0 && kept < leastRetention {
-		c.add(Warning, "binlog_retention", set(name, week), "%s keeps the binlog for %v, so a longer outage of capture needs a reindex", name, kept)
+		warn(assignment(v, name, week), name, kept)
+	}
+}
+
+func judgeBinlog(c *chart, v map[string]string) {
+	if v["log_bin"] != "ON" {
+		return
 	}
 	if mode, ok := v["gtid_mode"]; ok && mode != "ON" {
 		c.add(Warning, "gtid", "Turn on enforce_gtid_consistency and gtid_mode on every server.", "gtid_mode is %s, so a failover needs a reindex", mode)
 	}
 	if v["sync_binlog"] != "1" {
-		c.add(Warning, "sync_binlog", set("sync_binlog", "1"), "sync_binlog is %s, so after a power cut the binlog and the table may differ", v["sync_binlog"])
+		c.add(Warning, "sync_binlog", assignment(v, "sync_binlog", "1"), "sync_binlog is %s, so after a power cut the binlog and the table may differ", v["sync_binlog"])
 	}
 }
 
@@ -183,7 +211,7 @@ func (m MySQL) Content(key, versionsTable string) Exam {
 			return
 		}
 		for _, t := range []binlog.Table{tables[0], {Database: tables[0].Database, Name: versionsTable}} {
-			columns, err := columnsOf(ctx, source.DB(), t)
+			columns, err := columnsOf(ctx, source, t)
 			if c.failed(err, "table", "describe "+t.String()) {
 				return
 			} else if len(columns) == 0 {
@@ -210,6 +238,6 @@ func (m MySQL) Content(key, versionsTable string) Exam {
 func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
 // columnsOf returns the type of each column, by its name in lower case.
-func columnsOf(ctx context.Context, db *sql.DB, t binlog.Table) (map[string]string, error) {
-	return pairs(ctx, db, "SELECT LOWER(column_name), data_type FROM information_schema.columns WHERE table_schema = ? AND table_name = ?", t.Database, t.Name)
+func columnsOf(ctx context.Context, source *binlog.Source, t binlog.Table) (map[string]string, error) {
+	return pairs(ctx, source, "SELECT LOWER(column_name), data_type FROM information_schema.columns WHERE table_schema = ? AND table_name = ?", t.Database, t.Name)
 }

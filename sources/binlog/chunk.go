@@ -33,14 +33,10 @@ func (s *Source) Chunk(ctx context.Context, t Table, after string, limit int) (C
 	if err != nil {
 		return Chunk{}, err
 	}
-	order := make([]string, len(t.keys))
-	for i, key := range t.keys {
-		order[i] = t.Quoted() + "." + quote(key.name)
-	}
 	chunk := Chunk{Rows: make([]Row, 0, min(limit, 1<<14)), Next: after}
 	r, size := newRowReader(t), 0
-	query := t.selection() + where + " ORDER BY " + strings.Join(order, ", ") + " LIMIT ?"
-	err = scan(ctx, s.db, query, append(args, limit), func(rows *sql.Rows) (bool, error) {
+	query := t.selection() + where + t.order() + " LIMIT ?"
+	err = s.scan(ctx, query, append(args, limit), func(rows *sql.Rows) (bool, error) {
 		row, err := r.read(rows)
 		chunk.Rows = append(chunk.Rows, row)
 		for i := range r.cells {
@@ -58,7 +54,8 @@ func (s *Source) Chunk(ctx context.Context, t Table, after string, limit int) (C
 	return chunk, nil
 }
 
-// Lookup returns, by id, the rows that the tables now hold for ids. It takes no locks.
+// Lookup returns, by id, the rows that the tables now hold for ids. Of an id's several rows it
+// returns the one that a dump would leave. It takes no locks.
 func (s *Source) Lookup(ctx context.Context, ids []string) (map[string]Row, error) {
 	tables, err := s.Tables(ctx)
 	if err != nil {
@@ -69,14 +66,23 @@ func (s *Source) Lookup(ctx context.Context, ids []string) (map[string]Row, erro
 
 // LookupIn is Lookup for a caller who has the tables.
 func (s *Source) LookupIn(ctx context.Context, tables []Table, ids []string) (map[string]Row, error) {
-	found := map[string]Row{}
-	err := s.lookup(ctx, tables, ids, "", func(row Row) { found[row.ID] = row })
+	all, err := s.lookup(ctx, tables, ids, "")
+	found := make(map[string]Row, len(all))
+	for id, rows := range all {
+		found[id] = shown(rows)
+	}
 	return found, err
 }
 
-func (s *Source) lookup(ctx context.Context, tables []Table, ids []string, locking string, visit func(Row)) error {
+// lookup returns all the rows of each id, in the order in which a dump reads them.
+func (s *Source) lookup(ctx context.Context, tables []Table, ids []string, locking string) (map[string][]Row, error) {
+	found := make(map[string][]Row, len(ids))
 	for _, t := range tables {
 		id, r := t.reads[t.shape.id], newRowReader(t)
+		ending := locking
+		if !t.HasUniqueID() {
+			ending = t.order() + locking
+		}
 		for some := range slices.Chunk(ids, lookupIDs) {
 			var args []any
 			for _, text := range some {
@@ -88,20 +94,29 @@ func (s *Source) lookup(ctx context.Context, tables []Table, ids []string, locki
 				continue
 			}
 			list := strings.Repeat(", "+id.placeholder(), len(args))[2:]
-			err := scan(ctx, s.db, t.selection()+" WHERE "+quote(id.name)+" IN ("+list+")"+locking, args, func(rows *sql.Rows) (bool, error) {
+			err := s.scan(ctx, t.selection()+" WHERE "+quote(id.name)+" IN ("+list+")"+ending, args, func(rows *sql.Rows) (bool, error) {
 				row, err := r.read(rows)
 				// To the server "a" may equal "A ", and 7 equals "07".
 				if err == nil && slices.Contains(some, row.ID) {
-					visit(row)
+					found[row.ID] = append(found[row.ID], row)
 				}
 				return true, err
 			})
 			if err != nil {
-				return fmt.Errorf("mysql: look up videos in %s: %w", t, err)
+				return nil, fmt.Errorf("mysql: look up videos in %s: %w", t, err)
 			}
 		}
 	}
-	return nil
+	return found, nil
+}
+
+// order sorts rows by the primary key.
+func (t Table) order() string {
+	parts := make([]string, len(t.keys))
+	for i, key := range t.keys {
+		parts[i] = t.Quoted() + "." + quote(key.name)
+	}
+	return " ORDER BY " + strings.Join(parts, ", ")
 }
 
 // selection selects the shape's columns as the binlog would hold them, and then the key.

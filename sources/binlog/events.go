@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"freshet/internal/health"
+	"freshet/internal/video"
 )
 
 const (
@@ -41,13 +42,19 @@ type eventReader struct {
 	layouts map[string]*layout
 	mapped  map[uint64]tableMap
 	tx      transaction
+	// keys is by table, and nil if a statement may have changed it. needsKeys asks the Stream to fill
+	// it before the next event. It is set at a table map, when the statements before it have taken effect.
+	keys      map[string]idKey
+	needsKeys bool
 
 	// What follows is the batch so far.
-	rows    []Row
-	doubted map[string]struct{}
+	rows []Row
+	// doubted are the videos to read from the tables. One that was written just once has the row that is expected.
+	doubted map[string]*video.Video
 	size    int
 	written time.Time
-	altered bool
+	// redefined is set if a statement defined one of the tables, and beat if the last event was a heartbeat.
+	redefined, beat bool
 }
 
 // transaction is the group of events being read.
@@ -57,6 +64,8 @@ type transaction struct {
 	gtid           replication.Event
 	// touched is set once it has changed one of the catalogue's tables.
 	touched bool
+	// defines is set if it defines one of them, which others see only once it has ended.
+	defines bool
 	// reload, if set, is why the tables must be read again once it has ended.
 	reload string
 
@@ -70,7 +79,7 @@ func newEventReader(s *Source, end Position, charsets map[uint64]string, from Po
 	e := &eventReader{
 		source: s, end: end, charsets: charsets, cursor: cursor{safe: from, gtids: gtids},
 		parser: replication.NewBinlogParser(), describer: replication.NewBinlogParser(),
-		layouts: map[string]*layout{}, mapped: map[uint64]tableMap{}, doubted: map[string]struct{}{},
+		layouts: map[string]*layout{}, mapped: map[uint64]tableMap{}, doubted: map[string]*video.Video{},
 	}
 	e.safe.Server, e.safe.Prepared = end.Server, map[string]Prepared{}
 	maps.Copy(e.safe.Prepared, from.Prepared)
@@ -117,9 +126,10 @@ func (e *eventReader) guarded(event []byte, inFile bool) (err error) {
 	if err := h.Decode(event); err != nil {
 		return err
 	}
-	e.size += len(event)
+	e.size, e.beat = e.size+len(event), false
 	switch h.EventType {
 	case replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2:
+		e.beat = true
 		return nil
 	case replication.ROTATE_EVENT:
 		return e.rotate(event)
@@ -251,8 +261,11 @@ func (e *eventReader) query(h *replication.EventHeader, q *replication.QueryEven
 			e.reload("a transaction rolled back rows that are in the binlog")
 		}
 	case head != "COMMIT":
-		e.altered = true
-		if cause := e.source.patterns.changedBy(string(q.Schema), string(q.Query)); cause != "" {
+		cause, defines := e.source.patterns.effectOf(string(q.Schema), string(q.Query))
+		if defines {
+			e.tx.defines = true
+		}
+		if cause != "" {
 			e.reload(cause)
 		}
 	}
@@ -289,7 +302,7 @@ func (e *eventReader) change(row Row) {
 // so its videos wait for the commit.
 func (e *eventReader) doubt(id string) {
 	if tx := &e.tx; !tx.xa {
-		e.doubted[id] = struct{}{}
+		e.doubted[id] = nil
 	} else if tx.idBytes += len(id); tx.idBytes > preparedBytes || tx.prepared.All {
 		e.reload("")
 	} else {
@@ -308,6 +321,9 @@ func (e *eventReader) conclude(p Prepared) {
 }
 
 func (e *eventReader) commit(h *replication.EventHeader) (err error) {
+	if e.tx.defines {
+		e.redefined, e.keys = true, nil
+	}
 	if e.tx.reload != "" {
 		e.safe.Reload(e.tx.reload)
 	}

@@ -20,6 +20,8 @@ type follower struct {
 	position binlog.Position
 	// videos are JSON by id.
 	videos map[string]string
+	// rows are those of the last read.
+	rows []binlog.Row
 }
 
 func follow(t *testing.T, d *testbed.Database, m videos.Mapping) *follower {
@@ -32,31 +34,34 @@ func follow(t *testing.T, d *testbed.Database, m videos.Mapping) *follower {
 }
 
 // try returns the rows up to the binlog's present end.
-func (f *follower) try() (rows []binlog.Row, err error) {
-	ctx := f.t.Context()
-	goal, err := f.source.Current(ctx)
-	if err != nil {
-		return nil, err
-	}
-	stream, err := f.source.Follow(ctx, f.position)
+func (f *follower) try() ([]binlog.Row, error) {
+	stream, err := f.source.Follow(f.t.Context(), f.position)
 	if err != nil {
 		return nil, err
 	}
 	defer stream.Close()
-	for !f.position.Covers(goal) {
-		batch, err := stream.Next(ctx)
+	err = f.read(stream)
+	return f.rows, err
+}
+
+// read follows a stream up to the binlog's present end.
+func (f *follower) read(stream *binlog.Stream) error {
+	f.rows = nil
+	goal, err := f.source.Current(f.t.Context())
+	for err == nil && !f.position.Covers(goal) {
+		batch, err := stream.Next(f.t.Context())
 		if err != nil {
-			return rows, err
+			return err
 		}
 		for _, row := range batch.Rows {
 			if delete(f.videos, row.ID); row.Video != nil {
 				f.videos[row.ID] = text(row.Video)
 			}
 		}
-		rows, f.position = append(rows, batch.Rows...), binlog.Position{}
+		f.rows, f.position = append(f.rows, batch.Rows...), binlog.Position{}
 		testbed.Check(f.t, json.Unmarshal([]byte(text(batch.Position)), &f.position))
 	}
-	return rows, nil
+	return err
 }
 
 func (f *follower) catchUp() []binlog.Row {
@@ -71,12 +76,7 @@ func (f *follower) agrees(count int) {
 	f.t.Helper()
 	before := f.position.Reloads
 	f.catchUp()
-	want := map[string]string{}
-	for _, row := range dump(f.t, f.source) {
-		if row.Video != nil {
-			want[row.ID] = text(row.Video)
-		}
-	}
+	want := dumped(f.t, f.source)
 	if !maps.Equal(f.videos, want) || len(want) != count || f.position.Reloads != before {
 		f.t.Fatalf("the binlog gave %v, and %d reloads (%s)\nthe tables hold %v, which should be %d videos",
 			f.videos, f.position.Reloads-before, f.position.Cause, want, count)
@@ -90,10 +90,18 @@ func (f *follower) reloads() {
 	if f.catchUp(); f.position.Reloads == before {
 		f.t.Fatal("no reload was asked for")
 	}
-	clear(f.videos)
-	for _, row := range dump(f.t, f.source) {
-		f.videos[row.ID] = text(row.Video)
+	f.videos = dumped(f.t, f.source)
+}
+
+// dumped returns the catalogue that a dump leaves, as JSON by id.
+func dumped(t *testing.T, source *binlog.Source) map[string]string {
+	all := map[string]string{}
+	for _, row := range dump(t, source) {
+		if row.Video != nil {
+			all[row.ID] = text(row.Video)
+		}
 	}
+	return all
 }
 
 func text(v any) string {

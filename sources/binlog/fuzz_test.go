@@ -15,8 +15,9 @@ func FuzzStatement(f *testing.F) {
 	f.Add("DROP DATABASE \"shop\" # gone")
 	all := patterns{{database: "shop", table: "videos*"}}
 	f.Fuzz(func(t *testing.T, statement string) {
-		all.changedBy("shop", statement)
-		if why := all.changedBy("other", statement); why != "" && !strings.Contains(strings.ToLower(statement), "shop") {
+		all.effectOf("shop", statement)
+		cascades(statement, func(string) bool { return true })
+		if why, _ := all.effectOf("other", statement); why != "" && !strings.Contains(strings.ToLower(statement), "shop") {
 			t.Fatalf("a statement about another database reloads the tables: %s", why)
 		}
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
+	driver "github.com/go-sql-driver/mysql"
 	"golang.org/x/sync/semaphore"
 )
 
@@ -24,6 +25,8 @@ const (
 	aheadBytes  = 4 << 20
 	// missedBeats is how many heartbeats may fail to come before the link counts as dead.
 	missedBeats = 3
+	// longestBeat caps the heartbeat that the server is asked for, so that an idle link never looks stalled.
+	longestBeat = 5 * time.Second
 )
 
 // link is a replica's connection. It yields events whose checksums are right, undecoded.
@@ -38,21 +41,24 @@ type link struct {
 	syncer *replication.BinlogSyncer
 	done   sync.WaitGroup
 
-	silence time.Duration
-	dialed  bool
+	// silence is how long, in nanoseconds, the server may say nothing.
+	silence atomic.Int64
+	conn    net.Conn
 	silent  atomic.Bool
 }
 
 // connect asks for the events after gtids, or else after the position's file and offset.
 func (s *Source) connect(ctx context.Context, server string, from Position, gtids mysql.GTIDSet, serverID uint32) (*link, error) {
-	l := &link{events: make(chan []byte, aheadEvents), room: semaphore.NewWeighted(aheadBytes), silence: missedBeats * s.settings.Heartbeat}
+	l := &link{events: make(chan []byte, aheadEvents), room: semaphore.NewWeighted(aheadBytes)}
+	silence := missedBeats * s.settings.Heartbeat
+	l.silence.Store(int64(s.config.ReadTimeout)) // until the binlog has been asked for, this is a call like any other
 	config := replication.BinlogSyncerConfig{
 		ServerID: serverID, Flavor: from.Flavor, Host: s.config.Addr, User: s.config.User, Password: s.config.Passwd,
-		TLSConfig: s.config.TLS, HeartbeatPeriod: s.settings.Heartbeat, Logger: slog.New(slog.DiscardHandler),
+		TLSConfig: s.config.TLS, HeartbeatPeriod: s.beat(), Logger: slog.New(slog.DiscardHandler),
 		RawModeEnabled: true, VerifyChecksum: true, DisableRetrySync: true, SynchronousEventHandler: l, EventCacheCount: 1,
 		Option: func(c *client.Conn) error { return isServer(c, from.Flavor, server) },
 		Dialer: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return l.dial(ctx, s.config.Net, s.config.Addr)
+			return l.dial(ctx, s.config)
 		},
 	}
 	if serverID == 0 {
@@ -60,7 +66,7 @@ func (s *Source) connect(ctx context.Context, server string, from Position, gtid
 	}
 	if s.config.AllowFallbackToPlaintext {
 		var name, cipher string
-		if err := s.db.QueryRowContext(ctx, "SHOW SESSION STATUS LIKE 'Ssl_cipher'").Scan(&name, &cipher); err != nil {
+		if err := s.each(ctx, []any{&name, &cipher}, func() {}, "SHOW SESSION STATUS LIKE 'Ssl_cipher'"); err != nil {
 			return nil, err
 		} else if cipher == "" {
 			config.TLSConfig = nil
@@ -79,6 +85,8 @@ func (s *Source) connect(ctx context.Context, server string, from Position, gtid
 		l.close()
 		return nil, l.explain(err)
 	}
+	l.silence.Store(int64(silence))
+	_ = l.conn.SetReadDeadline(time.Now().Add(silence)) // a read may be under way; if this fails, so does the read
 	l.done.Go(func() {
 		// The events go to HandleEvent, so this returns only the error that follows the last of them.
 		_, err := streamer.GetEvent(context.Background())
@@ -87,6 +95,9 @@ func (s *Source) connect(ctx context.Context, server string, from Position, gtid
 	})
 	return l, nil
 }
+
+// beat is how often the server is asked to show that it has nothing more to send.
+func (s *Source) beat() time.Duration { return min(s.settings.Heartbeat, longestBeat) }
 
 // isServer checks that a connection leads to the server that the pool's do. In a failover it may not.
 func isServer(c *client.Conn, flavor, want string) error {
@@ -106,15 +117,15 @@ func isServer(c *client.Conn, flavor, want string) error {
 
 // dial connects once. The library would come back to KILL its connection by number, which after a
 // failover is someone else's.
-func (l *link) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	if l.dialed {
+func (l *link) dial(ctx context.Context, config *driver.Config) (net.Conn, error) {
+	if l.conn != nil {
 		return nil, net.ErrClosed
 	}
-	l.dialed = true
-	conn, err := (&net.Dialer{}).DialContext(ctx, network, addr)
+	conn, err := (&net.Dialer{Timeout: config.Timeout}).DialContext(ctx, config.Net, config.Addr)
 	if err != nil {
 		return nil, err
 	}
+	l.conn = conn
 	context.AfterFunc(l.ctx, func() { _ = conn.Close() })
 	return watched{conn, l}, nil
 }
@@ -126,7 +137,7 @@ type watched struct {
 }
 
 func (w watched) Read(b []byte) (int, error) {
-	if err := w.SetReadDeadline(time.Now().Add(w.link.silence)); err != nil {
+	if err := w.SetReadDeadline(time.Now().Add(time.Duration(w.link.silence.Load()))); err != nil {
 		return 0, err
 	}
 	n, err := w.Conn.Read(b)
@@ -138,7 +149,7 @@ func (w watched) Read(b []byte) (int, error) {
 
 func (l *link) explain(err error) error {
 	if l.silent.Load() {
-		return fmt.Errorf("the server has been silent for %v", l.silence)
+		return fmt.Errorf("the server has been silent for %v; check that it is up and reachable", time.Duration(l.silence.Load()))
 	}
 	return err
 }

@@ -3,6 +3,10 @@ package binlog
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
+
+	driver "github.com/go-sql-driver/mysql"
 )
 
 // Querier is a database or a transaction.
@@ -34,4 +38,34 @@ func scan(ctx context.Context, q Querier, query string, args []any, visit func(*
 		}
 	}
 	return rows.Err()
+}
+
+func (s *Source) each(ctx context.Context, dest []any, visit func(), query string, args ...any) error {
+	return s.Explain(Each(ctx, s.db, dest, visit, query, args...))
+}
+
+func (s *Source) scan(ctx context.Context, query string, args []any, visit func(*sql.Rows) (more bool, err error)) error {
+	return s.Explain(scan(ctx, s.db, query, args, visit))
+}
+
+// Conn takes a connection from the pool. Unlike the pool itself, it does not wait for ever behind other callers.
+func (s *Source) Conn(ctx context.Context) (*sql.Conn, error) {
+	waiting, cancel := context.WithTimeout(ctx, s.config.ReadTimeout)
+	defer cancel()
+	conn, err := s.db.Conn(waiting)
+	if err != nil && ctx.Err() == nil && waiting.Err() != nil {
+		err = driver.ErrInvalidConn
+	}
+	return conn, err
+}
+
+// Explain names the cause of an error from one of the pool's connections: of a deadline that passed,
+// the driver says only "invalid connection". It also closes the idle ones, which may be just as silent.
+func (s *Source) Explain(err error) error {
+	if !errors.Is(err, driver.ErrInvalidConn) {
+		return err
+	}
+	s.dropIdle()
+	return fmt.Errorf("%w: %s closed it, or gave no answer for %v; check that the server is up and reachable, "+
+		"and that no long transaction locks the videos", err, s.config.Addr, s.config.ReadTimeout)
 }

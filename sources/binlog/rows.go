@@ -47,6 +47,7 @@ func (e *eventReader) mapTable(event, body []byte) error {
 	if e.mapped[id] = (tableMap{l, event}); l == nil {
 		return nil
 	}
+	e.needsKeys = e.keys == nil && !l.keyedByID()
 	parsed, err := e.parser.Parse(event)
 	if err == nil {
 		parsed.Event.(*replication.TableMapEvent).ColumnType = l.undecoded
@@ -117,19 +118,18 @@ func (e *eventReader) insert(l *layout, row image) error {
 	}
 	err := l.fill(l.after, row)
 	if err == nil {
-		e.change(l.row(l.after, func() []string { return l.key(row) }))
+		e.put(l, l.row(l.after, func() []string { return l.key(row) }))
 	}
 	return err
 }
 
 func (e *eventReader) delete(l *layout, row image) error {
-	// Among sharded tables, the video may have been copied to another one first.
-	if !l.hasID(row) || e.source.sharded {
+	if !l.hasID(row) {
 		return e.doubtImage(l, row)
 	}
 	id, err := l.idIn(row)
 	if id != "" {
-		e.change(Row{ID: id})
+		e.remove(l, Row{ID: id})
 	}
 	return err
 }
@@ -155,7 +155,7 @@ func (e *eventReader) update(l *layout, before, after image, partial bool) error
 			return err
 		}
 	}
-	e.change(l.row(l.after, func() []string { return l.key(after) }))
+	e.put(l, l.row(l.after, func() []string { return l.key(after) }))
 	return nil
 }
 

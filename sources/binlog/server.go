@@ -23,6 +23,8 @@ type server struct {
 	end Position
 	// only and never are the databases to which its binlog is limited, and those it leaves out.
 	only, never []string
+	// unlogged is set for a replica that leaves what it applies out of its binlog.
+	unlogged bool
 }
 
 func (s *Source) variables(ctx context.Context) (server, error) {
@@ -31,9 +33,9 @@ func (s *Source) variables(ctx context.Context) (server, error) {
 	defer cancel()
 	sv := server{flavor: mysql.MySQLFlavor, variables: map[string]string{}}
 	var name, value string
-	err := Each(ctx, s.db, []any{&name, &value}, func() { sv.variables[name] = value }, `SHOW GLOBAL VARIABLES WHERE Variable_name IN (
+	err := s.each(ctx, []any{&name, &value}, func() { sv.variables[name] = value }, `SHOW GLOBAL VARIABLES WHERE Variable_name IN (
 		'version', 'server_id', 'server_uuid', 'gtid_mode', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_metadata',
-		'read_only', 'log_slave_updates', 'log_replica_updates')`)
+		'read_only', 'log_slave_updates', 'log_replica_updates', 'wsrep_on')`)
 	if code(err) == mysql.ER_DBACCESS_DENIED_ERROR {
 		return sv, health.Stop("mysql: %w; run GRANT SELECT ON %s.* TO that user", err, quote(s.config.DBName))
 	} else if err != nil {
@@ -55,6 +57,12 @@ func (s *Source) inspect(ctx context.Context) (server, error) {
 	sv, err := s.variables(ctx)
 	if err != nil {
 		return sv, err
+	}
+	if sv.unlogged, err = s.unlogged(ctx, sv); err != nil {
+		return sv, err
+	}
+	if sv.unlogged {
+		return sv, health.Stop("mysql: %w, so %s cannot be followed%s", ErrUnlogged, s.config.Addr, asAdministrator(sv.misconfigured()))
 	}
 	if sv.variables["log_bin"] != "ON" {
 		return sv, s.remedies(sv.misconfigured())
@@ -80,12 +88,12 @@ func (s *Source) readEnd(ctx context.Context, sv *server) error {
 	if sv.flavor == mysql.MariaDBFlavor {
 		dest = dest[:4]
 	}
-	if err := Each(ctx, s.db, dest, func() {}, statement); err != nil {
+	if err := s.each(ctx, dest, func() {}, statement); err != nil {
 		return err
 	}
 	if sv.flavor == mysql.MariaDBFlavor {
 		end.Server, end.ByGTID = sv.variables["server_id"], true
-		if err := s.db.QueryRowContext(ctx, "SELECT @@gtid_binlog_pos").Scan(&end.GTIDs); err != nil {
+		if err := s.each(ctx, []any{&end.GTIDs}, func() {}, "SELECT @@gtid_binlog_pos"); err != nil {
 			return err
 		}
 	}
@@ -101,8 +109,8 @@ func (s *Source) readEnd(ctx context.Context, sv *server) error {
 }
 
 // Check reports, as a permanent error, the settings, grants and tables that keep the binlog from
-// being followed, with the statements that fix them. Its warnings are of changes that no binlog holds.
-func (s *Source) Check(ctx context.Context) (warnings []string, err error) {
+// being followed, with the statements that fix them.
+func (s *Source) Check(ctx context.Context) (warnings []Warning, err error) {
 	sv, err := s.inspect(ctx)
 	if err != nil {
 		return nil, err
@@ -119,16 +127,12 @@ func (s *Source) Check(ctx context.Context) (warnings []string, err error) {
 			return nil, s.remedies([]string{"change binlog-do-db or binlog-ignore-db in my.cnf so that " + t.Database + " is logged, and restart the server"})
 		}
 	}
-	var database, table, constraint string
-	err = Each(ctx, s.db, []any{&database, &table, &constraint}, func() {
-		if s.patterns.match(database, table) {
-			warnings = append(warnings, fmt.Sprintf("the foreign key %s changes %s.%s by cascade, which the binlog leaves out; "+
-				"change the videos first, or run freshet verify --repair afterwards", constraint, database, table))
+	for _, t := range tables {
+		some, err := s.warnings(ctx, t)
+		if err != nil {
+			return nil, err
 		}
-	}, `SELECT constraint_schema, table_name, constraint_name FROM information_schema.referential_constraints
-		WHERE delete_rule IN ('CASCADE', 'SET NULL') OR update_rule IN ('CASCADE', 'SET NULL')`)
-	if err != nil {
-		return nil, fmt.Errorf("mysql: list the foreign keys: %w", err)
+		warnings = append(warnings, some...)
 	}
 	return warnings, nil
 }
@@ -142,8 +146,12 @@ func (sv server) misconfigured() (remedies []string) {
 	if v["log_bin"] != "ON" {
 		remedies = append(remedies, "add log-bin to my.cnf, and restart the server")
 	}
-	if v["read_only"] == "ON" && v["log_replica_updates"] != "ON" && v["log_slave_updates"] != "ON" {
-		remedies = append(remedies, "add log-slave-updates to this replica's my.cnf, and restart the server")
+	if sv.unlogged {
+		name := "log_slave_updates"
+		if v["log_replica_updates"] != "" {
+			name = "log_replica_updates"
+		}
+		remedies = append(remedies, "add "+name+" to this replica's my.cnf and restart the server, or point mysql.dsn at the primary")
 	}
 	for _, want := range [][2]string{{"binlog_format", "ROW"}, {"binlog_row_image", "FULL"}, {"binlog_row_metadata", "FULL"}} {
 		if name, value := want[0], want[1]; v[name] == value {
@@ -159,17 +167,27 @@ func (sv server) misconfigured() (remedies []string) {
 
 // grant returns the statement that lets the user follow the binlog.
 func (s *Source) grant(ctx context.Context) string {
+	return "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + s.account(ctx) + ";"
+}
+
+// account returns the user, quoted for a GRANT.
+func (s *Source) account(ctx context.Context) string {
 	account := s.config.User + "@%"
 	_ = s.db.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&account) // the guess serves for a message
 	at := strings.LastIndex(account, "@")
-	return "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + quote(account[:at]) + "@" + quote(account[at+1:]) + ";"
+	return quote(account[:at]) + "@" + quote(account[at+1:])
 }
 
 func (s *Source) remedies(list []string) error {
 	if len(list) == 0 {
 		return nil
 	}
-	return health.Stop("mysql: the binlog of %s cannot be followed; as an administrator:\n  %s", s.config.Addr, strings.Join(list, "\n  "))
+	return health.Stop("mysql: the binlog of %s cannot be followed%s", s.config.Addr, asAdministrator(list))
+}
+
+// asAdministrator ends an error's text with its remedies, one to a line.
+func asAdministrator(remedies []string) string {
+	return "; as an administrator:\n  " + strings.Join(remedies, "\n  ")
 }
 
 // charsets returns the name of the character set of each collation's id.
@@ -178,10 +196,10 @@ func (s *Source) charsets(ctx context.Context, sv server) (map[uint64]string, er
 	var id sql.Null[uint64]
 	var name sql.NullString
 	note := func() { names[id.V] = name.String }
-	err := Each(ctx, s.db, []any{&id, &name}, note, "SELECT id, character_set_name FROM information_schema.collations")
+	err := s.each(ctx, []any{&id, &name}, note, "SELECT id, character_set_name FROM information_schema.collations")
 	if err == nil && sv.flavor == mysql.MariaDBFlavor {
 		// From 10.10, the collations that serve several character sets have their ids here.
-		err = Each(ctx, s.db, []any{&id, &name}, note, "SELECT id, character_set_name FROM information_schema.collation_character_set_applicability")
+		err = s.each(ctx, []any{&id, &name}, note, "SELECT id, character_set_name FROM information_schema.collation_character_set_applicability")
 		if code(err) == mysql.ER_BAD_FIELD_ERROR {
 			err = nil
 		}

@@ -16,6 +16,9 @@ import (
 	driver "github.com/go-sql-driver/mysql"
 )
 
+// answerWithin is how long the server may keep a call waiting, unless the DSN says otherwise.
+const answerWithin = 15 * time.Second
+
 // Settings say where the catalogue is.
 type Settings struct {
 	// DSN is user:password@tcp(host:port)/database, with any of go-sql-driver's parameters.
@@ -73,7 +76,10 @@ func (s Settings) config() (*driver.Config, error) {
 		c.Timeout = 10 * time.Second
 	}
 	if c.ReadTimeout == 0 {
-		c.ReadTimeout = 2 * time.Minute
+		c.ReadTimeout = answerWithin
+	}
+	if c.WriteTimeout == 0 {
+		c.WriteTimeout = answerWithin
 	}
 	// Values must arrive as the binlog has them: floats with all their bits, which only prepared
 	// statements give, TIMESTAMPs in UTC, and DATETIMEs as written.

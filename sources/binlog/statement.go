@@ -5,16 +5,17 @@ import (
 	"strings"
 )
 
-// changedBy returns a description of a statement that may change the catalogue's rows with no row
-// events, or else "". It reads only names, and errs towards yes: a needless reload changes nothing.
-func (all patterns) changedBy(database, statement string) string {
+// effectOf describes a statement that may change the catalogue's rows with no row events, and gives
+// "" for any other. It also says whether the statement may change a table's definition.
+// It reads only names, and errs towards yes: a needless reload changes nothing.
+func (all patterns) effectOf(database, statement string) (cause string, defines bool) {
 	words := wordsOf(statement)
 	// MariaDB's SET STATEMENT option = value FOR statement.
 	if len(words) > 2 && words[0].is("SET") && words[1].is("STATEMENT") {
 		words = words[1+slices.IndexFunc(words, func(w word) bool { return w.is("FOR") }):]
 	}
 	if len(words) < 2 {
-		return ""
+		return "", false
 	}
 	verb, words := words[0], words[1:]
 	replaces := len(words) > 2 && words[0].is("OR") && words[1].is("REPLACE")
@@ -34,22 +35,27 @@ func (all patterns) changedBy(database, statement string) string {
 	case verb.is("INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "SELECT", "WITH", "DO", "CALL"):
 		// Logged as a statement, it can also reach the tables through a view, a trigger or a function.
 		if all.inDatabase(database) || slices.ContainsFunc(words, func(w word) bool { return all.inDatabase(w.qualifier) }) {
-			return "a session logged " + strings.ToUpper(verb.text) + " as a statement"
+			return "a session logged " + strings.ToUpper(verb.text) + " as a statement", false
 		}
 	case ofDatabase && (verb.is("DROP") || replaces):
 		changes = all.inDatabase(words[len(words)-1].text)
 	case verb.is("TRUNCATE"), ofTable && verb.is("ALTER", "RENAME", "DROP", "REPAIR"):
 		changes = slices.ContainsFunc(words, isTable)
+	case verb.is("CREATE") && words[0].is("UNIQUE"):
+		// Earlier events are read as if the key had always been there.
+		if slices.ContainsFunc(words, isTable) {
+			return "CREATE UNIQUE INDEX", true
+		}
 	case ofTable && verb.is("CREATE"):
 		name := slices.IndexFunc(words, func(w word) bool { return !w.is("TABLE", "IF", "NOT", "EXISTS") })
 		changes = name >= 0 && isTable(words[name]) && (replaces || slices.ContainsFunc(words, func(w word) bool { return w.is("SELECT") }))
 	}
 	if !changes {
-		return ""
+		return "", verb.is("CREATE", "DROP") && slices.ContainsFunc(words, isTable)
 	} else if ofDatabase {
-		return strings.ToUpper(verb.text) + " DATABASE"
+		return strings.ToUpper(verb.text) + " DATABASE", true
 	}
-	return strings.ToUpper(verb.text) + " TABLE"
+	return strings.ToUpper(verb.text) + " TABLE", true
 }
 
 func (all patterns) inDatabase(name string) bool {

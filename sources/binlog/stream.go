@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -39,6 +37,12 @@ type Batch struct {
 	Position Position
 	// Written is when the server wrote the last transaction in the batch. It is zero if there was none.
 	Written time.Time
+	// Read is the file and offset up to which events have been read. Unlike Position, it moves within a transaction.
+	Read Position
+	// Idle is set if the server has said that it has nothing more to send.
+	Idle bool
+	// Redefined is set if a statement may have changed a table's definition.
+	Redefined bool
 }
 
 // Stream follows the binlog. It belongs to one goroutine.
@@ -46,8 +50,9 @@ type Stream struct {
 	source *Source
 	link   *link
 	events *eventReader
-	// tables are the catalogue's tables, if they were looked up since the last DDL.
+	// tables are the catalogue's tables, as of events.keys.
 	tables []Table
+	began  time.Time
 	// drained is when a batch last ended for lack of events.
 	drained time.Time
 	err     error
@@ -80,11 +85,11 @@ func (s *Source) follow(ctx context.Context, from Position, serverID uint32) (*S
 	if err != nil {
 		return nil, err
 	}
-	st := &Stream{source: s, events: newEventReader(s, sv.end, charsets, from, gtids)}
+	st := &Stream{source: s, began: time.Now(), events: newEventReader(s, sv.end, charsets, from, gtids)}
 	if st.link, err = s.connect(ctx, sv.end.Server, from, gtids, serverID); err == nil {
 		// A server that will not send from this position says so before it describes its format.
 		for err == nil && !st.events.begun {
-			err = st.step()
+			err = st.step(ctx)
 		}
 		if err != nil {
 			st.Close()
@@ -121,6 +126,9 @@ func (sv server) resume(from Position) (mysql.GTIDSet, error) {
 	return nil, nil
 }
 
+// End returns where the binlog ended when the stream began.
+func (st *Stream) End() Position { return st.events.end }
+
 // Close ends the stream's connection.
 func (st *Stream) Close() {
 	st.link.close()
@@ -135,10 +143,10 @@ func (st *Stream) Next(ctx context.Context) (Batch, error) {
 	}
 	e := st.events
 	clear(e.rows)
-	e.rows, e.size, e.written = e.rows[:0], 0, time.Time{}
+	e.rows, e.size, e.written, e.redefined, e.beat = e.rows[:0], 0, time.Time{}, false, false
 	time.Sleep(gather - time.Since(st.drained))
 	// What came before a fault is returned first, so that the position gets as far as it can.
-	for st.err = st.step(); st.err == nil; st.err = st.step() {
+	for st.err = st.step(ctx); st.err == nil; st.err = st.step(ctx) {
 		if len(e.rows) >= batchRows || len(e.doubted) >= lookupIDs || e.size >= batchBytes {
 			break
 		}
@@ -155,11 +163,22 @@ func (st *Stream) Next(ctx context.Context) (Batch, error) {
 		st.err = err
 		return Batch{}, err
 	}
-	return Batch{Rows: e.rows, Position: e.position(), Written: e.written}, nil
+	return Batch{
+		Rows: e.rows, Position: e.position(), Written: e.written, Redefined: e.redefined,
+		Read: Position{Server: e.safe.Server, File: e.file, Offset: e.offset},
+		// A heartbeat right at the start only says that the server has skipped the transactions already captured.
+		Idle: e.beat && time.Since(st.began) > st.source.beat()/2,
+	}, nil
 }
 
 // step reads one event.
-func (st *Stream) step() error {
+func (st *Stream) step(ctx context.Context) error {
+	if st.events.needsKeys {
+		st.events.needsKeys = false
+		if err := st.describe(ctx); err != nil {
+			return err
+		}
+	}
 	if st.events.payload.open {
 		return st.events.readPacked()
 	}
@@ -177,30 +196,4 @@ func (st *Stream) classify(err error) error {
 		return st.events.unreadable(err)
 	}
 	return fmt.Errorf("mysql: follow the binlog: %w", err)
-}
-
-// reread ends the batch with the present rows of the videos whose changes the binlog left in doubt.
-// They may be newer than the events that follow, but those lead to the same rows in the end.
-func (st *Stream) reread(ctx context.Context) (err error) {
-	e := st.events
-	if len(e.doubted) == 0 {
-		return nil
-	}
-	if e.altered || st.tables == nil {
-		// If the tables are gone, the statement that removed them is still to come.
-		if st.tables, err = st.source.Tables(ctx); err != nil && !errors.Is(err, ErrNoTable) {
-			return err
-		}
-		e.altered = false
-	}
-	// The binlog is sent a moment before its transaction becomes visible. The lock waits for that moment.
-	err = st.source.lookup(ctx, st.tables, slices.Sorted(maps.Keys(e.doubted)), " LOCK IN SHARE MODE", func(row Row) {
-		delete(e.doubted, row.ID)
-		e.rows = append(e.rows, row)
-	})
-	for id := range e.doubted {
-		e.rows = append(e.rows, Row{ID: id})
-	}
-	clear(e.doubted)
-	return err
 }

@@ -24,10 +24,14 @@ type Table struct {
 	shape *shape
 	// reads are the columns of the shape, and keys those of the primary key.
 	reads, keys []declared
+	idKey       idKey
 }
 
 // String returns database.name.
 func (t Table) String() string { return t.Database + "." + t.Name }
+
+// HasUniqueID reports whether a unique key keeps two rows from having one video's id.
+func (t Table) HasUniqueID() bool { return t.idKey == uniqueID }
 
 // Quoted returns the table's name for use in a statement.
 func (t Table) Quoted() string { return quote(t.Database) + "." + quote(t.Name) }
@@ -44,7 +48,7 @@ type declared struct {
 func (s *Source) Tables(ctx context.Context) ([]Table, error) {
 	var tables []Table
 	var t Table
-	err := Each(ctx, s.db, []any{&t.Database, &t.Name, &t.Rows}, func() {
+	err := s.each(ctx, []any{&t.Database, &t.Name, &t.Rows}, func() {
 		if s.patterns.match(t.Database, t.Name) {
 			tables = append(tables, t)
 		}
@@ -69,20 +73,18 @@ func (s *Source) Tables(ctx context.Context) ([]Table, error) {
 func (s *Source) describe(ctx context.Context, t *Table) error {
 	var all []declared
 	var d declared
-	err := Each(ctx, s.db, []any{&d.name, &d.dataType, &d.charset, &d.collation, &d.precision, &d.scale}, func() { all = append(all, d) },
+	err := s.each(ctx, []any{&d.name, &d.dataType, &d.charset, &d.collation, &d.precision, &d.scale}, func() { all = append(all, d) },
 		`SELECT column_name, data_type, COALESCE(character_set_name, ''), COALESCE(collation_name, ''),
 			COALESCE(numeric_precision, 0), COALESCE(numeric_scale, 0)
 		FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position`, t.Database, t.Name)
 	if err != nil {
 		return err
 	}
-	var name string
-	err = Each(ctx, s.db, []any{&name}, func() { t.PrimaryKey = append(t.PrimaryKey, name) },
-		`SELECT column_name FROM information_schema.statistics
-		WHERE table_schema = ? AND table_name = ? AND index_name = 'PRIMARY' ORDER BY seq_in_index`, t.Database, t.Name)
+	indexes, err := s.indexes(ctx, t)
 	if err != nil {
 		return err
 	}
+	t.PrimaryKey = indexes["PRIMARY"].columns
 	if len(all) == 0 {
 		return errors.New("it was dropped or renamed a moment ago")
 	}
@@ -107,7 +109,34 @@ func (s *Source) describe(ctx context.Context, t *Table) error {
 	for _, c := range t.shape.columns {
 		t.reads = append(t.reads, all[c.position])
 	}
+	for _, x := range indexes {
+		if x.columns[0] != t.reads[t.shape.id].name {
+			continue
+		}
+		t.idKey = indexedID
+		if x.unique && len(x.columns) == 1 {
+			t.idKey = uniqueID
+			break
+		}
+	}
 	return nil
+}
+
+// index is one of a table's keys. A part that is an expression has no column's name.
+type index struct {
+	columns []string
+	unique  bool
+}
+
+// indexes returns, by name, those of a table's keys that can find a value.
+func (s *Source) indexes(ctx context.Context, t *Table) (map[string]index, error) {
+	all := map[string]index{}
+	var name, column string
+	var unique bool
+	err := s.each(ctx, []any{&name, &column, &unique}, func() { all[name] = index{append(all[name].columns, column), unique} },
+		`SELECT index_name, COALESCE(column_name, ''), non_unique = 0 FROM information_schema.statistics
+		WHERE table_schema = ? AND table_name = ? AND index_type <> 'FULLTEXT' ORDER BY seq_in_index`, t.Database, t.Name)
+	return all, err
 }
 
 func (d declared) kind() kind {
