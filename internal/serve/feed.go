@@ -59,7 +59,7 @@ func (f *Feeds) get(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	answer, err := f.funnel.Feed(r.Context(), request)
+	answer, err := f.funnel.Feed(searchContext(r), request)
 	if err != nil {
 		return err
 	}

@@ -110,6 +110,15 @@ func noCache(r *http.Request) bool {
 	return false
 }
 
+// searchContext returns the context for a request's searches. Those of the dashboard, which sends
+// the header X-Freshet-Dashboard, are not counted as recalls.
+func searchContext(r *http.Request) context.Context {
+	if r.Header["X-Freshet-Dashboard"] != nil {
+		return cache.Uncounted(r.Context())
+	}
+	return r.Context()
+}
+
 func (rc *Recall) get(w http.ResponseWriter, r *http.Request) error {
 	q, err := rc.query(r)
 	if err != nil {
@@ -117,9 +126,9 @@ func (rc *Recall) get(w http.ResponseWriter, r *http.Request) error {
 	}
 	var answer cache.Answer
 	if noCache(r) {
-		answer, err = rc.cache.Reload(r.Context(), q)
+		answer, err = rc.cache.Reload(searchContext(r), q)
 	} else {
-		answer, err = rc.cache.Get(r.Context(), q)
+		answer, err = rc.cache.Get(searchContext(r), q)
 	}
 	if err == nil {
 		answer.Write(w)

@@ -82,6 +82,7 @@ type Cache struct {
 
 	answers                               [levels]atomic.Int64
 	failed, searches, refreshes, unshared atomic.Int64
+	failures                              failures
 	// unsaved is set while the file lacks an entry.
 	unsaved atomic.Bool
 }
@@ -128,7 +129,10 @@ func (c *Cache) Run(ctx context.Context) error {
 		})
 	}
 	every(pollEvery, func() { <-c.Generation.poll() })
-	every(time.Second, func() { c.Report.Publish(c.Figures()) })
+	every(time.Second, func() {
+		c.Report.Publish(c.Figures())
+		c.Report.Warn(c.failures.warning(c.now()))
+	})
 	every(time.Minute, c.sweep)
 	if c.Settings.SaveEvery > 0 {
 		every(c.Settings.SaveEvery, c.saveOrWarn)
@@ -175,7 +179,10 @@ func (c *Cache) TakenDown(id string) bool {
 }
 
 // Get answers from the first level that can. It returns in bounded time whatever ctx.
-func (c *Cache) Get(ctx context.Context, q *Query) (Answer, error) { return c.count(c.get(ctx, q)) }
+func (c *Cache) Get(ctx context.Context, q *Query) (Answer, error) {
+	a, err := c.get(ctx, q)
+	return c.count(ctx, a, err)
+}
 
 // Reload answers from the index or not at all, and renews both caches.
 func (c *Cache) Reload(ctx context.Context, q *Query) (Answer, error) {
@@ -183,16 +190,27 @@ func (c *Cache) Reload(ctx context.Context, q *Query) (Answer, error) {
 	if err == nil {
 		c.share(ctx, q.key, e)
 	}
-	return c.count(Answer{Level: Miss, entry: e}, err)
+	return c.count(ctx, Answer{Level: Miss, entry: e}, err)
 }
 
-func (c *Cache) count(a Answer, err error) (Answer, error) {
+type uncountedKey struct{}
+
+// Uncounted returns a context whose queries are left out of the Figures' answers and failures.
+// It is for the dashboard, which would otherwise show its own queries as traffic.
+func Uncounted(ctx context.Context) context.Context {
+	return context.WithValue(ctx, uncountedKey{}, true)
+}
+
+func (c *Cache) count(ctx context.Context, a Answer, err error) (Answer, error) {
+	counter := &c.answers[a.Level]
 	if err != nil {
-		c.failed.Add(1)
-		return Answer{}, err
+		note(&c.failures.query, err, c.now())
+		a, counter = Answer{}, &c.failed
 	}
-	c.answers[a.Level].Add(1)
-	return a, nil
+	if ctx.Value(uncountedKey{}) == nil {
+		counter.Add(1)
+	}
+	return a, err
 }
 
 // Figures are a cache's state, and its counts since the process began.

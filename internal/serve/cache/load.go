@@ -117,8 +117,10 @@ func (c *Cache) search(ctx context.Context, q *Query, generation int64) (*entry,
 		}
 		return err
 	}); err != nil {
+		note(&c.failures.search, err, c.now())
 		return nil, err
 	}
+	c.failures.succeeded.Store(c.now())
 	span := float64(c.Settings.TTL) * (1 - jitter*rand.Float64())
 	l.refresh, l.expires = l.searched+int64(refreshAt*span), l.searched+int64(span)
 	e, err := c.clear(ctx, newEntry(l, result.Hits, nil), false)

@@ -10,7 +10,8 @@ export async function get(path) {
   for (;;) {
     const sent = token();
     const reply = await fetch(`v1/${path}`, {
-      headers: sent ? { Authorization: `Bearer ${sent}` } : {},
+      // The first header keeps the page's own searches out of the recall figures.
+      headers: { "X-Freshet-Dashboard": "1", ...(sent && { Authorization: `Bearer ${sent}` }) },
       signal: AbortSignal.timeout(patience),
     }).catch(() => Promise.reject(failure(0, "Freshet does not answer")));
     const body = await reply.json().catch(() => null);
@@ -21,11 +22,11 @@ export async function get(path) {
   }
 }
 
+// A browser drops the path segments "." and "..", so those ids get a mark in front that the API ignores.
+const inPath = (id) => (id === "." || id === ".." ? "%FF" : "") + encodeURIComponent(id);
+
 // about is get for a route under one video or user.
-export async function about(kind, id, rest = "") {
-  if (id === "." || id === "..") throw failure(400, "A browser cannot put this id in a path");
-  return get(`${kind}/${encodeURIComponent(id)}${rest}`);
-}
+export const about = (kind, id, rest = "") => get(`${kind}/${inPath(id)}${rest}`);
 
 // poll runs step now, and again a while after each run, until signal aborts. A hidden tab asks for nothing.
 export async function poll(signal, pause, step) {
