@@ -36,3 +36,12 @@ func TestTheSavedStatesFormat(t *testing.T) {
 		},
 	}.Check(t)
 }
+
+func TestAnAttemptsFormat(t *testing.T) {
+	want := attempt{Format: attemptFormat, Owner: "sample", Command: "reindex --no-swap", Dumps: true, Outcome: Failed, Error: "access denied"}
+	formats.Format{
+		Name: "reindex-attempt", Version: attemptFormat, Want: want, Later: []formats.Later{formats.JSON("a reindex's attempt")},
+		Write: func(*testing.T) formats.Sample { return formats.Of(want.record("meta").Value) },
+		Read:  func(_ *testing.T, s formats.Sample) (any, error) { return decodeAttempt(s.Bytes()) },
+	}.Check(t)
+}

@@ -72,7 +72,11 @@ type Result struct {
 
 // Run rebuilds the index, going on from where an unfinished run left off.
 func (j *Job) Run(ctx context.Context) (Result, error) {
-	return j.exclusively(ctx, func(ctx context.Context, r *run) error {
+	command, success := "reindex", Finished
+	if j.NoSwap {
+		command, success = "reindex --no-swap", Ready
+	}
+	return j.exclusively(ctx, command, success, func(ctx context.Context, r *run) error {
 		if done, err := r.begin(ctx); done || err != nil {
 			return err
 		}

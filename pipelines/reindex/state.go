@@ -24,9 +24,10 @@ const format = 1
 
 // The job's keys in the meta topic.
 const (
-	stateKey = "reindex/state"
-	ownerKey = "reindex/owner"
-	dumpKey  = "reindex/dump"
+	stateKey   = "reindex/state"
+	ownerKey   = "reindex/owner"
+	dumpKey    = "reindex/dump"
+	attemptKey = "reindex/attempt"
 )
 
 // ErrTakenOver ends a run when a later one starts.
@@ -105,12 +106,15 @@ func (j *Job) withState(ctx context.Context, work func(context.Context, *run) er
 }
 
 // exclusively is withState for a command that ends any earlier one, and is ended by any later one.
-// That only saves work, so there is no lock for a killed run to leave behind.
-func (j *Job) exclusively(parent context.Context, work func(context.Context, *run) error) (Result, error) {
-	claim := &kgo.Record{Topic: j.Log.Topics.Meta, Key: []byte(ownerKey), Value: []byte(rand.Text())}
-	if err := j.Log.Produce(parent, claim); err != nil {
+// That only saves work, so there is no lock for a killed run to leave behind. It also records that
+// the command is running, and then its outcome, which is success unless work fails.
+func (j *Job) exclusively(parent context.Context, command string, success Outcome, work func(context.Context, *run) error) (_ Result, err error) {
+	a := attempt{Owner: rand.Text(), Command: command, Dumps: j.Dump != nil, Outcome: Running}
+	claim := &kgo.Record{Topic: j.Log.Topics.Meta, Key: []byte(ownerKey), Value: []byte(a.Owner)}
+	if err := j.Log.Produce(parent, claim, a.record(claim.Topic)); err != nil {
 		return Result{}, err
 	}
+	defer func() { j.conclude(parent, a, success, err) }()
 	later, err := j.Log.Read(kafka.Positions{{Topic: claim.Topic}: claim.Offset + 1})
 	if err != nil {
 		return Result{}, err
@@ -120,6 +124,7 @@ func (j *Job) exclusively(parent context.Context, work func(context.Context, *ru
 	defer watching.Wait()
 	ctx, cancel := context.WithCancelCause(parent)
 	defer cancel(nil)
+	watching.Go(func() { j.beat(ctx, a) })
 	watching.Go(func() {
 		for ctx.Err() == nil {
 			records, err := later.Next(ctx, time.Minute)

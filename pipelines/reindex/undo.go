@@ -13,7 +13,7 @@ import (
 // Rollback moves the alias back to the index that served before the last rebuild. Done twice, it
 // changes nothing more.
 func (j *Job) Rollback(ctx context.Context) (Result, error) {
-	return j.exclusively(ctx, func(ctx context.Context, r *run) error {
+	return j.exclusively(ctx, "reindex --rollback", RolledBack, func(ctx context.Context, r *run) error {
 		targets, err := r.Index.Targets(ctx)
 		if err != nil {
 			return err
@@ -45,7 +45,7 @@ func (j *Job) Rollback(ctx context.Context) (Result, error) {
 
 // Abort gives up an unfinished rebuild, and drops its index.
 func (j *Job) Abort(ctx context.Context) (Result, error) {
-	return j.exclusively(ctx, func(ctx context.Context, r *run) error {
+	return j.exclusively(ctx, "reindex --abort", Aborted, func(ctx context.Context, r *run) error {
 		targets, err := r.Index.Targets(ctx)
 		if err != nil {
 			return err

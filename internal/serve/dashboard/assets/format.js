@@ -10,7 +10,8 @@ export const compact = known((n) => (n >= 1e4 || n < 10 ? short.format(n) : whol
 export const rate = known((n) => compact(Math.round(10 * n) / 10));
 export const percent = known((share) => `${(100 * share).toFixed(share === 0 || share === 1 ? 0 : 1)}%`);
 export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
-export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const sentence = (text) => capital(text.replace(/\.?$/, "."));
 
 export const seconds = known((s) => {
   if (s < 10) return `${+s.toFixed(1)} s`;
@@ -35,4 +36,5 @@ export const bytes = known((n) => {
 export const clock = (ts) => new Date(ts).toLocaleTimeString("en-GB", { hour: "2-digit", minute: "2-digit" });
 export const instant = (ts) => new Date(ts).toLocaleTimeString("en-GB");
 export const day = (ts) => new Date(ts).toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+export const exactly = (ts) => new Date(ts).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" });
 export const moment = (ts) => new Date(ts).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });

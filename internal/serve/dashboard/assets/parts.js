@@ -5,6 +5,8 @@ import { h, refresh } from "./dom.js";
 export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, text);
 export const quiet = (...text) => h("p", { class: "quiet" }, text);
 export const code = (text) => h("code", {}, text);
+// prose shows a message of the server's, in which commands and settings are between backticks.
+export const prose = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? code(part) : part));
 export const notice = (tone, ...text) => h("p", { class: `notice ${tone}` }, text);
 export const empty = (title, ...hint) => h("div", { class: "empty" }, h("p", {}, title), hint.length > 0 && quiet(hint));
 export const tags = (list) => h("span", { class: "row" }, (list ?? []).map((tag) => h("span", { class: "tag" }, h("bdi", {}, tag))));
@@ -52,7 +54,7 @@ export class Panel {
 
   fail(error) {
     this.note();
-    this.show(empty("Not available", error.message));
+    this.show(empty("Not available", prose(error.message)));
   }
 
   // load shows what make returns, or why it failed, unless a later load has begun.

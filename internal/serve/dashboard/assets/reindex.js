@@ -1,27 +1,46 @@
-// The panel of the indices, and of a rebuild's progress.
+// The panel of the indices, of a rebuild's progress, and of what became of the latest command.
 import { get } from "./api.js";
-import { ago, count } from "./format.js";
-import { badge, bar, code, facts, Panel, quiet } from "./parts.js";
+import { ago, count, sentence } from "./format.js";
+import { badge, bar, code, facts, notice, Panel, prose, quiet } from "./parts.js";
 
-const steps = {
-  dumping: (r) => `Step 1 of 3: ${count(r.done)} of about ${count(r.total)} rows are read from MySQL.`,
-  filling: (r) => `Step 2 of 3: ${count(r.done)} of ${count(r.total)} videos are in the new index.`,
-  checking: () => "Step 3 of 3: the new index is full. It is verified, and then the alias moves.",
+// Each phase has its number among the steps that follow a dump, and its description.
+const phases = {
+  dumping: [0, (r) => `${count(r.done)} of about ${count(r.total)} rows are read from MySQL.`],
+  creating: [1, () => "the new index is yet to be created."],
+  filling: [1, (r) => `${count(r.done)} of ${count(r.total)} videos are in the new index.`],
+  checking: [2, () => "the new index is full. The alias moves once it is verified."],
 };
+
+const outcomes = {
+  none: ["plain", () => "`freshet reindex` builds a new index beside this one."],
+  running: ["blue", (last) => `\`freshet ${last.command}\` is running.`],
+  interrupted: ["warn", (last) => `It stopped before the end. Run \`freshet ${last.command}\` again to go on.`],
+  failed: ["bad", (last) => `\`freshet ${last.command}\` failed. ${sentence(last.error)}`],
+  ready: ["blue", () => "The new index is ready and kept current. Run `freshet reindex` to move the alias."],
+  finished: ["good", () => "The new index was built and verified, and the alias moved to it."],
+  aborted: ["plain", () => "Any unfinished index was dropped, and the alias did not move."],
+  rolled_back: ["plain", () => "The alias is back on the index that served before."],
+  unknown: ["plain", () => "An earlier release ran it, and does not record whether it is running or how it ended."],
+};
+
+function progress(r, tone) {
+  const [step, describe] = phases[r.phase], dumps = r.last?.dumps ? 1 : 0;
+  return [bar([tone, r.total ? r.done / r.total : r.phase === "checking"]), quiet(`Step ${step + dumps} of ${2 + dumps}: ${describe(r)}`)];
+}
 
 export function reindexPanel(signal) {
   const panel = new Panel("reindex", "Reindex", "third");
-  return panel.keep(signal, 3000, async () => {
-    const r = await get("reindex"), idle = r.phase === "idle";
-    panel.note(badge(idle ? "plain" : "blue", r.phase));
+  return panel.keep(signal, 2000, async () => {
+    const r = await get("reindex"), outcome = r.last?.outcome ?? "none", [tone, tell] = outcomes[outcome];
+    panel.note(badge(tone, r.last ? outcome.replace("_", " ") : "never run"));
     return [
-      !idle && [bar(["blue", r.total ? r.done / r.total : 1]), quiet(steps[r.phase](r))],
+      tone === "warn" || tone === "bad" ? notice(tone, prose(tell(r.last))) : quiet(prose(tell(r.last))),
+      r.phase !== "idle" && progress(r, tone),
       facts(
         ["Serving", r.serving ? code(r.serving) : badge("bad", "the alias is missing")],
         ["Building", r.building && code(r.building)],
         ["For rollback", r.previous && code(r.previous)],
-        [idle ? "Last run" : "Last saved", r.updated ? ago(r.updated) : "never"]),
-      quiet(idle ? [code("freshet reindex"), " builds a new index beside this one."] : ["If ", code("freshet reindex"), " has ended, run it again to go on."]),
+        [outcome === "unknown" ? "Began" : "Ended", r.last && outcome !== "running" && ago(r.last.at)]),
     ];
   });
 }
