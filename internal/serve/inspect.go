@@ -7,11 +7,14 @@ import (
 	"sync"
 	"time"
 
+	"freshet/internal/video"
 	"freshet/pipelines/deadletters"
 	"freshet/pipelines/reindex"
 	"freshet/pipelines/shards"
+	"freshet/pipelines/stats"
 	"freshet/pipelines/status"
 	"freshet/pipelines/verify"
+	"freshet/sinks/shard"
 	"freshet/sources/kafka"
 )
 
@@ -37,7 +40,7 @@ type Inspect struct {
 
 // Register implements Routes.
 func (in *Inspect) Register(mux *http.ServeMux) {
-	in.rebuild.Log = in.Log
+	in.rebuild.Log, in.Verify.Log = in.Log, in.Log
 	mux.Handle("GET /v1/overview", in.route(func(_ *http.Request, v *status.Overview) (any, error) { return v, nil }))
 	mux.Handle("GET /v1/shards", in.route(in.shards))
 	mux.Handle("GET /v1/reindex", in.route(in.reindex))
@@ -65,11 +68,15 @@ func (in *Inspect) route(answer func(*http.Request, *status.Overview) (any, erro
 	}
 }
 
-var errNoKafka = errors.New("kafka does not answer")
+var (
+	errNoKafka = errors.New("kafka does not answer")
+	errNoRedis = errors.New("redis does not answer")
+	errNoIndex = errors.New("the index does not answer")
+)
 
 func (in *Inspect) shards(r *http.Request, v *status.Overview) (any, error) {
 	nodes, err := in.nodes.get(r.Context(), func(ctx context.Context) (map[string]shards.Report, error) { return in.Nodes(ctx), nil })
-	return map[string]any{"shards": v.Shards, "redis": nodes}, err
+	return map[string]any{"shards": v.Shards, "redis": nodes, "stats_processes": v.Status.Running(stats.Name)}, err
 }
 
 func (in *Inspect) reindex(r *http.Request, v *status.Overview) (any, error) {
@@ -77,9 +84,9 @@ func (in *Inspect) reindex(r *http.Request, v *status.Overview) (any, error) {
 	case !up.Kafka:
 		return nil, errNoKafka
 	case !up.Redis:
-		return nil, errors.New("redis does not answer")
+		return nil, errNoRedis
 	case !up.Index:
-		return nil, errors.New("the index does not answer")
+		return nil, errNoIndex
 	}
 	return in.rebuild.Standing(r.Context(), &v.Status)
 }
@@ -106,7 +113,14 @@ func (in *Inspect) agreement(r *http.Request, v *status.Overview) (any, error) {
 		return nil, err
 	}
 	if !v.Status.Backends.Index {
-		return nil, errors.New("the index does not answer")
+		return nil, errNoIndex
+	}
+	if !v.Status.Backends.Redis {
+		return nil, errNoRedis
+	}
+	// This comes first because a deployment that has never run its workers has no index either.
+	if v.Shards[video.Shard(id, len(v.Shards))].Phase != shard.Whole && v.Status.Running(stats.Name) == 0 {
+		return nil, errors.New("the video's shard is not ready in Redis, and no process runs stats: start one with `freshet run stats`")
 	}
 	serving, err := status.Serving(v.Status.Index.Targets)
 	if err != nil {

@@ -3,11 +3,11 @@ import { about, poll } from "./api.js";
 import { columns } from "./chart.js";
 import { h, refresh } from "./dom.js";
 import { clock, count, day, moment, position, seconds, sentence } from "./format.js";
-import { badge, choice, code, empty, facts, Panel, quiet, table, tags, titleOf } from "./parts.js";
+import { badge, choice, code, empty, facts, Panel, prose, quiet, table, tags, titleOf } from "./parts.js";
 
 const horizons = [["1h", "Last hour"], ["24h", "24 hours"], ["7d", "7 days"]];
 const steps = { minute: { ms: 60_000, buckets: 60, time: clock }, hour: { ms: 3_600_000, buckets: 168, time: day } };
-const verdicts = { agree: ["good", "They agree"], pending: ["blue", "Catching up"], differ: ["bad", "They differ"] };
+const inRedis = { enabled: "Yes", disabled: "Yes, disabled", deleted: "No, deleted", unknown: "No" };
 
 const amount = (counter, n) => (counter === "play_ms" && n != null ? seconds(n / 1000) : count(n));
 const nameOf = (counter) => (counter === "play_ms" ? "play time" : counter);
@@ -26,7 +26,7 @@ const totals = (stats) => table(Object.keys(stats["7d"]),
 
 // video resolves to null if there is none.
 const video = (id, rest) => about("videos", id, rest).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
-const none = () => empty("Nothing to show", "The video is unknown or deleted.");
+const none = () => empty("Nothing to show", "Redis does not hold this video.");
 
 function seriesPanel(signal, id) {
   const reload = () => panel.load(make);
@@ -52,38 +52,53 @@ function seriesPanel(signal, id) {
   return panel.keep(signal, 3000, make);
 }
 
-function agreementPanel(signal, id) {
-  const panel = new Panel("agreement", "Redis and the index", "third");
-  return panel.keep(signal, 3000, async () => {
-    const [a, held] = await Promise.all([about("videos", id, "/agreement"), video(id)]);
-    panel.note(badge(...verdicts[a.state]));
-    return [
-      quiet(sentence(a.detail), a.state === "differ" && [" ", code("freshet verify --repair"), " mends it."]),
-      held && table(Object.keys(held.stats["7d"]).filter((counter) => counter !== "play_ms"),
-        ["7 days", "", nameOf],
-        ["Redis", "number", (counter) => count(held.stats["7d"][counter])],
-        ["Index", "number", (counter) => count(a.document?.stats?.["7d"]?.[counter])]),
-    ];
-  });
+function verdict(a) {
+  if (a.state === "differ") return badge("bad", "They differ");
+  if (a.state === "pending") return badge("blue", "Changes are waiting");
+  if (a.log_unread) return badge("warn", "Changes may be waiting");
+  return a.in_index ? badge("good", "They agree") : badge("plain", a.in_redis === "disabled" ? "Not searchable" : "In neither");
+}
+
+const whereabouts = (redis, index) => facts(["In Redis", h("span", { id: "in-redis" }, redis)], ["In the index", h("span", { id: "in-index" }, index)]);
+
+const comparison = (a, held) => [
+  whereabouts(inRedis[a.in_redis], a.in_index ? "Yes" : "No"),
+  quiet(sentence(a.detail), a.state === "differ" && [" ", code("freshet verify --repair"), " mends it."],
+    a.log_unread && " Kafka does not answer, so what waits there is not known."),
+  held && table(Object.keys(held.stats["7d"]).filter((counter) => counter !== "play_ms"),
+    ["7 days", "", nameOf],
+    ["Redis", "number", (counter) => count(held.stats["7d"][counter])],
+    ["Index", "number", (counter) => count(a.document?.stats?.["7d"]?.[counter])]),
+];
+
+// absence explains a video that Redis does not hold, as far as its agreement is known.
+function absence(a) {
+  if (a?.waiting_for === "stats") return empty("Not in Redis yet", sentence(a.detail));
+  if (a?.in_redis === "deleted") return empty("This video was deleted");
+  if (!a || a.log_unread) return empty("Not in Redis", "Whether a change to it is waiting in Kafka is not known.");
+  return empty("No video has this id", "Redis has none, and none is waiting in Kafka.");
 }
 
 export function videoPage(signal, id) {
   const title = h("h1", {}, `Video ${id}`);
   const details = new Panel("details", "Details", "third"), counts = new Panel("totals", "Statistics", "third");
-  poll(signal, 3000, () => {
-    const asked = video(id);
-    counts.load(async () => ((await asked) ? totals((await asked).stats) : none()));
-    return details.load(async () => {
-      const v = await asked;
-      refresh(title, h("bdi", {}, titleOf(v ?? { id })));
-      return v ? describe(v) : empty("No video has this id", "It was never loaded, or it has been deleted.");
-    });
+  const agreement = new Panel("agreement", "Redis and the index", "third");
+  // The three panels are drawn from one pair of answers, so that they tell one story.
+  poll(signal, 2000, async () => {
+    const [{ value: v, reason: failure }, { value: a, reason: unchecked }] = await Promise.allSettled([video(id), about("videos", id, "/agreement")]);
+    refresh(title, h("bdi", {}, titleOf(v ?? { id })));
+    agreement.note(a && verdict(a));
+    agreement.show(a ? comparison(a, v) : [whereabouts(failure ? "Not known" : v ? "Yes" : "No", "Not known"), quiet(prose(sentence(unchecked.message)))]);
+    // When both fail, the agreement's error is the one that names the cause.
+    if (failure) return [details, counts].forEach((panel) => panel.fail(unchecked ?? failure));
+    details.show(v ? describe(v) : absence(a));
+    counts.show(v ? totals(v.stats) : none());
   });
   return {
     title: `Video ${id} · Freshet`,
     content: [
       h("div", { class: "heading" }, quiet(h("a", { href: "#/" }, "Overview"), ` / Video ${id}`), title),
-      details.element, counts.element, agreementPanel(signal, id), seriesPanel(signal, id),
+      details.element, counts.element, agreement.element, seriesPanel(signal, id),
     ],
   };
 }
