@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
 
 	"freshet/internal/health"
 )
@@ -24,8 +24,6 @@ const (
 
 // Condition is what the brokers say of Freshet's own topics.
 type Condition struct {
-	// Answered is set if a broker answered at all.
-	Answered bool
 	// Problem is why a write would fail now.
 	Problem error
 	// Warnings are risks that stop nothing yet.
@@ -34,7 +32,8 @@ type Condition struct {
 
 // checked is the state of Check.
 type checked struct {
-	mu     sync.Mutex
+	// turn is held by the one caller who may use the other fields.
+	turn   *semaphore.Weighted
 	at     time.Time
 	latest Condition
 	// ids are those of the topics that the producers write to.
@@ -48,8 +47,10 @@ type checked struct {
 // and created again, writes go to the new one from then on.
 func (l *Log) Check(ctx context.Context) Condition {
 	c := &l.checked
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	if err := c.turn.Acquire(ctx, 1); err != nil {
+		return Condition{Problem: err}
+	}
+	defer c.turn.Release(1)
 	if time.Since(c.at) >= checkEvery {
 		// The answer is shared, so it must not depend on the first caller's patience.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkFor)
@@ -76,7 +77,7 @@ func (l *Log) check(ctx context.Context) Condition {
 	if err != nil {
 		return Condition{Problem: err}
 	}
-	c := Condition{Answered: true}
+	var c Condition
 	topics, err := topicsOf(resp)
 	if err == nil {
 		err = l.adoptLocked(topics)
@@ -153,9 +154,11 @@ func (l *Log) readMinimums(ctx context.Context, metadata *kmsg.MetadataResponse)
 }
 
 // adopt notes the ids of Freshet's topics, and renews the producer of each topic whose id has changed.
-func (l *Log) adopt(topics map[string]Topic) error {
-	l.checked.mu.Lock()
-	defer l.checked.mu.Unlock()
+func (l *Log) adopt(ctx context.Context, topics map[string]Topic) error {
+	if err := l.checked.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer l.checked.turn.Release(1)
 	l.checked.at = time.Time{}
 	return l.adoptLocked(topics)
 }

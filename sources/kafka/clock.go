@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
 
 	"freshet/internal/health"
 )
@@ -26,7 +26,8 @@ var ErrClock = errors.New("this host's clock is wrong")
 
 // clock is the latest reading of the brokers' clock.
 type clock struct {
-	mu sync.Mutex
+	// turn is held by the one caller who may use the other fields. Unlike a mutex, it can be given up waiting for.
+	turn *semaphore.Weighted
 	// asked and answered are this host's readings around the request, used only to measure time that has passed.
 	asked, answered time.Time
 	// brokers is zero if they do not tell their time.
@@ -47,8 +48,10 @@ func (c *clock) skew(now time.Time) time.Duration {
 // Without the clock topic there is no telling: CheckClock passes, and Check warns.
 func (l *Log) CheckClock(ctx context.Context, now time.Time) error {
 	c, called := &l.clock, time.Now()
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	if err := c.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.turn.Release(1)
 	skew := func() time.Duration { return c.skew(now.Round(0).Add(time.Since(called))) }
 	// A disagreement is confirmed by a new reading, since a host's timer stands still while it is suspended.
 	if time.Since(c.answered) >= clockEvery || skew().Abs() > MaxSkew && c.asked.Before(called) {

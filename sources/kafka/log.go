@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
 
 	"freshet/internal/certs"
 )
@@ -84,6 +85,7 @@ func Open(s Settings) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{settings: s, connection: connection, Topics: s.Topics()}
+	l.checked.turn, l.clock.turn = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
 	client, err := l.newProducer()
 	if err != nil {
 		return nil, err

@@ -76,7 +76,7 @@ func (l *Log) Prepare(ctx context.Context) (lineage string, err error) {
 			}
 		}
 		if !created {
-			return l.lineageOf(topics), l.adopt(topics)
+			return l.lineageOf(topics), l.adopt(ctx, topics)
 		}
 		if !health.Sleep(ctx, 20*time.Millisecond) {
 			return "", ctx.Err()

@@ -1,0 +1,202 @@
+package kafka_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"freshet/internal/health"
+	"freshet/internal/testbed"
+	"freshet/sources/kafka"
+)
+
+// virtualLog is a log on a fake broker, for tests in which minutes pass at once.
+func virtualLog(t *testing.T) (*kfake.Cluster, *kafka.Log) {
+	var network kfake.VirtualNetwork
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.ListenFn(network.Listen))
+	testbed.Check(t, err)
+	t.Cleanup(cluster.Close)
+	s := kafka.Defaults()
+	s.Brokers, s.Shards, s.EventPartitions, s.Options = cluster.ListenAddrs(), 1, 1, []kgo.Opt{kgo.Dialer(network.DialContext)}
+	log, _ := testbed.Log(t, s)
+	return cluster, log
+}
+
+// hold makes the broker leave requests of one kind unanswered, until release is called.
+func hold(t *testing.T, cluster *kfake.Cluster, key kmsg.Key) (release func()) {
+	held, release := context.WithCancel(t.Context())
+	cluster.ControlKey(int16(key), func(kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		if held.Err() == nil {
+			cluster.SleepControl(func() { <-held.Done() })
+		}
+		return nil, nil, false
+	})
+	return release
+}
+
+// consume runs a worker on the events topic, which calls handle with each batch.
+func consume(t *testing.T, log *kafka.Log, handle func(context.Context) error) *health.Board {
+	board := testbed.Board(t)
+	testbed.Go(t, func(ctx context.Context) error {
+		return log.Share(ctx, "w", []string{log.Topics.Events}, board.For("w"), func(ctx context.Context, claim *kafka.Claim) error {
+			reader, err := claim.Read(kafka.Positions{claim.Partition: 0})
+			if err != nil {
+				return err
+			}
+			defer reader.Close()
+			claim.Report.Report(nil)
+			for {
+				records, err := reader.Next(ctx, time.Hour)
+				if err == nil && len(records) > 0 {
+					err = handle(ctx)
+				}
+				if err != nil {
+					return err
+				}
+			}
+		})
+	})
+	return board
+}
+
+func put(t *testing.T, log *kafka.Log) {
+	testbed.Check(t, log.PutEvents(t.Context(), [][]byte{[]byte("{}")}))
+}
+
+// staysHealthy looks at the board once a second.
+func staysHealthy(t *testing.T, board *health.Board, span time.Duration, each func()) {
+	t.Helper()
+	for range span / time.Second {
+		each()
+		time.Sleep(time.Second)
+		if problems := board.Problems(); len(problems) > 0 {
+			t.Fatalf("a worker that is well has %+v", problems)
+		}
+	}
+}
+
+// staysTroubled wants a problem within 30 s, and from then on at every look.
+func staysTroubled(t *testing.T, board *health.Board, words string) {
+	t.Helper()
+	time.Sleep(30 * time.Second)
+	for range 600 {
+		if problems := board.Problems(); len(problems) == 0 || !strings.Contains(problems[0].Reason, words) {
+			t.Fatalf("got %+v, want a problem that says %q", problems, words)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+func TestAnIdleOrBusyClaimIsNotStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, log := virtualLog(t)
+		// The worker is slower than its input, so it never reaches the end.
+		board := consume(t, log, func(ctx context.Context) error { health.Sleep(ctx, 10*time.Second); return nil })
+		staysHealthy(t, board, 3*time.Minute, func() {})
+		staysHealthy(t, board, 2*time.Minute, func() { put(t, log) })
+		if owned := log.Owned(); owned["w"] != 1 {
+			t.Errorf("it owns %v", owned)
+		}
+	})
+}
+
+func TestAClaimThatHangsIsStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, log := virtualLog(t)
+		board := consume(t, log, func(ctx context.Context) error { <-ctx.Done(); return nil })
+		staysHealthy(t, board, time.Minute, func() {})
+		put(t, log)
+		staysTroubled(t, board, "no progress")
+	})
+}
+
+func TestAClaimThatRereadsTheSameRecordsIsStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, log := virtualLog(t)
+		put(t, log)
+		board := consume(t, log, func(ctx context.Context) error {
+			health.Sleep(ctx, 5*time.Second)
+			return errors.New("the store refuses")
+		})
+		staysTroubled(t, board, "the store refuses")
+	})
+}
+
+func TestAClaimWhoseRecordsNeverArriveIsStalledUntilTheyDo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, log := virtualLog(t)
+		release := hold(t, cluster, kmsg.Fetch)
+		board := consume(t, log, func(context.Context) error { return nil })
+		put(t, log)
+		staysTroubled(t, board, "no progress")
+		release()
+		time.Sleep(20 * time.Second)
+		staysHealthy(t, board, time.Minute, func() {})
+	})
+}
+
+func TestAMemberThatCannotJoinIsNotHealthy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, log := virtualLog(t)
+		hold(t, cluster, kmsg.JoinGroup)
+		staysTroubled(t, consume(t, log, nil), "")
+	})
+}
+
+func TestEveryCallEndsBeforeItIsAStall(t *testing.T) {
+	ctx := context.Background()
+	for key, call := range map[kmsg.Key]func(*kafka.Log) error{
+		kmsg.Produce:     func(l *kafka.Log) error { return l.PutEvents(ctx, [][]byte{nil}) },
+		kmsg.Metadata:    func(l *kafka.Log) error { _, err := l.Describe(ctx, l.Topics.Events); return err },
+		kmsg.ListOffsets: func(l *kafka.Log) error { _, err := l.Ends(ctx, l.Topics.Events); return err },
+		kmsg.OffsetFetch: func(l *kafka.Log) error { _, err := l.Committed(ctx, "w"); return err },
+		kmsg.Fetch:       func(l *kafka.Log) error { _, err := l.Table(l.Topics.Meta).Get(ctx, "k"); return err },
+		kmsg.DeleteRecords: func(l *kafka.Log) error {
+			return l.Drop(ctx, kafka.Partition{Topic: l.Topics.Events}, 1)
+		},
+	} {
+		t.Run(key.Name(), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cluster, log := virtualLog(t)
+				put(t, log)
+				testbed.Check(t, log.Table(log.Topics.Meta).Put(ctx, "k", []byte("v")))
+				hold(t, cluster, key)
+				began := time.Now()
+				if err := call(log); err == nil || time.Since(began) >= health.StallAfter {
+					t.Errorf("after %v of virtual time: %v", time.Since(began), err)
+				}
+			})
+		})
+	}
+}
+
+func TestAWriteThatIsRefusedAgainAndAgainEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, log := virtualLog(t)
+		var refusals atomic.Int64
+		cluster.ControlKey(int16(kmsg.Produce), func(r kmsg.Request) (kmsg.Response, error, bool) {
+			cluster.KeepControl()
+			refusals.Add(1)
+			topic, resp := r.(*kmsg.ProduceRequest).Topics[0], r.ResponseKind().(*kmsg.ProduceResponse)
+			resp.Topics = []kmsg.ProduceResponseTopic{{Topic: topic.Topic, TopicID: topic.TopicID,
+				Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: kerr.NotEnoughReplicas.Code}}}}
+			return resp, nil, true
+		})
+		// The second write is larger than the producer's buffer, so it also waits for room.
+		for _, n := range []int{1, 1<<16 + 10} {
+			if err := log.PutEvents(context.Background(), make([][]byte, n)); !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {
+				t.Errorf("%d records, after %d refusals: %v", n, refusals.Load(), err)
+			}
+		}
+	})
+}
