@@ -1,0 +1,126 @@
+//go:build upgrade
+
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func (r *rig) client(options ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(slices.Concat(r.brokers, options)...)
+	check(r.t, err)
+	return client
+}
+
+// produce writes values to one partition, as one record batch, and returns the offset of the first.
+func (r *rig) produce(topic string, partition int, values ...string) (first int64) {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(r.t.Context(), *patience)
+	defer cancel()
+	promise := kgo.AbortingFirstErrPromise(r.kafka)
+	records := make([]*kgo.Record, len(values))
+	for i, value := range values {
+		records[i] = &kgo.Record{Topic: r.topic(topic), Partition: int32(partition), Value: []byte(value)}
+		r.kafka.Produce(ctx, records[i], promise.Promise())
+	}
+	check(r.t, errors.Join(r.kafka.Flush(ctx), promise.Err()))
+	return records[0].Offset
+}
+
+// records returns all that a topic holds, each partition in order.
+func (r *rig) records(topic string) (all []*kgo.Record) {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(r.t.Context(), *patience)
+	defer cancel()
+	topic = r.topic(topic)
+	starts, err := r.admin.ListStartOffsets(ctx, topic)
+	check(r.t, errors.Join(err, starts.Error()))
+	ends, err := r.admin.ListEndOffsets(ctx, topic)
+	check(r.t, errors.Join(err, ends.Error()))
+	unread := map[int32]kgo.Offset{}
+	for partition, start := range starts[topic] {
+		if start.Offset < ends[topic][partition].Offset {
+			unread[partition] = kgo.NewOffset().AtStart()
+		}
+	}
+	if len(unread) == 0 {
+		return nil
+	}
+	reader := r.client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: unread}), kgo.FetchMaxWait(100*time.Millisecond))
+	defer reader.Close()
+	for len(unread) > 0 {
+		fetches := reader.PollFetches(ctx)
+		check(r.t, fetches.Err())
+		for _, record := range fetches.Records() {
+			all = append(all, record)
+			if record.Offset+1 >= ends[topic][record.Partition].Offset {
+				delete(unread, record.Partition)
+			}
+		}
+	}
+	return all
+}
+
+// table returns the entries of a compacted topic.
+func (r *rig) table(topic string) map[string]string {
+	entries := map[string]string{}
+	for _, record := range r.records(topic) {
+		entries[string(record.Key)] = string(record.Value)
+		if record.Value == nil {
+			delete(entries, string(record.Key))
+		}
+	}
+	return entries
+}
+
+// commit returns what a worker's group has committed in the first partition of a topic.
+func (r *rig) commit(worker, topic string) kadm.Offset {
+	r.t.Helper()
+	commits, err := r.admin.FetchOffsets(r.t.Context(), r.topic(worker))
+	check(r.t, errors.Join(err, commits.Error()))
+	return commits[r.topic(topic)][0].Offset
+}
+
+// limitDeltas sets the size of the largest record batch that the deltas topic takes.
+func (r *rig) limitDeltas(bytes int) {
+	r.t.Helper()
+	const key = "max.message.bytes"
+	topic, value := r.topic("deltas"), fmt.Sprint(bytes)
+	replies, err := r.admin.AlterTopicConfigs(r.t.Context(), []kadm.AlterConfig{{Name: key, Value: &value}}, topic)
+	check(r.t, err)
+	check(r.t, replies[0].Err)
+	r.eventually("setting "+key, func() error {
+		described, err := r.admin.DescribeTopicConfigs(r.t.Context(), topic)
+		if err == nil && !slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool { return c.Key == key && c.MaybeValue() == value }) {
+			err = errors.New("the broker has not applied it")
+		}
+		return err
+	})
+}
+
+// sharedBy reports whether the group of each partitioned worker has so many members, all with partitions.
+func (r *rig) sharedBy(members int) error {
+	for _, worker := range []string{"aggregate", "stats", "index", "history"} {
+		groups, err := r.admin.DescribeGroups(r.t.Context(), r.topic(worker))
+		if err != nil {
+			return err
+		}
+		group, busy := groups[r.topic(worker)], 0
+		for _, member := range group.Members {
+			if assigned, ok := member.Assigned.AsConsumer(); ok && len(assigned.Topics) > 0 {
+				busy++
+			}
+		}
+		if group.State != "Stable" || len(group.Members) != members || busy != members {
+			return fmt.Errorf("the group of %s is %s, with %d members of which %d have partitions", worker, group.State, len(group.Members), busy)
+		}
+	}
+	return nil
+}
