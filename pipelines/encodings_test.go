@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hamba/avro/v2"
+	"github.com/twmb/avro"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -57,7 +57,7 @@ func (a action) avro(schema int) string {
 	if a.positionMS > 0 {
 		row["position_ms"] = a.positionMS
 	}
-	payload, err := avro.Marshal(avroParsed, row)
+	payload, err := avroParsed.Encode(row)
 	if err != nil {
 		panic(err)
 	}
@@ -112,7 +112,7 @@ func (r *rig) reach(p *pause) {
 }
 
 func TestEveryEncodingGivesTheSameCounts(t *testing.T) {
-	r := newRig(t)
+	r := newTransactionalRig(t)
 	r.mapping = actionMapping
 	r.setClock(10, 30)
 	const videos, count, big = 5, 300, 1<<62 + 1 // no float holds such an id
@@ -202,4 +202,42 @@ func TestARepeatedCutIgnoresWhatTheRegistryNowSays(t *testing.T) {
 	r.wait()
 	r.tally(3, 0, 3, 0)
 	r.wantPlays("7", 3)
+}
+
+func TestEventsCountThoughTheRegistryFirstDeniesTheirSchema(t *testing.T) {
+	r, mock := newRig(t), startRegistry(t)
+	r.mapping = actionMapping
+	play := action{at: r.now(), id: 7, kind: 2}
+	// The same id is another schema in the default context.
+	mock.PutUnder(":.shop:"+r.topic+"-value", 2, avroSchema)
+	mock.Behind.Store(2)
+	r.send(0, play.avro(1), play.avro(1), play.avro(2))
+	r.startFramed(mock, nil)
+	r.startStats()
+	r.startIndex()
+	r.wait()
+	r.tally(3, 0, 0, 0)
+	r.wantPlays("7", 3)
+}
+
+func TestAnAliasCountsInARepeatedCutToo(t *testing.T) {
+	r, mock := newRig(t), startRegistry(t)
+	r.mapping = actionMapping
+	renamed := testbed.Schema{Text: strings.NewReplacer(`"name":"play_ms"`, `"name":"watch_ms","aliases":["play_ms"]`,
+		`"name":"Event"`, `"name":"Event","namespace":"com.acme.video-events"`, "user_id", "备注").Replace(avroSchema.Text)}
+	mock.Put(3, renamed)
+	play := action{at: r.now(), id: 7, kind: 2, playMS: 700}
+	r.send(0, play.avro(1), play.avro(3))
+	p := pauseAt(func(q request) bool { return q.is(kmsg.Produce) && q.has(`"open"`) })
+	r.startFramed(mock, p)
+	r.startStats()
+	r.startIndex()
+	r.reach(p)
+	r.send(0, play.avro(3))
+	r.startFramed(mock, nil)
+	r.wait()
+	r.tally(3, 0, 0, 0)
+	if got := r.totals("7").Counts[video.LastWeek][video.PlayMS]; got != 2100 {
+		t.Errorf("play_ms is %d", got)
+	}
 }

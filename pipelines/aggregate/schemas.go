@@ -17,7 +17,8 @@ import (
 
 // A registry's answers can change: an unknown id is registered, a schema is deleted, the URL is
 // edited. So a cut pins each id that it meets to the hash of a source saved in the ledger, or to
-// zeros if it was refused, and a repeat goes by the pins alone.
+// zeros if it was refused, and a repeat goes by the pins alone. A source also says how its records are
+// read, so a repeat by another release counts the same, or stops.
 const (
 	// pinBytes are an id and a hash. They make 16 characters of base64, so pins can be joined as text.
 	pinBytes = 12
@@ -47,6 +48,17 @@ func (s *schemas) json(id uint32, record []byte) ([]byte, error) {
 	return s.reader.With(schema, record)
 }
 
+// lookUp asks the registry for a schema, as this topic and its mapping read it.
+func (c *cutter) lookUp(ctx context.Context, id uint32) (*registry.Schema, error) {
+	reader := &c.schemas.reader
+	reader.Client, reader.Topic = c.p.Registry, c.p.claim.Partition.Topic
+	schema, err := reader.Schema(ctx, id)
+	if err == nil {
+		c.p.claim.Report.Progress()
+	}
+	return schema, err
+}
+
 // pin makes the schema that a record names part of the cut. It reports false if the cut must close
 // first, so that what it has counted does not wait for the registry.
 func (c *cutter) pin(ctx context.Context, id uint32, record *kgo.Record) (bool, error) {
@@ -56,12 +68,12 @@ func (c *cutter) pin(ctx context.Context, id uint32, record *kgo.Record) (bool, 
 	if len(c.schemas.pinned) >= maxPins {
 		return false, nil
 	}
-	schema, err := c.p.Registry.Schema(ctx, id)
+	schema, err := c.lookUp(ctx, id)
 	if err != nil {
 		if c.cut.Records == 0 {
 			// The next cut starts with a fresh reading of the clock.
 			err = c.p.claim.Report.Retry(ctx, func(ctx context.Context) error {
-				_, err := c.p.Registry.Schema(ctx, id)
+				_, err := c.lookUp(ctx, id)
 				return err
 			})
 			return false, errors.Join(err, ctx.Err())
@@ -113,13 +125,15 @@ func (c *cutter) repin(ctx context.Context, pins string) error {
 
 // refetch stands in for a ledger that has lost a source.
 func (c *cutter) refetch(ctx context.Context, id uint32, hash sourceHash) ([]byte, error) {
-	schema, err := c.p.Registry.Schema(ctx, id)
+	schema, err := c.lookUp(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	if sum := sha256.Sum256(schema.Source()); sourceHash(sum[:]) != hash {
-		return nil, health.Stop("%s has an unfinished cut, made with a schema %d that is neither in %s nor in the registry: "+
-			"run aggregate once with the earlier registry", c.p.claim.Partition, id, c.p.Log.Topics.Cuts)
+	for _, source := range [][]byte{schema.Source(), schema.FirstSource()} {
+		if sum := sha256.Sum256(source); sourceHash(sum[:]) == hash {
+			return source, nil
+		}
 	}
-	return schema.Source(), nil
+	return nil, health.Stop("%s has an unfinished cut, made with a schema %d that is neither in %s nor in the registry: "+
+		"run aggregate once with the earlier registry", c.p.claim.Partition, id, c.p.Log.Topics.Cuts)
 }

@@ -28,6 +28,7 @@ type Events struct {
 
 // Sample returns about limit of a topic's newest records, as JSON whatever their encoding.
 func Sample(ctx context.Context, log *kafka.Log, reader *registry.Reader, topic string, limit int) ([]Record, error) {
+	reader.Topic = topic
 	tail, err := log.Tail(ctx, topic, limit)
 	records := make([]Record, len(tail))
 	for i, record := range tail {

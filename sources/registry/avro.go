@@ -2,63 +2,38 @@ package registry
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/hamba/avro/v2"
 
 	"freshet/sources/decimals"
 )
 
 var errShort = errors.New("invalid Avro: the record ends early, or has a malformed number")
 
-// compileAvro leaves parsing to the library but reads records itself: the library's generic reader
-// bounds neither their nesting nor an array of values that take no bytes.
-func compileAvro(files []file) (func(*output, []byte) error, error) {
-	var root avro.Schema
-	names := &avro.SchemaCache{}
-	for _, f := range files {
-		var tree any
-		if err := json.Unmarshal([]byte(f.Text), &tree); err != nil {
-			return nil, err
-		}
-		dropDefaults(tree)
-		text, err := json.Marshal(tree)
-		if err != nil {
-			return nil, err
-		}
-		if root, err = avro.ParseBytesWithCache(text, "", names); err != nil {
-			return nil, err
+// compileAvro reads records itself: a library's generic reader bounds neither their nesting nor an
+// array of values that take no bytes.
+func compileAvro(b bundle) (reading, error) {
+	var root *avroType
+	parser := avroParser{named: map[string]*avroType{}}
+	for _, f := range b.Files {
+		var err error
+		if root, err = parser.file(f.Text); err != nil {
+			return reading{}, err
 		}
 	}
-	return func(out *output, payload []byte) error {
+	return reading{aliases: parser.aliases, needsFormat2: parser.unusual, write: func(out *output, payload []byte) error {
 		r := avroReader{out, payload}
 		if err := r.value(root); err != nil || len(r.rest) == 0 {
 			return err
 		}
 		return fmt.Errorf("invalid Avro: %d bytes are left over", len(r.rest))
-	}, nil
-}
-
-// dropDefaults removes what a writer's schema has no use for. Registries hold many whose defaults
-// do not fit their types, which the parser would refuse.
-func dropDefaults(tree any) {
-	switch v := tree.(type) {
-	case []any:
-		for _, item := range v {
-			dropDefaults(item)
-		}
-	case map[string]any:
-		delete(v, "default")
-		for _, item := range v {
-			dropDefaults(item)
-		}
-	}
+	}}, nil
 }
 
 type avroReader struct {
@@ -100,53 +75,60 @@ func (r *avroReader) choice(of int) (int64, error) {
 	return n, err
 }
 
-func (r *avroReader) value(schema avro.Schema) error {
-	switch s := schema.(type) {
-	case *avro.PrimitiveSchema:
-		return r.primitive(s)
-	case *avro.RefSchema:
-		return r.value(s.Schema())
-	case *avro.RecordSchema:
-		return r.record(s)
-	case *avro.ArraySchema:
-		return r.blocks('[', ']', s.Items())
-	case *avro.MapSchema:
-		return r.blocks('{', '}', s.Values())
-	case *avro.UnionSchema:
-		n, err := r.choice(len(s.Types()))
+func (r *avroReader) value(t *avroType) error {
+	switch t.kind {
+	case "record":
+		return r.record(t)
+	case "array":
+		return r.blocks('[', ']', t.parts[0])
+	case "map":
+		return r.blocks('{', '}', t.parts[0])
+	case "union":
+		n, err := r.choice(len(t.parts))
 		if err != nil {
 			return err
 		}
-		return r.value(s.Types()[n])
-	case *avro.EnumSchema:
-		n, err := r.choice(len(s.Symbols()))
+		return r.value(t.parts[n])
+	case "enum":
+		n, err := r.choice(len(t.symbols))
 		if err == nil {
-			r.out.text([]byte(s.Symbols()[n]))
+			r.out.text([]byte(t.symbols[n]))
 		}
 		return err
-	case *avro.FixedSchema:
-		b, err := r.take(int64(s.Size()))
-		if len(b) == len(uuid.UUID{}) && s.Prop("logicalType") == "uuid" {
+	case "fixed":
+		b, err := r.take(int64(t.size))
+		if len(b) == len(uuid.UUID{}) && t.logical == "uuid" {
 			r.out.text([]byte(uuid.UUID(b).String()))
 		} else {
-			r.binary(b, s.Logical())
+			r.binary(b, t)
 		}
 		return err
 	}
-	r.out.null()
-	return nil
+	return r.primitive(t)
 }
 
-func (r *avroReader) record(s *avro.RecordSchema) error {
+// record writes each field under its name, and again under each of its aliases that is read.
+func (r *avroReader) record(t *avroType) error {
 	if err := r.out.open('{'); err != nil {
 		return err
 	}
-	for _, f := range s.Fields() {
-		if err := r.out.key([]byte(f.Name())); err != nil {
+	for _, f := range t.fields {
+		if err := r.out.key([]byte(f.name)); err != nil {
 			return err
 		}
-		if err := r.value(f.Type()); err != nil {
+		start := len(r.out.b)
+		if err := r.value(f.of); err != nil {
 			return err
+		}
+		value := r.out.b[start:]
+		for _, alias := range r.out.aliases {
+			if !slices.Contains(f.aliases, alias) {
+				continue
+			}
+			if err := r.out.key([]byte(alias)); err != nil {
+				return err
+			}
+			r.out.b = append(r.out.b, value...)
 		}
 	}
 	r.out.close('}')
@@ -154,7 +136,7 @@ func (r *avroReader) record(s *avro.RecordSchema) error {
 }
 
 // blocks reads an array or a map: runs of items, each after its count, up to an empty one.
-func (r *avroReader) blocks(open, end byte, items avro.Schema) error {
+func (r *avroReader) blocks(open, end byte, items *avroType) error {
 	err := r.out.open(open)
 	for err == nil {
 		var count int64
@@ -173,7 +155,7 @@ func (r *avroReader) blocks(open, end byte, items avro.Schema) error {
 	return err
 }
 
-func (r *avroReader) item(keyed bool, schema avro.Schema) (err error) {
+func (r *avroReader) item(keyed bool, t *avroType) (err error) {
 	var key []byte
 	if !keyed {
 		err = r.out.next()
@@ -183,31 +165,31 @@ func (r *avroReader) item(keyed bool, schema avro.Schema) (err error) {
 	if err != nil {
 		return err
 	}
-	return r.value(schema)
+	return r.value(t)
 }
 
-func (r *avroReader) primitive(s *avro.PrimitiveSchema) (err error) {
+func (r *avroReader) primitive(t *avroType) (err error) {
 	var b []byte
-	switch s.Type() {
-	case avro.Int, avro.Long:
-		return r.integer(s)
-	case avro.String:
+	switch t.kind {
+	case "int", "long":
+		return r.integer(t)
+	case "string":
 		b, err = r.bytes()
 		r.out.text(b)
-	case avro.Bytes:
+	case "bytes":
 		b, err = r.bytes()
-		r.binary(b, s.Logical())
-	case avro.Boolean:
+		r.binary(b, t)
+	case "boolean":
 		if b, err = r.take(1); err == nil && b[0] > 1 {
 			err = fmt.Errorf("invalid Avro: a boolean is %d", b[0])
 		} else if err == nil {
 			r.out.b = strconv.AppendBool(r.out.b, b[0] == 1)
 		}
-	case avro.Float:
+	case "float":
 		if b, err = r.take(4); err == nil {
 			r.out.float(float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
 		}
-	case avro.Double:
+	case "double":
 		if b, err = r.take(8); err == nil {
 			r.out.float(math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
 		}
@@ -217,16 +199,16 @@ func (r *avroReader) primitive(s *avro.PrimitiveSchema) (err error) {
 	return err
 }
 
-func (r *avroReader) integer(s *avro.PrimitiveSchema) error {
+func (r *avroReader) integer(t *avroType) error {
 	n, err := r.long()
-	switch logical := s.Logical(); {
-	case s.Type() == avro.Int && n != int64(int32(n)):
+	switch {
+	case t.kind == "int" && n != int64(int32(n)):
 		return fmt.Errorf("invalid Avro: %d does not fit an int", n)
-	case logical != nil && logical.Type() == avro.TimestampMillis:
+	case t.kind == "long" && t.logical == "timestamp-millis":
 		r.out.instant(time.UnixMilli(n), n)
-	case logical != nil && logical.Type() == avro.TimestampMicros:
+	case t.kind == "long" && t.logical == "timestamp-micros":
 		r.out.instant(time.UnixMicro(n), n)
-	case s.Prop("logicalType") == "timestamp-nanos":
+	case t.logical == "timestamp-nanos":
 		r.out.instant(time.Unix(0, n), n)
 	default:
 		r.out.int(n)
@@ -234,9 +216,9 @@ func (r *avroReader) integer(s *avro.PrimitiveSchema) error {
 	return err
 }
 
-func (r *avroReader) binary(b []byte, logical avro.LogicalSchema) {
-	if d, ok := logical.(*avro.DecimalLogicalSchema); ok {
-		if number, ok := decimals.Text(b, d.Scale()); ok {
+func (r *avroReader) binary(b []byte, t *avroType) {
+	if t.logical == "decimal" {
+		if number, ok := decimals.Text(b, t.scale); ok {
 			r.out.b = append(r.out.b, number...)
 			return
 		}

@@ -4,14 +4,11 @@ package registry
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -19,17 +16,20 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"freshet/internal/certs"
+	"freshet/internal/health"
 )
 
 const (
-	// maxSource bounds a schema with all that it refers to, so that it fits one Kafka record.
-	maxSource     = 512 << 10
-	maxReferences = 100
 	// maxCached bounds the sources of the cached schemas, each of which counts as at least minWeight.
 	maxCached = 16 << 20
 	minWeight = 4 << 10
 	// refuseFor is how long an id stays unknown before the registry is asked again.
 	refuseFor = 5 * time.Second
+	// leastAsks is how often the registry must say that it lacks a schema, however short the wait.
+	leastAsks = 3
+	// waitAgainAfter is how long after a wait in vain no other id is waited for. Otherwise a run of
+	// records with invented ids would each hold their partition up.
+	waitAgainAfter = time.Minute
 )
 
 // ErrUnavailable matches the errors that say nothing about a record: the registry did not answer,
@@ -43,10 +43,19 @@ type Settings struct {
 	Password string         `koanf:"password"`
 	TLS      certs.Settings `koanf:"tls"`
 	Timeout  time.Duration  `koanf:"timeout"`
+	// NewSchemaWait is how long the registry may deny having a schema before it is believed. Its
+	// followers answer from a copy that can be behind the leader's.
+	NewSchemaWait time.Duration `koanf:"new_schema_wait"`
 }
 
 // Defaults returns the settings that hold unless the user says otherwise.
-func Defaults() Settings { return Settings{Timeout: 10 * time.Second} }
+func Defaults() Settings { return Settings{Timeout: 10 * time.Second, NewSchemaWait: 10 * time.Second} }
+
+// key names a schema. Each context of a registry has its own ids, so one means something only with its topic.
+type key struct {
+	topic string
+	id    uint32
+}
 
 // Client fetches and caches schemas. It is safe for concurrent use. A nil Client knows none.
 type Client struct {
@@ -55,8 +64,10 @@ type Client struct {
 	flights  singleflight.Group
 
 	mu     sync.RWMutex
-	cache  map[uint32]*Schema
+	cache  map[key]*Schema
 	weight int
+	// waitedInVain is when the registry was last believed after a full wait.
+	waitedInVain time.Time
 }
 
 // Open checks the settings without reaching for the registry. Without a URL it returns nil.
@@ -75,13 +86,15 @@ func Open(s Settings) (*Client, error) {
 		return nil, errors.New("tls.enabled needs a url that starts with https")
 	case s.Timeout < 10*time.Millisecond || s.Timeout > 5*time.Minute:
 		return nil, fmt.Errorf("timeout is %v; it must be from 10ms to 5m", s.Timeout)
+	case s.NewSchemaWait < 0 || s.NewSchemaWait > 5*time.Minute:
+		return nil, fmt.Errorf("new_schema_wait is %v; it must be from 0 to 5m", s.NewSchemaWait)
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	if transport.TLSClientConfig, err = s.TLS.Config(); err != nil {
 		return nil, err
 	}
 	s.URL = strings.TrimRight(s.URL, "/")
-	return &Client{settings: s, cache: map[uint32]*Schema{}, http: &http.Client{
+	return &Client{settings: s, cache: map[key]*Schema{}, http: &http.Client{
 		Transport: transport, Timeout: s.Timeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
@@ -92,44 +105,48 @@ func (c *Client) Ping(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
-	if _, err := c.get(ctx, "/schemas/ids/1"); errors.Is(err, ErrUnavailable) {
+	if _, err := c.entry(ctx, "/schemas/ids/1"); errors.Is(err, ErrUnavailable) {
 		return err
 	}
 	return nil
 }
 
-// Schema returns the schema with an id. Its only error is ErrUnavailable: an id that is unknown, or
-// whose schema cannot be used, gives a Schema that refuses every record and says why.
-func (c *Client) Schema(ctx context.Context, id uint32) (*Schema, error) {
+func (c *Client) schema(ctx context.Context, k key) (*Schema, error) {
 	switch {
 	case c == nil:
-		return Refusal(id, errors.New("the record looks like Avro or Protobuf in Confluent's wire format; set schema_registry.url")), nil
-	case id > math.MaxInt32: // a registry would answer as it does to a wrong URL
-		return Refusal(id, errors.New("no registry has such an id")), nil
+		return Refusal(k.id, errors.New("the record looks like Avro or Protobuf in Confluent's wire format; set schema_registry.url")), nil
+	case k.id > math.MaxInt32: // a registry would answer as it does to a wrong URL
+		return Refusal(k.id, errors.New("no registry has such an id")), nil
 	}
 	c.mu.RLock()
-	s := c.cache[id]
+	s := c.cache[k]
 	c.mu.RUnlock()
 	if s != nil && (s.refusal == nil || time.Since(s.refused) < refuseFor) {
 		return s, nil
 	}
-	found, err, _ := c.flights.Do(strconv.Itoa(int(id)), func() (any, error) { return c.load(ctx, id) })
-	if err != nil {
-		return nil, err
+	// A load is shared, so it outlives a caller who gives up. The next call finds it further on.
+	loaded := c.flights.DoChan(fmt.Sprint(k), func() (any, error) { return c.load(context.WithoutCancel(ctx), k) })
+	limit := c.settings.Timeout + c.settings.NewSchemaWait
+	select {
+	case result := <-loaded:
+		return result.Val.(*Schema), result.Err
+	case <-time.After(limit):
+		return nil, fmt.Errorf("%w: schema %d and its references have not arrived after %v", ErrUnavailable, k.id, limit)
+	case <-ctx.Done():
+		return nil, fmt.Errorf("%w: while waiting for schema %d: %w", ErrUnavailable, k.id, ctx.Err())
 	}
-	return found.(*Schema), nil
 }
 
-func (c *Client) load(ctx context.Context, id uint32) (s *Schema, err error) {
-	source, err := c.fetch(ctx, id)
+func (c *Client) load(ctx context.Context, k key) (s *Schema, err error) {
+	b, err := c.await(ctx, k)
 	if errors.Is(err, ErrUnavailable) {
 		return nil, err
 	}
 	if err == nil {
-		s, err = Compile(id, source)
+		s, err = compileNew(k.id, b)
 	}
 	if err != nil {
-		s = Refusal(id, err)
+		s = Refusal(k.id, err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -138,99 +155,33 @@ func (c *Client) load(ctx context.Context, id uint32) (s *Schema, err error) {
 		clear(c.cache)
 		c.weight = weight
 	}
-	c.cache[id] = s
+	c.cache[k] = s
 	return s, nil
 }
 
-// entry is what the registry says of a schema.
-type entry struct {
-	Type       string `json:"schemaType"`
-	Schema     string `json:"schema"`
-	References []struct {
-		Name    string `json:"name"`
-		Subject string `json:"subject"`
-		Version int    `json:"version"`
-	} `json:"references"`
-}
-
-var errLargeSchema = fmt.Errorf("with its references it is over the limit of %d KiB or %d references", maxSource>>10, maxReferences)
-
-// fetch returns the source of a schema: its text, after that of all it refers to.
-func (c *Client) fetch(ctx context.Context, id uint32) ([]byte, error) {
-	root, err := c.get(ctx, fmt.Sprintf("/schemas/ids/%d", id))
-	if err != nil {
-		return nil, err
+// await is fetch, repeated while the registry says that it lacks the schema or one of its references.
+func (c *Client) await(ctx context.Context, k key) (bundle, error) {
+	wait := c.settings.NewSchemaWait
+	c.mu.RLock()
+	if c.cache[k] != nil || time.Since(c.waitedInVain) < waitAgainAfter {
+		wait = 0
 	}
-	all, seen, size := bundle{Format: format, Type: root.Type}, map[string]bool{}, 0
-	var add func(name string, e entry) error
-	add = func(name string, e entry) error {
-		if size += len(e.Schema); size > maxSource || len(seen) > maxReferences {
-			return errLargeSchema
+	c.mu.RUnlock()
+	until := time.Now().Add(wait)
+	for asks, pause := 1, 25*time.Millisecond; ; asks, pause = asks+1, min(2*pause, time.Second) {
+		left := time.Until(until)
+		b, err := c.fetch(ctx, k)
+		if !errors.Is(err, errMissing) {
+			return b, err
 		}
-		for _, ref := range e.References {
-			if seen[ref.Name] || all.Type == "JSON" { // JSON is read without its schema
-				continue
+		if left <= 0 && asks >= leastAsks {
+			if wait > 0 {
+				c.mu.Lock()
+				c.waitedInVain = time.Now()
+				c.mu.Unlock()
 			}
-			seen[ref.Name] = true
-			// A version that was soft-deleted still serves the schemas that refer to it.
-			inner, err := c.get(ctx, fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(ref.Subject), ref.Version))
-			if err != nil {
-				return fmt.Errorf("its reference %.100q: %w", ref.Name, err)
-			}
-			if err := add(ref.Name, inner); err != nil {
-				return err
-			}
+			return b, err
 		}
-		all.Files = append(all.Files, file{name, e.Schema})
-		return nil
-	}
-	if err := add(fmt.Sprintf("schema-%d", id), root); err != nil {
-		return nil, err
-	}
-	source, err := json.Marshal(all)
-	if len(source) > maxSource {
-		return nil, errLargeSchema
-	}
-	return source, err
-}
-
-func (c *Client) get(ctx context.Context, path string) (e entry, err error) {
-	unavailable := func(format string, args ...any) (entry, error) {
-		return entry{}, fmt.Errorf("%w: %s", ErrUnavailable, fmt.Sprintf(format, args...))
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.settings.URL+path, nil)
-	if err != nil {
-		return unavailable("%v", err)
-	}
-	req.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json")
-	if c.settings.Username != "" || c.settings.Password != "" {
-		req.SetBasicAuth(c.settings.Username, c.settings.Password)
-	}
-	resp, err := c.http.Do(req)
-	if err != nil {
-		return unavailable("%v", err)
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, 2*maxSource+1))
-	var fault struct {
-		Code int `json:"error_code"`
-	}
-	// No body is quoted: a proxy's may echo the request's credentials.
-	switch status := resp.StatusCode; {
-	case err != nil:
-		return unavailable("%v", err)
-	case status == http.StatusOK && len(body) > 2*maxSource:
-		return e, errLargeSchema
-	case status == http.StatusOK && json.Unmarshal(body, &e) == nil && e.Schema != "":
-		return e, nil
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return unavailable("%s answered %d; check schema_registry.username and password, and that they may read schemas", req.URL, status)
-	// Only these codes, for a subject, a version and a schema, tell a missing one from a wrong URL.
-	case status == http.StatusNotFound && json.Unmarshal(body, &fault) == nil && fault.Code >= 40401 && fault.Code <= 40403:
-		return e, errors.New("the registry does not have it")
-	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
-		return unavailable("%s answered %d", req.URL, status)
-	default:
-		return unavailable("%s answered %d, and not as a registry does; check schema_registry.url", req.URL, status)
+		health.Sleep(ctx, min(pause, left))
 	}
 }

@@ -77,7 +77,7 @@ func TestOnlyARegistrysOwnWordRefusesARecord(t *testing.T) {
 		wantRefused(t, r, testbed.Frame(2), "schema 2: the registry does not have it")
 		wantRefused(t, r, []byte{0, 0xff, 0, 0, 0}, "no registry has")
 	}
-	if n := mock.Requests.Load() - before; n > 4 {
+	if n := mock.Requests.Load() - before; n > 1+registry.LeastAsks {
 		t.Errorf("%d requests for two ids", n)
 	}
 	mock.Put(2, testbed.Schema{Type: "JSON", Text: "{}"})
@@ -126,7 +126,7 @@ func TestSchemasThatCannotBeUsed(t *testing.T) {
 		"unknown type":         {Text: `"nothing"`},
 		"not AVRO":             {Type: "XML", Text: "<a/>"},
 		"syntax error":         {Type: "PROTOBUF", Text: "message {"},
-		"not among its":        {Type: "PROTOBUF", Text: `import "client.go";`},
+		"not among its":        {Type: "PROTOBUF", Text: `syntax = "proto3"; import "client.go"; message M { Client c = 1; }`},
 		"cycle":                loop,
 		`its reference "gone"`: {Text: `"int"`, References: []testbed.Reference{{Name: "gone", Subject: "gone", Version: 1}}},
 		"512 KiB":              {Text: `"int"` + strings.Repeat(" ", 3*registry.MaxSource)},
@@ -136,7 +136,7 @@ func TestSchemasThatCannotBeUsed(t *testing.T) {
 		mock.Put(id, s)
 		wantRefused(t, r, testbed.Frame(id, 0), reason)
 	}
-	if _, err := registry.Compile(1, []byte(`{"format":2}`)); err == nil || !strings.Contains(err.Error(), "a saved schema") {
+	if _, err := registry.Compile(1, []byte(`{"format":3}`)); err == nil || !strings.Contains(err.Error(), "a saved schema") {
 		t.Errorf("a newer format: %v", err)
 	}
 }

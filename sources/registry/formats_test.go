@@ -8,7 +8,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/hamba/avro/v2"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"freshet/internal/testbed"
@@ -58,25 +57,23 @@ func register(mock *testbed.Registry) {
 		}`})
 }
 
+// longs and sizedText spell values as Avro does.
+func longs(numbers ...int64) (b []byte) {
+	for _, n := range numbers {
+		b = binary.AppendVarint(b, n)
+	}
+	return b
+}
+
+func sizedText(s string) []byte { return append(longs(int64(len(s))), s...) }
+
 func avroRecord() []byte {
-	w := avro.NewWriter(nil, 256)
-	for _, n := range []int64{1650812741436, 1, 1650812741436001, 1650812741436000002, math.MaxInt64, 1, 0, 0} {
-		w.WriteLong(n)
-	}
-	w.WriteString("é\"\n")
-	w.WriteBytes([]byte{0xfb, 0x2e})
-	_, _ = w.Write(bytes.Repeat([]byte{0xab}, 16))
-	w.WriteBytes([]byte{1, 0xff})
-	w.WriteFloat(0.1)
-	w.WriteDouble(math.NaN())
-	w.WriteBool(true)
-	for _, n := range []int64{-2, 2, 7, 8, 1, 9, 0, 1} { // a block with its size, and one without
-		w.WriteLong(n)
-	}
-	w.WriteString("k")
-	w.WriteString("v")
-	w.WriteLong(0)
-	return testbed.Frame(avroID, w.Buffer()...)
+	return testbed.Frame(avroID, slices.Concat(
+		longs(1650812741436, 1, 1650812741436001, 1650812741436000002, math.MaxInt64, 1, 0, 0),
+		sizedText("é\"\n"), sizedText("\xfb\x2e"), bytes.Repeat([]byte{0xab}, 16), sizedText("\x01\xff"),
+		binary.LittleEndian.AppendUint32(nil, math.Float32bits(0.1)), binary.LittleEndian.AppendUint64(nil, math.Float64bits(math.NaN())), []byte{1},
+		longs(-2, 2, 7, 8, 1, 9, 0, 1), // a block with its size, and one without
+		sizedText("k"), sizedText("v"), longs(0))...)
 }
 
 func TestAvro(t *testing.T) {
@@ -143,7 +140,7 @@ func FuzzJSON(f *testing.F) {
 	register(mock)
 	pairs := map[uint32][2]*registry.Schema{}
 	for _, id := range []uint32{avroID, nestID, protoID} {
-		s, err := r.Client.Schema(f.Context(), id)
+		s, err := r.Schema(f.Context(), id)
 		check(f, err)
 		again, err := registry.Compile(id, s.Source())
 		check(f, err)

@@ -1,10 +1,107 @@
 package registry
 
 import (
+	"context"
 	_ "embed"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
+	"sync/atomic"
+
+	"github.com/bufbuild/protocompile"
+	"github.com/bufbuild/protocompile/parser"
+	"github.com/bufbuild/protocompile/reporter"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 )
+
+// spelledOutMap is how a registry prints a map of a schema that it was given as a descriptor: as a
+// repeated message with this option, which no compiler takes. The bytes are the same without it.
+var spelledOutMap = regexp.MustCompile(`\boption\s+map_entry\s*=\s*true\s*;`)
+
+// link compiles a Protobuf schema with its imports.
+//
+// Confluent's registry stores schemas that a compiler refuses: it does not check custom options,
+// and it skips an import that it cannot find. From format 2 on, link does the same.
+func link(b bundle) (protoreflect.FileDescriptor, error) {
+	lenient, files := b.Format >= 2, map[string]string{}
+	if lenient {
+		files["confluent/type/variant.proto"] = `syntax = "proto3"; package confluent.type; message Variant {}`
+	}
+	for _, f := range b.Files {
+		files[f.Name] = spelledOutMap.ReplaceAllString(f.Text, "")
+	}
+	known := protocompile.WithStandardImports(protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
+		text, ok := files[path]
+		if !ok {
+			text, ok = builtIn(path)
+		}
+		if !ok {
+			return protocompile.SearchResult{}, fmt.Errorf("%q is not among its references", path)
+		}
+		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
+	}))
+	compiler := protocompile.Compiler{Resolver: known}
+	var skipped atomic.Value // the compiler resolves imports concurrently
+	if lenient {
+		compiler.Resolver = protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
+			found, err := known.FindFileByPath(path)
+			if err != nil {
+				skipped.Store(err.Error())
+				return protocompile.SearchResult{Source: strings.NewReader(`syntax = "proto3";`)}, nil
+			}
+			return withoutCustomOptions(path, found)
+		})
+	}
+	compiled, err := compiler.Compile(context.Background(), b.Files[len(b.Files)-1].Name)
+	if err != nil && skipped.Load() != nil {
+		return nil, fmt.Errorf("%w; %s", err, skipped.Load())
+	} else if err != nil {
+		return nil, err
+	}
+	return compiled[0], nil
+}
+
+func withoutCustomOptions(path string, found protocompile.SearchResult) (protocompile.SearchResult, error) {
+	if found.Source == nil {
+		return found, nil
+	}
+	faults := reporter.NewHandler(nil)
+	tree, err := parser.Parse(path, found.Source, faults)
+	if err == nil {
+		found.ParseResult, err = parser.ResultFromAST(tree, true, faults)
+	}
+	if err != nil {
+		return protocompile.SearchResult{}, err
+	}
+	dropCustomOptions(found.ParseResult.FileDescriptorProto().ProtoReflect())
+	return protocompile.SearchResult{ParseResult: found.ParseResult}, nil
+}
+
+// dropCustomOptions removes the options in parentheses from a part of a file, and from all within it.
+func dropCustomOptions(m protoreflect.Message) {
+	m.Range(func(f protoreflect.FieldDescriptor, v protoreflect.Value) bool {
+		switch {
+		case f.Message() == nil:
+		case f.IsList():
+			list, kept := v.List(), 0
+			for i := range list.Len() {
+				item := list.Get(i).Message()
+				option, _ := item.Interface().(*descriptorpb.UninterpretedOption)
+				if !slices.ContainsFunc(option.GetName(), (*descriptorpb.UninterpretedOption_NamePart).GetIsExtension) {
+					dropCustomOptions(item)
+					list.Set(kept, list.Get(i))
+					kept++
+				}
+			}
+			list.Truncate(kept)
+		default:
+			dropCustomOptions(v.Message())
+		}
+		return true
+	})
+}
 
 //go:embed meta.proto
 var metaProto string

@@ -23,6 +23,8 @@ type output struct {
 	depth int
 	// position is the dotted name of the field that holds the watch position.
 	position string
+	// aliases are those of Avro fields that are read.
+	aliases []string
 }
 
 func (o *output) room() error {

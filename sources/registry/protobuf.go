@@ -1,18 +1,15 @@
 package registry
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/bufbuild/protocompile"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
@@ -20,34 +17,20 @@ import (
 	"freshet/internal/video"
 )
 
-// spelledOutMap is how a registry prints a map of a schema that it was given as a descriptor: as a
-// repeated message with this option, which no compiler takes. The bytes are the same without it.
-var spelledOutMap = regexp.MustCompile(`\boption\s+map_entry\s*=\s*true\s*;`)
-
 var errIndexes = errors.New("invalid Protobuf: its message indexes name no message of the schema")
 
-func compileProtobuf(files []file) (func(*output, []byte) error, error) {
-	texts := map[string]string{}
-	for _, f := range files {
-		texts[f.Name] = spelledOutMap.ReplaceAllString(f.Text, "")
-	}
-	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(
-		func(path string) (protocompile.SearchResult, error) {
-			text, ok := texts[path]
-			if !ok {
-				text, ok = builtIn(path)
-			}
-			if !ok {
-				return protocompile.SearchResult{}, fmt.Errorf("%q is not among its references", path)
-			}
-			return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
-		}))}
-	compiled, err := compiler.Compile(context.Background(), files[len(files)-1].Name)
+func compileProtobuf(b bundle) (reading, error) {
+	root, err := link(b)
 	if err != nil {
-		return nil, err
+		return reading{}, err
 	}
-	return func(out *output, payload []byte) error {
-		descriptor, payload := pickMessage(compiled[0].Messages(), payload)
+	// The message indexes of a file that only passes another on count in that other file.
+	passesOn := root.Messages().Len() == 0 && root.Imports().Len() == 1 && root.Imports().Get(0).IsPublic
+	if passesOn && b.Format >= 2 {
+		root = root.Imports().Get(0)
+	}
+	return reading{needsFormat2: passesOn, write: func(out *output, payload []byte) error {
+		descriptor, payload := pickMessage(root.Messages(), payload)
 		if descriptor == nil {
 			return errIndexes
 		}
@@ -56,7 +39,7 @@ func compileProtobuf(files []file) (func(*output, []byte) error, error) {
 			return fmt.Errorf("invalid Protobuf for %s: %w", descriptor.FullName(), err)
 		}
 		return out.message(m, out.position)
-	}, nil
+	}}, nil
 }
 
 // pickMessage reads the indexes that lead to the record's message: their count and then each, or a

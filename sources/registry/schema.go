@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"freshet/internal/video"
@@ -14,11 +16,15 @@ import (
 	"freshet/sources/events"
 )
 
-const (
-	format = 1
-	// frameBytes are the zero and the id.
-	frameBytes = 5
-)
+// format is the latest version of a schema's source. The version says how records are read, so that
+// a batch that one release left open is repeated alike by another, or refused by name.
+//
+// Format 2 reads Avro's aliases and names of any characters, and more Protobuf files. A source has
+// it only if it needs it, so that releases of either format can take over each other's batches.
+const format = 2
+
+// frameBytes are the zero and the id.
+const frameBytes = 5
 
 // SchemaID returns the id that a record names, if it is in the wire format. No JSON starts with a zero.
 func SchemaID(record []byte) (id uint32, framed bool) {
@@ -34,6 +40,13 @@ type bundle struct {
 	Type   string `json:"type"`
 	// Files come after those that they refer to, so the schema itself is the last.
 	Files []file `json:"files"`
+	// Aliases are those of Avro fields that are read.
+	Aliases []string `json:"aliases,omitempty"`
+}
+
+func (b bundle) encode() []byte {
+	source, _ := json.Marshal(b) // strings and numbers always marshal
+	return source
 }
 
 type file struct {
@@ -41,11 +54,21 @@ type file struct {
 	Text string `json:"text"`
 }
 
+// reading is what a compiler makes of a bundle.
+type reading struct {
+	write func(out *output, payload []byte) error
+	// aliases are all that the schema's fields have.
+	aliases []string
+	// needsFormat2 is set if format 1 cannot read the schema's records.
+	needsFormat2 bool
+}
+
 // Schema reads the records of one id, or refuses them all. It is safe for concurrent use.
 type Schema struct {
 	id     uint32
+	bundle bundle
 	source []byte
-	write  func(out *output, payload []byte) error
+	reading
 
 	refusal error
 	refused time.Time
@@ -59,8 +82,13 @@ func Refusal(id uint32, why error) *Schema {
 // Source returns what Compile makes the same Schema of, or nil if the Schema refuses every record.
 func (s *Schema) Source() []byte { return s.source }
 
+// FirstSource returns the source that a release with only format 1 saves for the same schema.
+func (s *Schema) FirstSource() []byte {
+	return bundle{Format: 1, Type: s.bundle.Type, Files: s.bundle.Files}.encode()
+}
+
 // Compile returns the Schema of a source.
-func Compile(id uint32, source []byte) (s *Schema, err error) {
+func Compile(id uint32, source []byte) (*Schema, error) {
 	var b bundle
 	if err := json.Unmarshal(source, &b); err != nil {
 		return nil, err
@@ -68,20 +96,34 @@ func Compile(id uint32, source []byte) (s *Schema, err error) {
 	if err := wire.CheckFormat("a saved schema", b.Format, format); err != nil {
 		return nil, err
 	}
+	return compile(id, b)
+}
+
+// compileNew returns a schema from the registry in the earliest format that reads its records.
+func compileNew(id uint32, b bundle) (*Schema, error) {
+	b.Format = 1
+	if s, err := compile(id, b); err == nil && !s.needsFormat2 {
+		return s, nil
+	}
+	b.Format = 2
+	return compile(id, b)
+}
+
+func compile(id uint32, b bundle) (s *Schema, err error) {
 	defer func() {
 		// Any producer can register a schema, and one that trips a parser must not end the process.
 		if fault := recover(); fault != nil {
 			s, err = nil, fmt.Errorf("it cannot be parsed: %v", fault)
 		}
 	}()
-	s = &Schema{id: id, source: source}
+	s = &Schema{id: id, bundle: b, source: b.encode()}
 	switch {
 	case len(b.Files) == 0:
 		err = errors.New("it is empty")
 	case b.Type == "" || b.Type == "AVRO":
-		s.write, err = compileAvro(b.Files)
+		s.reading, err = compileAvro(b)
 	case b.Type == "PROTOBUF":
-		s.write, err = compileProtobuf(b.Files)
+		s.reading, err = compileProtobuf(b)
 	case b.Type == "JSON":
 		s.write = func(out *output, payload []byte) error { out.b = append(out.b, payload...); return nil }
 	default:
@@ -93,13 +135,56 @@ func Compile(id uint32, source []byte) (s *Schema, err error) {
 	return s, nil
 }
 
+// forMapping returns s reading the aliases that a mapping names. Any other would only add to the
+// JSON, and would raise the source's format for nothing.
+func (s *Schema) forMapping(m events.Mapping) *Schema {
+	var read []string
+	for _, name := range slices.Concat(m.Sources()) {
+		for _, alias := range s.aliases {
+			if strings.Contains("."+name+".", "."+alias+".") && !slices.Contains(read, alias) {
+				read = append(read, alias)
+			}
+		}
+	}
+	if read == nil {
+		return s
+	}
+	mapped := *s
+	mapped.bundle.Format, mapped.bundle.Aliases = 2, read
+	mapped.source = mapped.bundle.encode()
+	return &mapped
+}
+
 // Reader turns one topic's records into JSON, which is valid until its next call. Each goroutine needs its own.
 type Reader struct {
 	Client *Client
+	// Topic, if set, lets the registry find a schema in any of its contexts.
+	Topic string
 	// Mapping is the one that will read the JSON.
 	Mapping events.Mapping
 
 	out output
+	// mapped remembers forMapping's result for the client's schemas that have aliases.
+	mapped map[*Schema]*Schema
+}
+
+// maxMapped bounds Reader.mapped.
+const maxMapped = 64
+
+// Schema returns the schema with an id. Its only error is ErrUnavailable: an id that is unknown, or
+// whose schema cannot be used, gives a Schema that refuses every record and says why.
+func (r *Reader) Schema(ctx context.Context, id uint32) (*Schema, error) {
+	s, err := r.Client.schema(ctx, key{r.Topic, id})
+	if err != nil || len(s.aliases) == 0 {
+		return s, err
+	}
+	if r.mapped[s] == nil {
+		if r.mapped == nil || len(r.mapped) >= maxMapped {
+			r.mapped = map[*Schema]*Schema{}
+		}
+		r.mapped[s] = s.forMapping(r.Mapping)
+	}
+	return r.mapped[s], nil
 }
 
 // JSON returns a record as JSON: as it is, unless it is in the wire format. Any error but
@@ -109,7 +194,7 @@ func (r *Reader) JSON(ctx context.Context, record []byte) ([]byte, error) {
 	if !framed {
 		return record, nil
 	}
-	s, err := r.Client.Schema(ctx, id)
+	s, err := r.Schema(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +209,7 @@ func (r *Reader) With(s *Schema, record []byte) ([]byte, error) {
 	case len(record) > video.MaxRecordBytes:
 		return nil, fmt.Errorf("the record has %d bytes; the limit is %d", len(record), video.MaxRecordBytes)
 	}
-	r.out = output{b: r.out.b[:0], position: cmp.Or(r.Mapping.Fields.PositionMS, "position_ms")}
+	r.out = output{b: r.out.b[:0], position: cmp.Or(r.Mapping.Fields.PositionMS, "position_ms"), aliases: s.bundle.Aliases}
 	if err := cmp.Or(s.write(&r.out, record[frameBytes:]), r.out.room()); err != nil {
 		return nil, fmt.Errorf("schema %d: %w", s.id, err)
 	}
