@@ -16,7 +16,7 @@ const (
 	// smallBody is the size up to which a request never waits.
 	smallBody = 64 << 10
 	// sharedBytes is the memory from which larger bodies draw as their bytes arrive.
-	sharedBytes = 64 << 20
+	sharedBytes = 32 << 20
 	// reserves is how many bodies may grow to the limit once the shared memory is used up. Without
 	// them, every request could hold part of its body and wait for another to finish.
 	reserves = 3
