@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [servers, chaos]
+  build-tags: [servers, chaos, upgrade]
 linters:
   default: standard
   exclusions:

@@ -4,9 +4,9 @@
 TESTFLAGS ?=
 
 # The packages whose tests differ on real servers.
-SERVER_PACKAGES = $(shell grep -rlE --include='*_test.go' 'go:build servers|"freshet/internal/testbed"' . | xargs -n1 dirname | sort -u | grep -vE 'chaos|eval|simulation')
+SERVER_PACKAGES = $(shell grep -rlE --include='*_test.go' 'go:build servers|"freshet/internal/testbed"' . | xargs -n1 dirname | sort -u | grep -vE 'chaos|eval|simulation|upgrade')
 
-.PHONY: build demo dist test test-servers chaos bench lint
+.PHONY: build demo dist test test-servers test-upgrade chaos long bench lint
 
 build:
 	CGO_ENABLED=0 go build -o bin/freshet ./cmd/freshet
@@ -26,6 +26,11 @@ test-servers:
 	scripts/servers start kafka redis elasticsearch opensearch mysql mariadb cassandra
 	eval "$$(scripts/servers env)" && go test -tags servers -count=1 -timeout 30m $(TESTFLAGS) $(SERVER_PACKAGES)
 
+# It builds the released commits from the repository's history.
+test-upgrade:
+	scripts/servers start kafka redis elasticsearch mysql cassandra
+	eval "$$(scripts/servers env)" && go test -tags servers,upgrade -count=1 -parallel 8 $(TESTFLAGS) ./internal/upgrade
+
 # It kills and flushes servers, so it has a set of its own. CHAOSFLAGS are -for, -seed and -rate.
 chaos: export FRESHET_SERVERS_PORT_OFFSET ?= 500
 chaos:
@@ -43,5 +48,5 @@ bench:
 
 lint:
 	go vet ./...
-	go vet -tags servers,chaos ./...
+	go vet -tags servers,chaos,upgrade ./...
 	golangci-lint run

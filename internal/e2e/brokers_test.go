@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"freshet/internal/testbed"
 	"freshet/sources/kafka"
@@ -167,4 +169,30 @@ func TestARefusedTopicComesWithTheBrokersReason(t *testing.T) {
 	d.Spawn("run")
 	testbed.Eventually(t, func() error { return d.TryGet("/healthz", new(any)) })
 	says(t, d.URL("/readyz"), http.StatusServiceUnavailable, "only 1 broker")
+}
+
+func TestTheDocumentedACLsAreEnough(t *testing.T) {
+	t.Parallel()
+	d := testbed.Deploy(t, map[string]string{"stats.snapshot_every": "0s"})
+	// Once a resource has an ACL, the test broker denies whatever is not allowed.
+	admin, prefix := d.Log().Admin(), d.Settings["kafka.prefix"]+"."
+	for _, acls := range []*kadm.ACLBuilder{
+		kadm.NewACLs().Topics(prefix).Operations(kadm.OpRead, kadm.OpWrite, kadm.OpCreate, kadm.OpDelete, kadm.OpDescribeConfigs),
+		kadm.NewACLs().Groups(prefix).Operations(kadm.OpRead),
+	} {
+		results, err := admin.CreateACLs(t.Context(), acls.ResourcePatternType(kadm.ACLPatternPrefixed).Allow("User:ANONYMOUS").AllowHosts("*"))
+		check(t, err)
+		for _, result := range results {
+			check(t, result.Err)
+		}
+	}
+	d.Start()
+	countOneMore(t, d, 1)
+	says(t, d.URL("/v1/status"), http.StatusOK, `"verdict":"ok"`)
+	if out := d.Run("doctor", "--json", "--timeout", testbed.Patience.String()); strings.Contains(out, "kafka-acls.sh") {
+		t.Errorf("doctor asks for more: %s", out)
+	}
+	if altered, _ := admin.AlterTopicConfigs(t.Context(), nil, prefix+"events"); len(altered) != 1 || !errors.Is(altered[0].Err, kerr.TopicAuthorizationFailed) {
+		t.Errorf("the broker does not enforce the ACLs: %+v", altered)
+	}
 }

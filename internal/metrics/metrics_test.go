@@ -59,9 +59,13 @@ func troubledScrape() string {
 	board.For("aggregate").Report(health.Stop("a gap"))
 	board.For("stats").About("shard 1").Report(errors.New("one"))
 	board.For("stats").About("shard 2").Report(errors.New("another"))
+	board.For("stats").Warn(errors.New("cannot trim"))
 	mux, w := http.NewServeMux(), httptest.NewRecorder()
 	metrics.Route{Board: board, Overview: func(context.Context) (*status.Overview, error) {
-		return &status.Overview{Status: status.Status{Backends: status.Backends{Redis: true}}}, nil
+		return &status.Overview{Status: status.Status{
+			Verdict: status.Failing, Backends: status.Backends{Redis: true},
+			Problems: []health.Problem{{Worker: "index", Stalled: true}}, Warnings: board.Warnings(),
+		}}, nil
 	}}.Register(mux)
 	mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return w.Body.String()
@@ -71,6 +75,8 @@ func TestTroubleIsReportedAndNothingIsMadeUp(t *testing.T) {
 	scrape := troubledScrape()
 	testbed.Check(t, missing(scrape,
 		`freshet_problems{state="stopped",worker="aggregate"} 1`, `freshet_problems{state="retrying",worker="stats"} 2`,
+		`freshet_fleet_verdict{verdict="problem"} 1`, `freshet_fleet_verdict{verdict="ok"} 0`,
+		`freshet_fleet_problems{state="stalled",worker="index"} 1`, `freshet_fleet_warnings{worker="stats"} 1`, `freshet_warnings{worker="stats"} 1`,
 		`freshet_capture_lag_seconds 90`, `freshet_capture_changes_total 7`, `freshet_index_limiter_reason{reason="backing off"} 1`,
 		`freshet_fleet_backend_up{backend="kafka"} 0`, `freshet_fleet_backend_up{backend="redis"} 1`,
 	))

@@ -403,8 +403,8 @@ components:
       scheme: bearer
       description: The setting auth.token opens every route, and auth.read_token every GET outside /debug/.
   parameters:
-    video_id: {name: video_id, in: path, required: true, description: At most 256 bytes., schema: {type: string}}
-    user_id: {name: user_id, in: path, required: true, description: At most 256 bytes., schema: {type: string}}
+    video_id: {name: video_id, in: path, required: true, description: "At most 256 bytes, percent-encoded. A leading %FF is ignored, which lets a browser send the ids . and ..", schema: {type: string}}
+    user_id: {name: user_id, in: path, required: true, description: "At most 256 bytes, percent-encoded. A leading %FF is ignored, which lets a browser send the ids . and ..", schema: {type: string}}
   responses:
     Error:
       description: |
@@ -525,11 +525,24 @@ components:
         reason: {type: string}
         since: {type: string, format: date-time}
         stopped: {type: boolean, description: The worker has given up and needs an operator.}
+        stalled: {type: boolean, description: The worker has input and makes no progress.}
+    Freshness:
+      type: object
+      description: How long the oldest input has waited at each step.
+      properties:
+        counted_seconds: {type: number}
+        stored_seconds: {type: number}
+        searchable_seconds: {type: number}
+        target_seconds: {type: number}
+        known: {type: boolean, description: "If false, input may have waited longer."}
     Status:
       type: object
       required: [healthy, problems, events, stats, index, dead_letters]
       properties:
-        healthy: {type: boolean}
+        healthy: {type: boolean, description: True unless the verdict is problem.}
+        verdict: {type: string, enum: [ok, warning, problem]}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+        freshness: {$ref: "#/components/schemas/Freshness"}
         backends: {type: object, description: Whether each answers., additionalProperties: {type: boolean}}
         problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
         events:
@@ -551,6 +564,7 @@ components:
             rebuilding: {type: integer}
             lag: {type: integer, format: int64}
             rows: {type: integer}
+            videos: {type: [integer, "null"], description: Rows without the deleted ones.}
             applied: {type: integer, format: int64}
         index:
           type: object
@@ -579,6 +593,8 @@ components:
               started: {type: string, format: date-time}
               seen: {type: string, format: date-time}
               problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+              warnings: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+              partitions: {type: object, description: How many each worker holds., additionalProperties: {type: integer}}
               figures: {type: object}
     Figure: {type: [number, "null"]}
     Overview:
@@ -586,17 +602,14 @@ components:
       properties:
         at: {type: string, format: date-time}
         status: {$ref: "#/components/schemas/Status"}
-        freshness:
-          type: object
-          description: counted_seconds, stored_seconds, searchable_seconds and target_seconds.
-          additionalProperties: {$ref: "#/components/schemas/Figure"}
+        freshness: {$ref: "#/components/schemas/Freshness"}
         stages:
           type: array
           items:
             type: object
             properties:
               name: {type: string}
-              state: {type: string, enum: [ok, behind, problem, stopped, absent, "off", unknown]}
+              state: {type: string, enum: [ok, warning, behind, problem, stalled, stopped, absent, "off", unknown]}
               processes: {type: integer}
               rate: {$ref: "#/components/schemas/Figure"}
               lag: {$ref: "#/components/schemas/Figure"}
@@ -631,13 +644,24 @@ components:
               shard: {type: integer}
               phase: {type: string, enum: [whole, resuming, rebuilding]}
               rows: {type: integer}
+              videos: {type: [integer, "null"]}
               lag: {type: integer, format: int64}
               due: {type: integer}
+        stats_processes: {type: integer}
         redis: {type: object, description: "A report for redis, and for history.redis if that is apart.", additionalProperties: {type: object}}
     Reindex:
       type: object
       properties:
-        phase: {type: string, enum: [idle, dumping, filling, checking]}
+        phase: {type: string, enum: [idle, dumping, creating, filling, checking]}
+        last:
+          type: object
+          description: The latest command. Absent if none has run.
+          properties:
+            command: {type: string}
+            outcome: {type: string, enum: [running, interrupted, failed, ready, finished, aborted, rolled_back, unknown]}
+            error: {type: string}
+            dumps: {type: boolean, description: Whether the rebuild begins by reading MySQL.}
+            at: {type: string, format: date-time, description: When it ended or was last heard from.}
         serving: {type: string}
         building: {type: string}
         previous: {type: string}
@@ -666,6 +690,10 @@ components:
       type: object
       properties:
         state: {type: string, enum: [agree, pending, differ]}
+        waiting_for: {type: string, enum: [stats, index]}
+        log_unread: {type: boolean, description: "Kafka did not answer, so changes may be waiting unseen."}
+        in_redis: {type: string, enum: [enabled, disabled, deleted, unknown]}
+        in_index: {type: boolean}
         index: {type: string}
         kind: {type: string, enum: [missing, stale, extra, duplicated, unreadable]}
         detail: {type: string}

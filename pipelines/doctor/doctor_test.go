@@ -119,7 +119,6 @@ func TestBackendsThatAreDownOrSilent(t *testing.T) {
 	}
 }
 
-// The real Kafka of the tests has no authorizer.
 func TestKafkaPermissions(t *testing.T) {
 	allow := func(topic string, operation kmsg.ACLOperation) kfake.ACL {
 		return kfake.ACL{Resource: kmsg.ACLResourceTypeTopic, Name: topic, Pattern: kmsg.ACLResourcePatternTypePrefixed, Operation: operation, Allow: true}

@@ -40,7 +40,7 @@ func (o *Observer) Ready(ctx context.Context, workers []string) error {
 	if !runs("index", "serve") {
 		return nil
 	}
-	targets, err := o.Index.Targets(ctx)
+	targets, err := o.listTargets(ctx)
 	if err == nil {
 		_, err = Serving(targets)
 	}

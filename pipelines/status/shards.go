@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"freshet/sinks/index"
@@ -20,8 +21,17 @@ type Shard struct {
 	Due int   `json:"due"`
 }
 
+// listTargets is content with the serving index alone. The index worker warns that the others cannot be listed.
+func (o *Observer) listTargets(ctx context.Context) ([]index.Target, error) {
+	targets, err := o.Index.Targets(ctx)
+	if errors.Is(err, index.ErrOnlyServing) {
+		err = nil
+	}
+	return targets, err
+}
+
 func (o *Observer) targets(ctx context.Context, r *reading) (err error) {
-	if r.Index.Targets, err = o.Index.Targets(ctx); err == nil {
+	if r.Index.Targets, err = o.listTargets(ctx); err == nil {
 		r.serving, err = Serving(r.Index.Targets)
 	}
 	return err

@@ -92,7 +92,7 @@ func (o *Observer) WaitIndexed(ctx context.Context, waiting Waiting, pick func([
 				return err
 			}
 		}
-		targets, err := o.Index.Targets(ctx)
+		targets, err := o.listTargets(ctx)
 		if err != nil {
 			return err
 		}

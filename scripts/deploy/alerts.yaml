@@ -26,6 +26,22 @@ groups:
           summary: "{{ $labels.worker }} has stopped on {{ $labels.instance }}, and needs an operator."
           runbook: docs/runbook.md#freshetworkerstopped
 
+      - alert: FreshetWorkerStalled
+        expr: max by (job, worker) (freshet_fleet_problems{state="stalled"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.worker }} has input and makes no progress."
+          runbook: docs/runbook.md#freshetworkerstalled
+
+      - alert: FreshetNeedsAttention
+        expr: min by (job) (freshet_fleet_verdict{verdict="ok"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The status has had a problem or a warning for 15 minutes."
+          runbook: docs/runbook.md#freshetneedsattention
+
       - alert: FreshetWorkerRetrying
         expr: freshet_problems{state="retrying"} > 0
         for: 5m

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -32,6 +33,9 @@ type clock struct {
 	asked, answered time.Time
 	// brokers is zero if they do not tell their time.
 	brokers time.Time
+	// doubted is set when the process is given partitions. A host that was suspended has lost its
+	// groups, and its timer may have stood still along with its clock.
+	doubted atomic.Bool
 }
 
 // skew returns how far now is ahead of the brokers' clock, giving it the benefit of the request's duration.
@@ -53,7 +57,10 @@ func (l *Log) CheckClock(ctx context.Context, now time.Time) error {
 	}
 	defer c.turn.Release(1)
 	skew := func() time.Duration { return c.skew(now.Round(0).Add(time.Since(called))) }
-	// A disagreement is confirmed by a new reading, since a host's timer stands still while it is suspended.
+	if c.doubted.Swap(false) {
+		c.answered = time.Time{}
+	}
+	// A disagreement is confirmed by a new reading, in case it is the timer that is wrong.
 	if time.Since(c.answered) >= clockEvery || skew().Abs() > MaxSkew && c.asked.Before(called) {
 		asked := time.Now()
 		brokers, err := l.brokersTime(ctx)

@@ -162,6 +162,7 @@ func (s *session) assign(_ context.Context, client *kgo.Client, assigned map[str
 	for _, numbers := range assigned {
 		owned += len(numbers)
 	}
+	s.log.clock.doubted.Store(true)
 	s.log.owned.set(s.worker, owned)
 	var claims sync.WaitGroup
 	s.release = sync.OnceFunc(func() {
