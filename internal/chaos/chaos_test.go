@@ -10,12 +10,15 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"freshet/internal/testbed"
 )
 
 var (
 	lasting = flag.Duration("for", 20*time.Minute, "how long the load and the faults go on")
 	seed    = flag.Uint64("seed", 1, "what the schedule and the load are made from")
 	rate    = flag.Int("rate", 18_000, "events a second")
+	keep    = flag.Bool("keep", false, "keep the logs of a run that passes too")
 )
 
 // overtime is how long a run may outlast its faults.
@@ -38,36 +41,63 @@ func TestChaos(t *testing.T) {
 	}
 	c.wait()
 
+	c.began = time.Now()
+	tl := newTimeline()
+	// The stalls are judged last, and also if the run gives up: that is when they explain the most.
+	defer func() {
+		reportStalls(t, tl.episodes())
+		if t.Failed() || *keep {
+			c.keepEvidence(tl)
+		}
+	}()
+	stopWatching := testbed.Go(t, func(ctx context.Context) error {
+		watcher{l, tl}.watch(ctx)
+		return nil
+	})
+
 	storm, cancel := context.WithTimeout(t.Context(), *lasting)
 	defer cancel()
+	loading, stopLoading := context.WithCancel(t.Context())
+	defer stopLoading()
 	var running sync.WaitGroup
-	var healed []healing
-	var probes []probe
 	for _, loop := range []func(context.Context){l.events, l.catalogue, l.history, l.reader} {
-		running.Go(func() { loop(storm) })
+		running.Go(func() { loop(loading) })
 	}
 	probing, stopProbing := context.WithCancel(t.Context())
-	defer stopProbing()
+	var probes []probe
 	running.Go(func() { probes = l.probe(probing) })
-	running.Go(func() {
-		healed = c.unleash(storm, newSchedule(*seed, *lasting))
-		stopProbing()
-	})
+	healed := c.unleash(storm, newSchedule(*seed, *lasting), stopLoading)
+	stopProbing()
 	running.Wait()
 	for _, p := range c.processes[:fleetSize] {
 		check(t, p.Alive())
 	}
 
 	c.wait()
-	for range fleetSize {
-		c.ask("/readyz", nil)
-	}
+	check(t, stopWatching())
 	result := compare(c, truth)
 	longest, after := longestRecovery(healed, probes)
-	fmt.Printf("\nseed             %d\nfaults survived  %d (%s)\nevents           %d\nrecords checked  %s\ndifferences      %d\nlongest recovery %v, after %s\n",
-		*seed, len(healed), kinds(healed), truth.records, result.checked(), result.differences, longest.Round(100*time.Millisecond), after)
+	fmt.Printf("\nseed             %d\nfaults survived  %d (%s)\nevents           %d\nrecords checked  %s\ndifferences      %d\n"+
+		"health           %s\nlongest recovery %v, after %s\n",
+		*seed, len(healed), kinds(healed), truth.records, result.checked(), result.differences, result.health, longest.Round(100*time.Millisecond), after)
 	if result.differences > 0 || len(healed) == 0 {
 		t.Fail()
+	}
+}
+
+func reportStalls(t *testing.T, episodes []episode) {
+	var lines string
+	var unreported int
+	for _, e := range episodes {
+		lines += fmt.Sprintf("  %v\n", e)
+		if e.silence != "" {
+			unreported++
+			t.Error(e)
+		}
+	}
+	fmt.Printf("stalls over %v  %d, of which health did not report %d\n%s", reportWithin, len(episodes), unreported, lines)
+	if len(episodes) == 0 && *lasting >= fullFrom {
+		t.Errorf("faults were held for %v, and yet no stall was seen: the measurement is broken", holdFor)
 	}
 }
 

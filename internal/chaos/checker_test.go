@@ -96,6 +96,7 @@ type verdict struct {
 	truth                        *ledger
 	counters, documents, entries int
 	differences                  int
+	health                       string
 }
 
 func (v *verdict) checked() string {
@@ -121,6 +122,10 @@ func compare(c *cluster, truth *ledger) *verdict {
 	if e := c.wait().Events; e.Read != truth.records || e.DeadLettered != truth.malformed || e.Counted != e.Read-e.DeadLettered {
 		v.differ("the status has %+v, want %d read and %d dead", e, truth.records, truth.malformed)
 	}
+	v.requireHealth()
+	if out, err := c.d.Try("verify"); err != nil {
+		v.differ("%v%s", err, out)
+	}
 	table := v.readTable()
 	v.compareIndex(table)
 	for id := range truth.hours {
@@ -131,6 +136,29 @@ func compare(c *cluster, truth *ledger) *verdict {
 	check(c.t, c.redis.FlushAll(c.t.Context()).Err()) // and now from Cassandra
 	v.compareHistories()
 	return v
+}
+
+// requireHealth waits until every process is ready and has the verdict "ok".
+func (v *verdict) requireHealth() {
+	began := time.Now()
+	for range fleetSize {
+		v.ask("/readyz", nil)
+	}
+	for slot := 0; slot < fleetSize; {
+		var reply healthReply
+		_, err := v.send(v.listen[slot], http.MethodGet, "/v1/status", "", &reply)
+		switch {
+		case reply.Healthy && reply.Verdict == "ok":
+			slot++
+		case time.Since(began) > testbed.Patience:
+			v.health = fmt.Sprintf("process %d is not ok after %v: %+v %v", slot, testbed.Patience, reply, err)
+			v.t.Error(v.health)
+			return
+		default:
+			time.Sleep(time.Second)
+		}
+	}
+	v.health = fmt.Sprintf("ok, %v after the backlog was gone", seconds(time.Since(began)))
 }
 
 func (v *verdict) readTable() map[string]document {

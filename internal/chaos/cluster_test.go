@@ -9,10 +9,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,6 +22,8 @@ import (
 	toxiproxy "github.com/Shopify/toxiproxy/v2"
 	"github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/testbed"
 	"freshet/pipelines/status"
@@ -27,6 +31,8 @@ import (
 
 // fleetSize is how many processes always run, or are about to again. One more comes and goes.
 const fleetSize = 3
+
+const shards = 8
 
 // patience is how long anything may take to recover.
 const patience = 10 * time.Minute
@@ -39,7 +45,10 @@ type cluster struct {
 	d      *testbed.Deployment
 	mysql  *testbed.Database
 	search string
+	// prefix starts the names of the topics, the groups, the keys and the indices.
+	prefix string
 	topic  string
+	admin  *kadm.Client
 	redis  *redis.Client
 	// proxies carry Freshet's links, and not the test's own.
 	proxies map[string]*toxiproxy.Proxy
@@ -47,6 +56,12 @@ type cluster struct {
 	listen    [fleetSize + 1]string
 	processes [fleetSize + 1]*testbed.Process
 	turn      atomic.Uint32
+	// began is when the faults began.
+	began time.Time
+
+	mu sync.Mutex
+	// spawned has every process that has run, by the name of its log file.
+	spawned map[string]*testbed.Process
 }
 
 func newCluster(t *testing.T) *cluster {
@@ -55,17 +70,21 @@ func newCluster(t *testing.T) *cluster {
 	check(t, err)
 	dsn.Addr = c.proxy("mysql", dsn.Addr)
 	sentinels := testbed.Env(t, "FRESHET_TEST_SENTINEL")
+	seeds := testbed.Env(t, "FRESHET_TEST_BROKERS")
+	t.Setenv("FRESHET_TEST_KAFKA", strings.Split(seeds, ",")[0]) // where Deploy cleans up
 	c.d = testbed.Deploy(t, map[string]string{
-		"mysql.dsn": dsn.FormatDSN(), "redis.addrs": sentinels, "redis.master_name": "freshet",
+		"kafka.brokers": seeds,
+		"mysql.dsn":     dsn.FormatDSN(), "redis.addrs": sentinels, "redis.master_name": "freshet",
 		"elasticsearch.addresses": c.proxy("elasticsearch", strings.TrimPrefix(c.search, "http://")),
 		"cassandra.hosts":         testbed.Env(t, "FRESHET_TEST_CASSANDRA"), "cassandra.keyspace": testbed.Name(),
-		"kafka.shards": "8", "window.flush_every": "2s", "index.freshness": "10s", "index.min_rate": "100",
+		"kafka.shards": strconv.Itoa(shards), "window.flush_every": "2s", "index.freshness": "10s", "index.min_rate": "100",
 	})
 	c.d.Heavy = true
-	prefix := c.d.Settings["kafka.prefix"]
-	c.topic = prefix + ".behaviour"
-	c.d.Settings["redis.prefix"], c.d.Settings["events.topics"] = prefix, c.topic
-	_, err = c.d.Log().Admin().CreateTopic(t.Context(), 4, 1, nil, c.topic)
+	c.prefix = c.d.Settings["kafka.prefix"]
+	c.topic, c.spawned = c.prefix+".behaviour", map[string]*testbed.Process{}
+	c.d.Settings["redis.prefix"], c.d.Settings["events.topics"] = c.prefix, c.topic
+	c.admin = kadm.NewClient(c.kafkaClient())
+	_, err = c.admin.CreateTopic(t.Context(), 4, brokers, nil, c.topic)
 	check(t, err)
 	c.redis = redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "freshet", SentinelAddrs: strings.Split(sentinels, ",")})
 	t.Cleanup(func() { check(t, c.redis.Close()) })
@@ -80,7 +99,37 @@ func (c *cluster) proxy(name, upstream string) string {
 	return c.proxies[name].Listen
 }
 
-func (c *cluster) start(slot int) { c.processes[slot] = c.d.Spawn("run", "--listen", c.listen[slot]) }
+// kafkaClient returns a plain client, with none of Freshet's own options.
+func (c *cluster) kafkaClient(options ...kgo.Opt) *kgo.Client {
+	seeds := strings.Split(c.d.Settings["kafka.brokers"], ",")
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(seeds...), kgo.MetadataMinAge(250*time.Millisecond))...)
+	check(c.t, err)
+	c.t.Cleanup(client.Close)
+	return client
+}
+
+func (c *cluster) elapsed() time.Duration { return time.Since(c.began) }
+
+func (c *cluster) start(slot int) {
+	c.processes[slot] = c.d.Spawn("run", "--listen", c.listen[slot])
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.spawned[fmt.Sprintf("process%d-from-%s.log", slot, time.Now().Format("150405.000"))] = c.processes[slot]
+}
+
+// keepEvidence writes all that the processes and the health routes said to a folder that outlives the test.
+func (c *cluster) keepEvidence(tl *timeline) {
+	dir, err := os.MkdirTemp("", "freshet-chaos-")
+	check(c.t, err)
+	answers := fmt.Sprintf("Times count from %s.\n%s", c.began.Format(time.RFC3339), tl.answers())
+	check(c.t, os.WriteFile(filepath.Join(dir, "health.log"), []byte(answers), 0o600))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, p := range c.spawned {
+		check(c.t, os.WriteFile(filepath.Join(dir, name), []byte(p.Output()), 0o600))
+	}
+	fmt.Printf("logs             %s\n", dir)
+}
 
 // wait is `status --wait`, with time for a backlog. It logs what it waits for.
 func (c *cluster) wait() (s status.Status) {
@@ -127,29 +176,35 @@ func (c *cluster) call(method, path, body string, result any) (code int, err err
 	return c.send(c.next(), method, path, body, result)
 }
 
-// send sends a request to one process. It decodes a 200 into result.
+// send sends a request to one address. It decodes a 200 into result.
 func (c *cluster) send(addr, method, path, body string, result any) (code int, err error) {
-	ctx, cancel := context.WithTimeout(c.t.Context(), 3*time.Second)
+	code, data, err := c.exchange(3*time.Second, addr, method, path, body)
+	switch {
+	case err != nil:
+	case code >= http.StatusInternalServerError:
+		err = fmt.Errorf("%s %s%s: %s", method, addr, path, data)
+	case code == http.StatusOK && result != nil:
+		err = json.Unmarshal(data, result)
+	}
+	return code, err
+}
+
+func (c *cluster) exchange(within time.Duration, addr, method, path, body string) (code int, data []byte, err error) {
+	ctx, cancel := context.WithTimeout(c.t.Context(), within)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, "http://"+addr+path, strings.NewReader(body))
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	req.Header.Set("Cache-Control", "no-cache")
+	req.Header.Set("Content-Type", "application/json")
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	defer resp.Body.Close() //nolint:errcheck // it is only read
-	data, err := io.ReadAll(resp.Body)
-	switch {
-	case err != nil:
-	case resp.StatusCode >= http.StatusInternalServerError:
-		err = fmt.Errorf("%s %s: %s", method, req.URL, data)
-	case resp.StatusCode == http.StatusOK && result != nil:
-		err = json.Unmarshal(data, result)
-	}
-	return resp.StatusCode, err
+	data, err = io.ReadAll(resp.Body)
+	return resp.StatusCode, data, err
 }
 
 // insist repeats what can safely be repeated until it succeeds, and reports whether it did.

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -29,19 +30,27 @@ type load struct {
 	*cluster
 	truth    *ledger
 	producer *kgo.Client
+	// changed is when the latest statement that changed a row began, in epoch nanoseconds.
+	changed atomic.Int64
 }
 
 func newLoad(c *cluster, truth *ledger) *load {
 	// It retries for ever and is idempotent, so each record lands once.
-	producer, err := c.d.Log().NewClient(kgo.DefaultProduceTopic(c.topic), kgo.MaxBufferedRecords(2_000_000), kgo.UnknownTopicRetries(-1), kgo.ProducerLinger(50*time.Millisecond))
-	check(c.t, err)
-	c.t.Cleanup(producer.Close)
-	return &load{c, truth, producer}
+	producer := c.kafkaClient(kgo.DefaultProduceTopic(c.topic), kgo.MaxBufferedRecords(2_000_000), kgo.UnknownTopicRetries(-1), kgo.ProducerLinger(50*time.Millisecond))
+	return &load{cluster: c, truth: truth, producer: producer}
 }
 
 func (l *load) exec(statement string, args ...any) {
 	l.insist(func() error {
-		_, err := l.mysql.DB.ExecContext(l.t.Context(), statement, args...)
+		began := time.Now()
+		result, err := l.mysql.DB.ExecContext(l.t.Context(), statement, args...)
+		if err != nil {
+			return err
+		}
+		rows, err := result.RowsAffected()
+		if rows > 0 {
+			l.changed.Store(began.UnixNano())
+		}
 		return err
 	})
 }
