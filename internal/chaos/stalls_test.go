@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -90,7 +91,7 @@ type episode struct {
 	stage    string
 	parts    []string
 	from, to time.Duration
-	// told is the first answer of /v1/status that had trouble.
+	// told is the trouble that /v1/status showed closest to the moment at which the stall became overdue.
 	told look
 	// silence says how health failed to report a stall. It is empty if health reported them all.
 	silence string
@@ -119,7 +120,7 @@ func (tl *timeline) episodes() (all []episode) {
 			stalls = append(stalls, s.stall)
 		}
 	}
-	slices.SortFunc(stalls, func(a, b stall) int { return int(a.from - b.from) })
+	slices.SortFunc(stalls, func(a, b stall) int { return cmp.Compare(a.from, b.from) })
 	for _, s := range stalls {
 		told, silence := tl.judge(s)
 		i := slices.IndexFunc(all, func(e episode) bool { return e.stage == s.stage && s.from <= e.to })
@@ -140,9 +141,7 @@ func (tl *timeline) episodes() (all []episode) {
 func (tl *timeline) judge(s stall) (told look, silence string) {
 	for _, process := range slices.Sorted(maps.Keys(tl.statuses)) {
 		looks := tl.statuses[process]
-		if first := s.firstTrouble(looks); first.trouble != "" && (told.trouble == "" || first.answered < told.answered) {
-			told = first
-		}
+		told = s.trouble(append([]look{told}, looks...))
 		if from, to := s.longestGreen(looks); to-from >= lapse {
 			silence = fmt.Sprintf("/v1/status of %s was healthy from %v to %v", process, seconds(from), seconds(to))
 		}
@@ -153,19 +152,21 @@ func (tl *timeline) judge(s stall) (told look, silence string) {
 		silence = "no /v1/status showed a problem"
 	case to-from >= lapse:
 		silence = fmt.Sprintf("every process was ready from %v to %v", seconds(from), seconds(to))
-	case s.firstTrouble(tl.readiness).trouble == "":
+	case s.trouble(tl.readiness).trouble == "":
 		silence = "no /readyz showed a problem"
 	}
 	return told, silence
 }
 
-func (s stall) firstTrouble(looks []look) look {
+// trouble returns, of the answers during the stall that had trouble, the closest to when it became overdue.
+func (s stall) trouble(looks []look) (closest look) {
+	distance := func(l look) time.Duration { return (l.answered - s.from - reportWithin).Abs() }
 	for _, l := range looks {
-		if l.trouble != "" && l.answered >= s.from && l.asked <= s.to {
-			return l
+		if l.trouble != "" && l.answered >= s.from && l.asked <= s.to && (closest.trouble == "" || distance(l) < distance(closest)) {
+			closest = l
 		}
 	}
-	return look{}
+	return closest
 }
 
 // longestGreen returns the longest run of green answers that were surely given when the stall was overdue.
