@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	gocql "github.com/apache/cassandra-gocql-driver/v2"
 
@@ -19,7 +20,11 @@ func Cassandra(s cassandra.Settings) Exam {
 	return Exam{"cassandra", func(ctx context.Context, c *chart) {
 		state, err := cassandra.Inspect(ctx, s)
 		if err != nil {
-			c.add(Error, "reach", "Check cassandra.hosts, username, password and tls, and that a node is up.", "the cluster cannot be asked: %v", err)
+			fix := "Check cassandra.hosts, username, password and tls, and that a node is up."
+			if s.Retention > 0 {
+				fix += " cassandra.retention needs protocol 5, which Cassandra 3 and ScyllaDB lack."
+			}
+			c.add(Error, "reach", fix, "the cluster cannot be asked: %v", err)
 			return
 		}
 		judgeCassandra(c, s, state)
@@ -36,6 +41,9 @@ func judgeCassandra(c *chart, s cassandra.Settings, state cassandra.State) {
 	c.ok("reach", "Cassandra %s, %s in %s", state.Version, count(nodes, "node"), count(len(state.Nodes), "data centre"))
 	if s.Retention > 0 && major(state.Version) < 4 {
 		c.add(Error, "version", "Upgrade, or set cassandra.retention to 0s.", "cassandra.retention needs Cassandra 4 or later")
+	}
+	if err := s.CheckRetention(time.Now()); err != nil {
+		c.add(Warning, "retention", "Lower cassandra.retention, or set it to 0s.", "%v", err)
 	}
 	if !strings.HasSuffix(state.Partitioner, "Murmur3Partitioner") {
 		c.add(Warning, "partitioner", "Use a cluster with the default partitioner.", "freshet history export cannot scan a cluster with %s", state.Partitioner)

@@ -16,7 +16,10 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-var errClosed = errors.New("the archive is closed")
+var (
+	errClosed = errors.New("the archive is closed")
+	errSilent = errors.New("no answer in time; check cassandra.hosts, and the nodes' health and load with nodetool status")
+)
 
 // Archive is an archive.Archive. It connects, and creates its schema, on first use, so that a
 // process can start while Cassandra is down.
@@ -49,26 +52,48 @@ func (a *Archive) session(ctx context.Context) (*gocql.Session, error) {
 	if session := a.current.Load(); session != nil {
 		return session, nil
 	}
+	ctx, cancel := a.limited(ctx)
+	defer cancel()
 	// Callers share an attempt, so the one that began it must not take it along when it leaves.
 	select {
 	case result := <-a.connecting.DoChan("", func() (any, error) { return nil, a.replace(context.WithoutCancel(ctx), nil) }):
 		return a.current.Load(), result.Err
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return nil, context.Cause(ctx)
 	}
+}
+
+// callFor is how long a request may take over all its attempts, or a caller wait for a session.
+func (a *Archive) callFor() time.Duration { return max(20*time.Second, a.settings.Timeout*3/2) }
+
+func (a *Archive) limited(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, a.callFor(), errSilent)
+}
+
+// execute sends a batch.
+func (a *Archive) execute(ctx context.Context, session *gocql.Session, batch *gocql.Batch) error {
+	ctx, cancel := a.limited(ctx)
+	defer cancel()
+	return a.checked(ctx, session, batch.ExecContext(ctx))
 }
 
 // checked returns a request's error. If the session reached no node, and still reaches none a timeout
 // later, a new one is tried: a driver that has deadlocked never learns that the nodes have moved.
 // Requests go on failing quickly meanwhile.
-func (a *Archive) checked(session *gocql.Session, err error) error {
+func (a *Archive) checked(ctx context.Context, session *gocql.Session, err error) error {
+	if err != nil && errors.Is(context.Cause(ctx), errSilent) {
+		return errSilent
+	}
 	if errors.Is(err, gocql.ErrNoConnections) && a.renewing.CompareAndSwap(false, true) {
 		time.AfterFunc(a.settings.Timeout, func() {
 			defer a.renewing.Store(false)
-			if ctx := context.Background(); errors.Is(probe(ctx, session, a.settings.Keyspace), gocql.ErrNoConnections) {
+			if ctx := context.WithoutCancel(ctx); errors.Is(probe(ctx, session, a.settings.Keyspace), gocql.ErrNoConnections) {
 				_ = a.replace(ctx, session) // the next request reports the outage, and brings another try
 			}
 		})
+	}
+	if errors.Is(err, gocql.ErrNoConnections) && a.settings.staysLocal() {
+		return fmt.Errorf("%w in the local data centre, and cassandra.write_consistency %s allows no other: start its nodes", err, a.settings.WriteConsistency)
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,12 +26,24 @@ func (a *Archive) rows(ctx context.Context, stmt string, args, into []any, each 
 	if err != nil {
 		return err
 	}
+	// The deadline is for each page, and does not run while the caller works on a row.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	deadline := time.AfterFunc(a.callFor(), func() { cancel(errSilent) })
 	iter := session.Query(stmt, args...).Consistency(a.read).IterContext(ctx)
-	for err == nil && iter.Scan(into...) {
+	deadline.Stop()
+	scan := func() bool {
+		if iter.WillSwitchPage() {
+			deadline.Reset(a.callFor())
+			defer deadline.Stop()
+		}
+		return iter.Scan(into...)
+	}
+	for err == nil && scan() {
 		err = each()
 	}
 	// A failed page ends the loop just as the last one does. Only Close tells them apart.
-	return errors.Join(err, a.checked(session, iter.Close()))
+	return errors.Join(err, a.checked(ctx, session, iter.Close()))
 }
 
 func (a *Archive) history(ctx context.Context, limit int, stmt string, args ...any) (archive.History, error) {

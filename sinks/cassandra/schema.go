@@ -55,8 +55,7 @@ func connect(ctx context.Context, s Settings) (*gocql.Session, error) {
 		return nil, err
 	}
 	config.Keyspace = s.Keyspace
-	config.PoolConfig.HostSelectionPolicy = gocql.TokenAwareHostPolicy(
-		gocql.DCAwareRoundRobinPolicy(local), gocql.ShuffleReplicas(), gocql.NonLocalReplicasFallback())
+	config.PoolConfig.HostSelectionPolicy = routing(s, local)
 	return open(ctx, config)
 }
 

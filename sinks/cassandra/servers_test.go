@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -186,4 +187,52 @@ func TestFaults(t *testing.T) {
 			t.Error("Scan succeeds")
 		}
 	})
+}
+
+func TestALocalQuorumStaysInItsDataCentre(t *testing.T) {
+	s, now := testbed.Cassandra(t), time.Now()
+	direct := testbed.OpenCassandra(t, s)
+	testbed.Check(t, direct.Ping(t.Context()))
+	for level, crosses := range map[string]bool{"local_quorum": false, "quorum": true} {
+		s.WriteConsistency, s.ReadConsistency = level, level
+		a, err := cassandra.CutOff(s)
+		testbed.Check(t, err)
+		defer a.Close()
+		_, readErr := a.Load(t.Context(), level, 0)
+		for _, err := range []error{readErr, a.Put(t.Context(), []archive.Entry{entry(level, "v", 1, now)}), a.Erase(t.Context(), level, 1)} {
+			if crosses != (err == nil) || err != nil && !strings.Contains(err.Error(), "local data centre") {
+				t.Errorf("at %s, with only a remote node up: %v", level, err)
+			}
+		}
+		if stored := load(t, direct, level); crosses != (len(stored) == 1) {
+			t.Errorf("at %s the remote node has %v", level, stored)
+		}
+	}
+}
+
+func TestARetentionPast2038IsCapped(t *testing.T) {
+	s, now, last := testbed.Cassandra(t), time.Now(), time.Unix(math.MaxInt32-1, 0)
+	s.Retention = time.Hour
+	a, session := testbed.OpenCassandra(t, s), testbed.CQL(t)
+	retention := time.Until(last) + 30*24*time.Hour
+	a.Retain(retention)
+	gone, old := entry("u", "gone", 0, now), entry("u", "old", 1, now.Add(-100*24*time.Hour))
+	gone.Deleted = true
+	put(t, a, gone, old)
+	time.Sleep(1100 * time.Millisecond) // expiries are in whole seconds
+	put(t, a, entry("u", "gone", 100, now))
+	if got := load(t, a, "u"); len(got) != 2 || got[0] != gone.Watch || got[1] != old.Watch {
+		t.Errorf("got %+v", got)
+	}
+	for key, want := range map[string]time.Time{"gone": last, "old": time.UnixMilli(old.TS).Add(retention)} {
+		var left int64
+		testbed.Check(t, session.Query("SELECT ttl(cell) FROM "+s.Keyspace+".watches WHERE user_id = 'u' AND video_id = ?", key).Scan(&left))
+		if got := time.Now().Add(time.Duration(left) * time.Second); got.Sub(want).Abs() > time.Hour+testbed.Patience {
+			t.Errorf("%s expires at %v, want %v", key, got, want)
+		}
+	}
+	err := session.Query("UPDATE "+s.Keyspace+".watches USING TTL ? SET cell = 0x00 WHERE user_id = 'plain' AND video_id = 'v'", int(retention.Seconds())).Exec()
+	if err == nil || !strings.Contains(err.Error(), "2038") {
+		t.Errorf("the server has no such limit: a plain TTL gave %v", err)
+	}
 }

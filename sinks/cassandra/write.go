@@ -17,23 +17,14 @@ const (
 	batchEntries = 128
 	// writers is how many requests one Put has in flight.
 	writers = 64
-	// hour is the step, in seconds, in which entries expire.
-	hour = 3600
 )
 
 var putCQL, eraseCQL = statement("put"), statement("erase")
 
 // lot names the entries that can share a batch.
-//
-// Between expiring cells of one timestamp, Cassandra prefers the later expiry and then the shorter
-// TTL before it looks at the bytes (Cells.resolveRegular). With a TTL counted from the server's clock,
-// a tie would go to whichever write came last, and a replay would undo a delete. So each request
-// tells Cassandra that the time is the start of its entries' hour: equal times then get equal
-// expiries and TTLs, and a marker never expires before what it hides.
 type lot struct {
 	user string
-	// now is in epoch seconds, and 0 without a retention.
-	now int64
+	expiry
 }
 
 // Put implements archive.Archive. Entries that are already past the retention are left out.
@@ -45,19 +36,16 @@ func (a *Archive) Put(ctx context.Context, entries []archive.Entry) error {
 	if err != nil {
 		return fmt.Errorf("cassandra: %w", err)
 	}
-	var ttl int64
-	if a.settings.Retention > 0 {
-		ttl = int64(a.settings.Retention/time.Second) + hour
-	}
-	lots, clock := map[lot][]archive.Entry{}, time.Now().Unix()
+	lots, clock := map[lot][]archive.Entry{}, time.Now()
 	for _, e := range entries {
-		l := lot{user: e.User}
-		if ttl > 0 {
-			if l.now = e.TS / 1000 / hour * hour; l.now+ttl <= clock {
-				continue
-			}
+		x, keep, err := a.settings.expiryOf(e.TS, clock)
+		if err != nil {
+			return err
 		}
-		lots[l] = append(lots[l], e)
+		if keep {
+			l := lot{e.User, x}
+			lots[l] = append(lots[l], e)
+		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(writers)
@@ -68,13 +56,13 @@ func (a *Archive) Put(ctx context.Context, entries []archive.Entry) error {
 					return err
 				}
 				batch := session.Batch(gocql.UnloggedBatch).Consistency(a.write)
-				if ttl > 0 {
-					batch.WithNowInSeconds(int(l.now))
+				if l.ttl > 0 {
+					batch.WithNowInSeconds(int(l.from))
 				}
 				for _, e := range part {
-					add(batch, putCQL, micros(e.TS), ttl, archive.Cell(e.Watch), e.User, e.VideoID)
+					add(batch, putCQL, micros(e.TS), l.ttl, archive.Cell(e.Watch), e.User, e.VideoID)
 				}
-				if err := a.checked(session, batch.ExecContext(ctx)); err != nil {
+				if err := a.execute(ctx, session, batch); err != nil {
 					return fmt.Errorf("cassandra: write the history of %q: %w", l.user, err)
 				}
 				return nil
@@ -95,7 +83,7 @@ func (a *Archive) Erase(ctx context.Context, user string, at int64) error {
 		batch := session.Batch(gocql.UnloggedBatch).Consistency(a.write)
 		add(batch, eraseCQL, micros(at), user)
 		add(batch, putCQL, micros(at)+1, 0, archive.ErasureCell(at), user, archive.ErasureKey)
-		err = a.checked(session, batch.ExecContext(ctx))
+		err = a.execute(ctx, session, batch)
 	}
 	if err != nil {
 		return fmt.Errorf("cassandra: erase the history of %q: %w", user, err)
