@@ -30,8 +30,8 @@ var deniedScript string
 const writable = "#!lua\nreturn 1"
 
 // calls has one use of each command that Freshet needs. K stands for a key.
-var calls = strings.Split("DEL K,EVALSHA x 1 K,EVALSHA_RO x 1 K,EXISTS K,GET K,HDEL K x,HGET K x,HGETALL K,HINCRBY K x 1,HKEYS K,HLEN K,"+
-	"HMGET K x,HSCAN K 0,HSET K x x,INFO,PEXPIRE K 1,PTTL K,RENAME K K,SADD K x,SCARD K,SET K x,SMISMEMBER K x,SRANDMEMBER K,SREM K x,"+
+var calls = strings.Split("DEL K,EVALSHA x 1 K,EVALSHA_RO x 1 K,EXISTS K,GET K,HDEL K x,HGET K x,HGETALL K,HINCRBY K x 1,HLEN K,"+
+	"HMGET K x,HSCAN K 0,HSET K x x,PEXPIRE K 1,PTTL K,RENAME K K,SADD K x,SCARD K,SET K x,SMISMEMBER K x,SRANDMEMBER K,SREM K x,"+
 	"UNLINK K,ZADD K 1 x,ZCARD K,ZCOUNT K 0 1,ZRANGE K 0 1,ZRANGEBYSCORE K 0 1,ZREM K x,ZREVRANGE K 0 1", ",")
 
 const clusterSlots = 16384
@@ -56,11 +56,12 @@ func (r Redis) Exam() Exam {
 			}
 		}
 		all.Wait()
-		sound := true
+		sound, told := true, true
 		for i := range charts {
 			for _, f := range charts[i].read() {
 				c.add(f.Level, f.Check, f.Fix, "%s", f.Message)
 				sound = sound && (f.Level != Error || f.Check != "reach" && f.Check != "topology")
+				told = told && f.Check != "info"
 			}
 		}
 		if !sound {
@@ -72,6 +73,9 @@ func (r Redis) Exam() Exam {
 		if r.Shards > 0 && masters > 1 && r.Shards < 4*masters {
 			c.add(Warning, "spread", "Before the first run, set kafka.shards to several times the number of masters.", "%d shards will lie unevenly on %d masters", r.Shards, masters)
 		}
+		if !told {
+			return
+		}
 		survey, err := shards.Survey(ctx, r.Settings, shards.DefaultLimits())
 		c.failed(err, "nodes", "survey the nodes")
 		for _, warning := range survey.Warnings {
@@ -80,17 +84,20 @@ func (r Redis) Exam() Exam {
 	}}
 }
 
-// greet returns a node's INFO, and reports whether it is the kind of server that the settings say.
+// greet returns a node's INFO, or nil if that is forbidden, and reports whether it is the kind of server that the settings say.
 func (r Redis) greet(ctx context.Context, c *chart, addr string, ifDown Level) (info map[string]string, ok bool) {
 	client := hot.ConnectNode(r.Settings, addr)
 	defer client.Close()
 	sections, err := client.InfoMap(ctx).Result()
+	if hot.IsForbidden(err) {
+		c.add(Warning, "info", r.allow("+info"), "%s refuses INFO, so its version, memory and eviction policy are not checked, "+
+			"and freshet shards cannot show them: %v", addr, err)
+		return nil, true
+	}
 	if err != nil {
 		fix := "Check " + r.Key + ".addrs and tls, and that the server is up."
 		if redis.IsAuthError(err) {
 			fix = "Set " + r.Key + ".username and password to those of a user of this server."
-		} else if redis.HasErrorPrefix(err, "NOPERM") {
-			fix = r.allow("+info")
 		}
 		c.add(ifDown, "reach", fix, "%s cannot be asked: %v", addr, err)
 		return nil, false
@@ -129,7 +136,13 @@ func (r Redis) node(ctx context.Context, c *chart, n hot.Node) {
 	if !ok {
 		return
 	}
-	c.ok("reach", "%s is Redis %s, a %s", n.Addr, info["redis_version"], strings.Replace(info["role"], "slave", "replica", 1))
+	if info != nil {
+		c.ok("reach", "%s is Redis %s, a %s", n.Addr, info["redis_version"], strings.Replace(info["role"], "slave", "replica", 1))
+	}
+	if info != nil && info["master_replid"] == "" {
+		c.add(Note, "failover", "Keep histories in a database of one shard, or set "+r.Key+".cluster and use the Cluster API.",
+			"%s does not tell its replication id; if it is a proxy in front of several shards, a failover of one may go unnoticed", n.Addr)
+	}
 	client := hot.ConnectNode(r.Settings, n.Addr)
 	defer client.Close()
 

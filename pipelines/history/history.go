@@ -5,6 +5,7 @@ package history
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,9 @@ func Defaults() Settings {
 
 // Keeper reads and writes histories. It is safe for concurrent use.
 type Keeper struct {
+	// Now is the host's clock, by which callers stamp their writes. A test may replace it before Run.
+	Now func() time.Time
+
 	settings Settings
 	archive  archive.Archive
 	store    *watches.Store
@@ -53,11 +57,15 @@ type Keeper struct {
 	counts         struct{ loads, fallbacks, missed atomic.Int64 }
 	// bypassed is why Redis last failed a read or a write, until Run has told of it.
 	bypassed atomic.Pointer[error]
+	clock    clockGuard
 }
 
 // NewKeeper returns a keeper whose Run the caller has to start.
 func NewKeeper(s Settings, a archive.Archive, store *watches.Store, log *kafka.Log) *Keeper {
-	return &Keeper{settings: s, archive: a, store: store, log: log, gate: gate{slots: make(chan struct{}, s.MaxLoads)}}
+	return &Keeper{
+		Now: time.Now, settings: s, archive: a, store: store, log: log,
+		gate: gate{slots: make(chan struct{}, s.MaxLoads)}, clock: clockGuard{began: time.Now(), asked: make(chan struct{})},
+	}
 }
 
 // Figures count what one process has done since it started.
@@ -77,11 +85,16 @@ func (k *Keeper) Figures() Figures {
 	return Figures{Loads: k.counts.loads.Load(), Fallbacks: k.counts.fallbacks.Load(), Missed: k.counts.missed.Load()}
 }
 
+// expiring is an archive that may be unable to keep entries for as long as the settings say.
+type expiring interface {
+	CheckRetention(now time.Time) error
+}
+
 // Run looks after Redis until ctx ends: it notices failovers, keeps active users loaded and unloads
 // stale ones. Reads are right without it, but take a second round trip.
 //
-// A Redis that is down is logged and published, not reported as a problem. That would make the
-// process unready, just when it is answering from the archive.
+// A Redis that is down is a warning, not a problem. That would make the process unready, just when
+// it is answering from the archive.
 func (k *Keeper) Run(ctx context.Context, report health.Reporter) {
 	var sweeping sync.WaitGroup
 	defer sweeping.Wait()
@@ -95,7 +108,10 @@ func (k *Keeper) Run(ctx context.Context, report health.Reporter) {
 			k.settleDoubts(ctx)
 		}
 	})
-	down := false
+	sweeping.Go(func() { k.heedNotes(ctx, report.About("notes")) })
+	sweeping.Go(func() { k.watchClock(ctx, report.About("clock")) })
+	defer report.About("redis").Warn(nil)
+	defer report.About("retention").Warn(nil)
 	k.store.Run(ctx, func(err error) {
 		if why := k.bypassed.Swap(nil); why != nil && err == nil {
 			err = *why
@@ -103,11 +119,12 @@ func (k *Keeper) Run(ctx context.Context, report health.Reporter) {
 		figures := k.Figures()
 		if err != nil {
 			figures.RedisError = err.Error()
-			if !down {
-				report.Log().Warn("answering from the archive", "error", err)
-			}
+			err = fmt.Errorf("answering from the archive, which is slower, until Redis works again: %w", err)
 		}
-		down = err != nil
+		report.About("redis").Warn(err)
+		if a, ok := k.archive.(expiring); ok {
+			report.About("retention").Warn(a.CheckRetention(k.Now()))
+		}
 		report.Publish(figures)
 	})
 }

@@ -24,6 +24,7 @@ func TestKeeper(t *testing.T) {
 		"writes and deletes during a load stay":      writesDuringLoad,
 		"a flush during a load loses no write":       flushDuringLoad,
 		"an erasure during a load holds":             erasureDuringLoad,
+		"a late begin revives no load":               lateBegin,
 		"a write does not stand for a whole history": writeBeforeLoad,
 		"ties and replays have one winner":           tiesAndReplays,
 		"removals outdo a clock that is ahead":       clockAhead,
@@ -81,6 +82,40 @@ func erasureDuringLoad(t *testing.T, r *rig) {
 	r.flush()
 	r.archive.during(func() { r.put(watch("a", 100, 1)) })
 	r.expectAlways()
+}
+
+// firstScript keeps the first script that a client sends, as a slow network might.
+type firstScript struct{ args atomic.Pointer[[]any] }
+
+func (*firstScript) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (*firstScript) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (f *firstScript) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if cmd.Name() == "evalsha" {
+			f.args.CompareAndSwap(nil, new(cmd.Args()))
+		}
+		return next(ctx, cmd)
+	}
+}
+
+func lateBegin(t *testing.T, r *rig) {
+	var begin firstScript
+	client := testbed.Connect(t, r.where)
+	client.AddHook(&begin)
+	store := watches.NewStore(r.settings.Settings, client, client, r.where.Prefix)
+	load, err := store.Begin(t.Context(), r.user)
+	if err != nil || !load.Ours {
+		t.Fatal(load, err)
+	}
+	check(t, r.keeper.Erase(t.Context(), r.user, time.Now()))
+	check(t, r.redis.Do(t.Context(), *begin.args.Load()...).Err())
+	if err := load.Fill(t.Context(), 0, []video.Watch{watch("erased", 1, 1)}); !errors.Is(err, watches.ErrNotLoaded) {
+		t.Errorf("storing what was read before the erasure gave %v", err)
+	}
 }
 
 func writeBeforeLoad(t *testing.T, r *rig) {

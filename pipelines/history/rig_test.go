@@ -93,7 +93,11 @@ type rig struct {
 	where    hot.Settings
 	redis    redis.UniversalClient
 	keeper   *history.Keeper
+	// skew is how far the keepers' clock is ahead.
+	skew atomic.Int64
 }
+
+func (r *rig) now() time.Time { return time.Now().Add(time.Duration(r.skew.Load())) }
 
 // base holds the backends that are slow to set up, for several rigs.
 type base struct {
@@ -134,6 +138,7 @@ func (r *rig) processOn(master, reader redis.UniversalClient) *history.Keeper {
 	store := watches.NewStore(r.settings.Settings, master, reader, r.where.Prefix)
 	check(r.t, store.Confirm(r.t.Context()))
 	keeper := history.NewKeeper(r.settings, r.archive, store, r.log)
+	keeper.Now = r.now
 	board := testbed.Board(r.t)
 	testbed.Go(r.t, func(ctx context.Context) error { keeper.Run(ctx, board.For(history.Name)); return nil })
 	return keeper

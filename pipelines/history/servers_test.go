@@ -11,8 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/Shopify/toxiproxy/v2"
+
 	"freshet/internal/testbed"
+	"freshet/internal/video"
+	"freshet/pipelines/history"
 	"freshet/sinks/hot"
+	"freshet/sources/kafka"
 )
 
 // stated is how long docs/history.md says that a write lost by a failover can go unnoticed.
@@ -21,7 +26,9 @@ const stated = 5 * time.Second
 func TestFailover(t *testing.T) {
 	t.Parallel()
 	b := newBase(t)
-	for name, start := range map[string]func(testing.TB) *testbed.Topology{"Sentinel": testbed.StartSentinel, "Cluster": testbed.StartCluster} {
+	for name, start := range map[string]func(testing.TB) *testbed.Topology{
+		"Sentinel": testbed.StartSentinel, "Cluster": testbed.StartCluster, "Cluster without INFO": startClusterWithoutInfo,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			top := start(t)
@@ -61,6 +68,114 @@ func TestFailover(t *testing.T) {
 			})
 		})
 	}
+}
+
+func startClusterWithoutInfo(t testing.TB) *testbed.Topology {
+	top := testbed.StartCluster(t)
+	top.Settings.Username, top.Settings.Password = "app", "secret"
+	for _, node := range top.Nodes {
+		check(t, node.Client.Do(t.Context(), "acl", "setuser", "app", "on", ">secret", "~*", "+@all", "-info").Err())
+	}
+	return top
+}
+
+// TestAQuickFailoverWithoutInfo is the hardest to notice: the address stays, and only the last write is lost.
+func TestAQuickFailoverWithoutInfo(t *testing.T) {
+	t.Parallel()
+	b := newBase(t)
+	for name, lose := range map[string]func(r *rig) []video.Watch{
+		"a position": func(r *rig) []video.Watch {
+			r.put(watch("a", 900, 2))
+			return []video.Watch{watch("a", 900, 2)}
+		},
+		"an erasure": func(r *rig) []video.Watch {
+			check(r.t, r.keeper.Erase(r.t.Context(), r.user, time.Now()))
+			return nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			master := testbed.StartRedis(t, "--rename-command", "INFO", "", "--repl-diskless-sync-delay", "0")
+			host, port, _ := net.SplitHostPort(master.Addr)
+			replica := testbed.StartRedis(t, "--rename-command", "INFO", "", "--replicaof", host, port)
+			address, where := testbed.Proxy(t, master.Addr), hot.Defaults()
+			where.Addrs = []string{address.Listen}
+			r := b.rig(t, where)
+			other := r.process(where)
+			r.put(watch("a", 100, 1))
+			r.expect(watch("a", 100, 1))
+			check(t, r.holds(other, watch("a", 100, 1)))
+			r.expectLoads(1)
+			r.expectNoBypass(r.keeper, other)
+			testbed.Eventually(t, func() error { return replica.Client.ZScore(t.Context(), r.key("t"), "a").Err() })
+
+			check(t, replica.Client.Do(t.Context(), "replicaof", "no", "one").Err())
+			want := lose(r)
+			check(t, address.Update(&toxiproxy.Proxy{Listen: address.Listen, Upstream: replica.Addr, Enabled: true}))
+			time.Sleep(stated)
+			check(t, r.holds(other, want...))
+			r.expect(want...)
+			r.expectNoBypass(other)
+		})
+	}
+}
+
+// An earlier release writes nothing to a Redis that forbids INFO, and its worker unloads nobody there.
+func TestNotesAreHeededWithoutInfoOrAWorker(t *testing.T) {
+	t.Parallel()
+	where := hot.Defaults()
+	where.Addrs = []string{testbed.StartRedis(t, "--user", "default", "on", "nopass", "~*", "+@all", "-info").Addr}
+	r := newBase(t).rig(t, where)
+	link, through := testbed.Proxy(t, where.Addrs[0]), where
+	through.Addrs = []string{link.Listen}
+	cutOff := r.process(through)
+	link.Stop()
+	for position := range int64(2) {
+		check(t, cutOff.Put(t.Context(), r.user, watch("a", position, position)))
+		testbed.Eventually(t, func() error { return r.holds(r.keeper, watch("a", position, position)) })
+	}
+	r.expectNoBypass(r.keeper)
+}
+
+func TestAWrongClockWritesNoHistory(t *testing.T) {
+	t.Parallel()
+	r := newBase(t).rig(t, testbed.Redis(t))
+	r.put(watch("a", 1, 1))
+	check(t, r.keeper.Put(t.Context(), r.user, watch("b", 1, 2)))
+
+	// A fast clock's delete would hide later positions. It is refused at once, and in a process that starts with it.
+	r.skew.Store(int64(8 * 24 * time.Hour))
+	for _, keeper := range []*history.Keeper{r.keeper, r.process(r.where)} {
+		testbed.Eventually(t, func() error {
+			if err := keeper.Put(t.Context(), r.user, watch("b", 1, 2)); !errors.Is(err, kafka.ErrClock) {
+				return fmt.Errorf("a write gave %v", err)
+			}
+			return nil
+		})
+		for _, err := range []error{keeper.Delete(t.Context(), r.user, "a", r.now()), keeper.Erase(t.Context(), r.user, r.now())} {
+			if !errors.Is(err, kafka.ErrClock) {
+				t.Errorf("a removal gave %v", err)
+			}
+		}
+	}
+
+	// A slow clock's worker would skip each position as one from the future.
+	r.skew.Store(int64(-8 * time.Hour))
+	board, worker := testbed.Board(t), r.worker()
+	worker.Now, worker.Report = r.now, board.For(history.Name)
+	testbed.Go(t, worker.Run)
+	event := fmt.Appendf(nil, `{"ts":%d,"user_id":%q,"video_id":"c","type":"progress","position_ms":4}`, t0+3, r.user)
+	check(t, r.log.PutEvents(t.Context(), [][]byte{event}))
+	testbed.Eventually(t, func() error {
+		if problems := fmt.Sprint(board.Problems()); !strings.Contains(problems, "clock is wrong") {
+			return errors.New("the worker's problems are " + problems)
+		}
+		return nil
+	})
+	r.skew.Store(0)
+	r.caughtUp()
+	r.expect(watch("c", 4, 3), watch("b", 1, 2), watch("a", 1, 1))
+	testbed.Eventually(t, func() error { return r.keeper.Delete(t.Context(), r.user, "a", r.now()) })
 }
 
 func TestFailedPages(t *testing.T) {

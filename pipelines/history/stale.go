@@ -118,18 +118,23 @@ func (k *Keeper) markStale(ctx context.Context, users []string, why error) error
 	return nil
 }
 
+// readNote adds a note's users to a set.
+func readNote(record *kgo.Record, users map[string]bool) error {
+	if record.Attrs.IsControl() {
+		return nil
+	}
+	r := wire.Open("a note of stale histories", record.Value, staleFormat)
+	for r.More() {
+		users[r.Text()] = true
+	}
+	return r.Close()
+}
+
 // unloadNoted unloads the users of some notes. A malformed note is a dead letter.
 func (p *partition) unloadNoted(ctx context.Context, records []*kgo.Record) error {
 	users := map[string]bool{}
 	for _, record := range records {
-		if record.Attrs.IsControl() {
-			continue
-		}
-		r := wire.Open("a note of stale histories", record.Value, staleFormat)
-		for r.More() {
-			users[r.Text()] = true
-		}
-		if err := r.Close(); health.IsPermanent(err) {
+		if err := readNote(record, users); health.IsPermanent(err) {
 			return err
 		} else if err != nil {
 			letter := deadletter.Letter{Worker: Name, Origin: deadletter.OriginOf(record, p.topicID), Reason: err.Error(), Value: record.Value}

@@ -19,8 +19,8 @@ import (
 const (
 	// drainFor is how long the batch in hand may take to be written once its partition is taken away.
 	drainFor = 5 * time.Second
-	// writeFor is how long a batch may take before the worker says that it is waiting.
-	writeFor = time.Minute
+	// writeAtOnce bounds the entries between two reports of progress.
+	writeAtOnce = 5000
 	// minBatch keeps batches worth their commits when a process has very many partitions.
 	minBatch = 256
 )
@@ -78,17 +78,17 @@ func (p *partition) run(ctx context.Context) error {
 		return err
 	}
 	g := &gatherer{partition: p, reader: reader, decoder: decoder}
-	g.framed = registry.Reader{Client: p.Registry, Mapping: p.Topics[p.claim.Partition.Topic]}
+	g.framed = registry.Reader{Client: p.Registry, Topic: p.claim.Partition.Topic, Mapping: p.Topics[p.claim.Partition.Topic]}
 	for ctx.Err() == nil {
 		batch, end, err := g.gather(ctx)
 		if err != nil {
 			return err
 		}
-		writing, cancel := context.WithTimeout(drain, writeFor)
-		err = p.Keeper.Write(writing, batch)
-		cancel()
-		if err != nil {
-			return err
+		for _, part := range batch.split(writeAtOnce) {
+			if err := p.Keeper.Write(drain, part); err != nil {
+				return err
+			}
+			p.claim.Report.Progress()
 		}
 		if err := p.commit(drain, end); err != nil {
 			return err
@@ -124,8 +124,16 @@ func (g *gatherer) gather(ctx context.Context) (batch *Batch, end int64, err err
 				return nil, 0, err
 			}
 		}
-		for now := g.Now().UnixMilli(); len(g.pending) > 0 && len(batch.entries) < full; g.pending = g.pending[1:] {
-			if err := g.add(ctx, batch, g.pending[0], now); err != nil && end > 0 {
+		if len(g.pending) == 0 {
+			continue
+		}
+		// A slow clock would take every position for one from the future, and skip it for good.
+		now := g.Now()
+		if err := g.Log.CheckClock(ctx, now); err != nil {
+			return nil, 0, err
+		}
+		for ; len(g.pending) > 0 && len(batch.entries) < full; g.pending = g.pending[1:] {
+			if err := g.add(ctx, batch, g.pending[0], now.UnixMilli()); err != nil && end > 0 {
 				return batch, end, nil // what came before does not wait for the registry
 			} else if err != nil {
 				return nil, 0, err

@@ -2,6 +2,8 @@ package history
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	"freshet/internal/video"
@@ -27,6 +29,19 @@ func (b *Batch) Add(user string, w video.Watch) {
 	}
 }
 
+// split returns the batch in parts of at most n entries. A user's entries stay together where they can,
+// since the archive writes those in one request.
+func (b *Batch) split(n int) (parts []*Batch) {
+	entries := b.entries
+	if len(entries) > n {
+		entries = slices.SortedFunc(slices.Values(entries), func(x, y archive.Entry) int { return strings.Compare(x.User, y.User) })
+	}
+	for part := range slices.Chunk(entries, n) {
+		parts = append(parts, &Batch{entries: part})
+	}
+	return parts
+}
+
 // Write makes a batch durable and readable. After an error it may be either in part, and can be written again.
 func (k *Keeper) Write(ctx context.Context, b *Batch) error {
 	if len(b.entries) == 0 {
@@ -46,6 +61,9 @@ func (k *Keeper) Write(ctx context.Context, b *Batch) error {
 
 // Put writes one entry.
 func (k *Keeper) Put(ctx context.Context, user string, w video.Watch) error {
+	if err := k.checkClock(); err != nil {
+		return err
+	}
 	defer outlast(time.Now())
 	var b Batch
 	b.Add(user, w)
@@ -67,6 +85,9 @@ func (k *Keeper) Delete(ctx context.Context, user, videoID string, now time.Time
 
 // Erase is Delete for all of a user's entries.
 func (k *Keeper) Erase(ctx context.Context, user string, now time.Time) error {
+	if err := k.checkClock(); err != nil {
+		return err
+	}
 	defer outlast(time.Now())
 	newest, err := k.gate.pass(ctx, func() (archive.History, error) { return k.archive.Load(ctx, user, 1) })
 	if err != nil {

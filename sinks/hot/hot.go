@@ -133,3 +133,13 @@ func (s Settings) options() *redis.UniversalOptions {
 	}
 	return options
 }
+
+// IsForbidden reports whether a server refused a command as such: by an ACL, because the command was
+// renamed, or because a hosted service does not offer it.
+func IsForbidden(err error) bool {
+	refusal, ok := errors.AsType[redis.Error](err)
+	if !ok || redis.IsAuthError(err) || redis.IsMaxClientsError(err) {
+		return false
+	}
+	return strings.HasPrefix(refusal.Error(), "NOPERM ") || strings.HasPrefix(refusal.Error(), "ERR ")
+}

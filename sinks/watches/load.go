@@ -3,7 +3,9 @@ package watches
 import (
 	"context"
 	"crypto/rand"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"freshet/internal/video"
@@ -35,15 +37,36 @@ type Load struct {
 // From here on live writes are merged into the user's keys, and any earlier one is in the archive,
 // since writers go there first. If the keys are lost, so is the token in them, and Fill refuses.
 func (s *Store) Begin(ctx context.Context, user string) (*Load, error) {
-	ctx, cancel := s.call(ctx)
-	defer cancel()
-	token := rand.Text()[:16]
-	reply, err := beginScript.Run(ctx, s.master, s.keys(user), format, token, LoadFor.Milliseconds()).StringSlice()
+	r, err := s.trustedReign(ctx, user)
 	if err != nil {
 		return nil, failed("begin to load", err)
 	}
-	st, err := parseState(reply[1])
-	return &Load{Reign: reply[0], Done: st.loaded, Ours: strings.HasSuffix(reply[1], token), store: s, user: user, state: reply[1]}, err
+	ctx, cancel := s.call(ctx)
+	defer cancel()
+	token := newToken()
+	text, err := beginScript.Run(ctx, s.master, s.keys(user), format, r.id, token, LoadFor.Milliseconds()).Text()
+	if err != nil {
+		return nil, failed("begin to load", err)
+	}
+	st, err := parseState(text)
+	return &Load{Reign: r.id, Done: st.loaded, Ours: strings.Contains(text, " loading "+token.prefix), store: s, user: user, state: text}, err
+}
+
+// token is a script's argument that is a different random word each time that it is sent.
+//
+// The client sends a script again after a timeout, and the first copy may still run later. If both had one
+// token, that copy could bring back a load's token after an erasure or a flush had removed it, and the
+// load would then store what it had read before.
+type token struct {
+	prefix string
+	sends  atomic.Int64
+}
+
+func newToken() *token { return &token{prefix: rand.Text()[:12]} }
+
+// MarshalBinary is called by the client for each copy that it sends.
+func (t *token) MarshalBinary() ([]byte, error) {
+	return strconv.AppendInt([]byte(t.prefix), t.sends.Add(1), 10), nil
 }
 
 // Fill merges in a user's whole history and marks them as loaded, or returns ErrNotLoaded.

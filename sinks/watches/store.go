@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/singleflight"
 
 	"freshet/internal/video"
 	"freshet/internal/wire"
@@ -46,21 +48,30 @@ type Store struct {
 	settings       Settings
 	master, reader redis.UniversalClient
 	prefix         string
-	reigns         atomic.Pointer[reigns]
 	renewals       chan renewal
+
+	reigns atomic.Pointer[reigns]
+	// changing is held while reigns is replaced.
+	changing   sync.Mutex
+	confirming singleflight.Group
+	// confirmedAll is set once every master has been heard from. A master that appears later is a new one.
+	confirmedAll atomic.Bool
+	witnesses    witnesses
 }
 
 // NewStore returns the store whose keys start with prefix. Reads go first to reader, which may be master.
 func NewStore(s Settings, master, reader redis.UniversalClient, prefix string) *Store {
-	store := &Store{settings: s, master: master, reader: reader, prefix: prefix + ":{u", renewals: make(chan renewal, 4*piece)}
+	store := &Store{settings: s, master: master, reader: reader, prefix: prefix, renewals: make(chan renewal, 4*piece)}
 	store.reigns.Store(&reigns{})
 	return store
 }
 
 // A hash tag ends at its first closing brace. The "u" keeps it from being empty, so a user's two
 // keys share a slot whatever the id holds.
-func (s *Store) hash(user string) string   { return s.prefix + user + "}:h" }
-func (s *Store) keys(user string) []string { return []string{s.hash(user), s.prefix + user + "}:t"} }
+func (s *Store) hash(user string) string { return s.prefix + ":{u" + user + "}:h" }
+func (s *Store) keys(user string) []string {
+	return []string{s.hash(user), s.prefix + ":{u" + user + "}:t"}
+}
 
 func (s *Store) call(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, s.settings.Timeout)
@@ -91,6 +102,7 @@ var (
 	mergeScript   = script("prelude", "merge")
 	restateScript = script("prelude", "restate")
 	pageScript    = script("page")
+	witnessScript = script("witness")
 )
 
 // stateField is not UTF-8, so no video has it as its id. Being in the hash, the state lives and dies

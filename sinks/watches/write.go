@@ -25,10 +25,12 @@ func (s *Store) Merge(ctx context.Context, byUser map[string][]video.Watch) (mis
 			}
 			return down
 		})
+		present := users
 		if len(users) > 1 {
-			users = s.present(ctx, users)
+			present = s.present(ctx, users)
 		}
-		s.merge(ctx, users, byUser, miss)
+		s.merge(ctx, present, byUser, miss)
+		s.witness(ctx, users, miss) // a replica may still have a user whom the master has evicted
 	}
 	slices.Sort(missed)
 	return slices.Compact(missed), failed("write", why)
@@ -89,18 +91,24 @@ func (s *Store) mergeArgs(list []video.Watch, own ...any) []any {
 func (s *Store) Unload(ctx context.Context, users ...string) error {
 	var first error
 	for users := range slices.Chunk(users, piece) {
-		ctx, cancel := s.call(ctx)
+		unloading, cancel := s.call(ctx)
 		pipe := s.master.Pipeline()
 		for _, user := range users {
 			if s.reignOf(ctx, user).down() {
 				first = cmp.Or(first, errDown)
 			} else {
-				pipe.Unlink(ctx, s.keys(user)...)
+				// A slot that is migrating refuses a command with two keys. Without the hash, the user is not loaded.
+				for _, key := range s.keys(user) {
+					pipe.Unlink(unloading, key)
+				}
 			}
 		}
-		_, err := pipe.Exec(ctx)
-		first = cmp.Or(first, err)
+		_, err := pipe.Exec(unloading)
 		cancel()
+		first = cmp.Or(first, err)
+		if first == nil {
+			s.witness(ctx, users, func(_ string, err error) { first = err })
+		}
 	}
 	return failed("unload", first)
 }

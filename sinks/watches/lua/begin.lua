@@ -1,22 +1,14 @@
--- Starts a load under the token ARGV[2], to last at most ARGV[3] ms, unless one of this reign is
--- there already. ARGV[1] is the format. Returns the reign and the state.
-local info = redis.pcall('INFO', 'replication')
-local reign = '-' -- the embedded Redis, which has no replicas
-if type(info) == 'string' then
-  reign = string.sub(string.match(info, 'master_replid:(%x+)') or reign, 1, 12)
-elseif not string.find(info.err, 'is not supported', 1, true) then
-  return info
-end
-
+-- Starts a load under the token ARGV[3], to last at most ARGV[4] ms, unless one of the reign ARGV[2] is
+-- there already. ARGV[1] is the format. Returns the state.
 local current = state()
 if current then
   local format, stamp = string.match(current, '^(%d+) (%S+) ')
-  if format and (tonumber(format) > tonumber(ARGV[1]) or format == ARGV[1] and stamp == reign) then
-    return {reign, current}
+  if format and (tonumber(format) > tonumber(ARGV[1]) or format == ARGV[1] and stamp == ARGV[2]) then
+    return current
   end
 end
 unload()
-current = ARGV[1] .. ' ' .. reign .. ' loading ' .. ARGV[2]
+current = ARGV[1] .. ' ' .. ARGV[2] .. ' loading ' .. ARGV[3]
 redis.call('HSET', hash, STATE, current, ERASED, 0)
-expire(ARGV[3])
-return {reign, current}
+expire(ARGV[4])
+return current
