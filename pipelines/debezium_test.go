@@ -59,9 +59,10 @@ func TestDebeziumGivesTheSameIndexAsCapture(t *testing.T) {
 	db := testbed.MySQL(t)
 	db.Exec(`ALTER TABLE videos ADD price DECIMAL(30,4), ADD big BIGINT UNSIGNED, ADD flags SET('hd','hdr','cc'), ADD rating ENUM('g','pg'),
 		ADD seen TIMESTAMP(6) NULL, ADD edited DATETIME(6), ADD day DATE, ADD span TIME(3), ADD made YEAR, ADD bits BIT(12), ADD live BIT(1),
-		ADD hash BINARY(4), ADD note VARBINARY(20), ADD score DOUBLE, ADD ratio FLOAT, ADD extra JSON, ADD old VARCHAR(20) CHARACTER SET latin1`)
+		ADD hash BINARY(4), ADD note VARBINARY(20), ADD score DOUBLE, ADD ratio FLOAT, ADD extra JSON, ADD old VARCHAR(20) CHARACTER SET latin1,
+		ADD label VARCHAR(9) DEFAULT 'none', ADD part INT NOT NULL DEFAULT 0, DROP PRIMARY KEY, ADD PRIMARY KEY (id, part)`)
 	mapping := videos.Mapping{TimeZone: "Asia/Shanghai", Attrs: map[string]string{"lang": "extra.lang"}}
-	for name := range strings.FieldsSeq("price big flags rating seen edited day span made bits live hash note score ratio extra old") {
+	for name := range strings.FieldsSeq("price big flags rating seen edited day span made bits live hash note score ratio extra old label") {
 		mapping.Attrs[name] = name
 	}
 	// insert adds a video with a value of every type, one with none, and one that is disabled.
@@ -69,7 +70,7 @@ func TestDebeziumGivesTheSameIndexAsCapture(t *testing.T) {
 		db.Exec(strings.ReplaceAll(`INSERT INTO videos VALUES ('ID', 'a', 'Night <b>market</b> 夜市 🎬', '["food", "旅行"]', TRUE, '2026-03-08 02:30:00.120',
 			49866, 's1', 0, 3, '{"z": 1.50, "a": {"n": 9007199254740993}}', -12345678901234567890.1200, 18446744073709551615, 'hd,cc', 'pg',
 			'2025-11-02 01:30:00.000250', '1969-12-31 23:59:59.999999', '2026-12-24', '100:01:02.500', 2026, b'1000000001', b'1',
-			x'00ff0000', 'bytes', 1e21, 0.1, '{"lang": "zh", "list": [1.0, null]}', 'café');
+			x'00ff0000', 'bytes', 1e21, 0.1, '{"lang": "zh", "list": [1.0, null]}', 'café', NULL, 0);
 			INSERT INTO videos (id, author_id, enabled) VALUES ('ID-bare', 'b', TRUE), ('ID-off', 'b', FALSE)`, "'ID", "'"+id))
 	}
 	insert("snapshot")
@@ -90,7 +91,7 @@ func TestDebeziumGivesTheSameIndexAsCapture(t *testing.T) {
 		},
 	} {
 		r.onePartition("." + db.Name + ".videos")
-		r.startDebezium(db, fmt.Sprint("converter.schemas.enable=", r == wrapped))
+		r.startDebezium(db, fmt.Sprint("converter.schemas.enable=", r == wrapped), "converter.replace.null.with.default=false")
 		w := r.follower(r.log)
 		w.Mapping, w.Settings.Columns, followers[r] = mapping, columns, w
 		testbed.Go(t, w.Run)
@@ -146,6 +147,10 @@ func TestDebeziumGivesTheSameIndexAsCapture(t *testing.T) {
 		ALTER TABLE videos ADD spare INT FIRST;
 		UPDATE videos SET title = 'Altered' WHERE id = 'snapshot'`)
 	compare("after the changes", 11)
+	db.Session(`BEGIN; INSERT INTO videos (id, part, author_id, title) VALUES ('snapshot', 1, 'd', 'Second row'), ('new', 1, 'd', 'Second row');
+		DELETE FROM videos WHERE (id, part) IN (('snapshot', 0), ('new', 1)); COMMIT;
+		UPDATE videos SET part = 2 WHERE id = 'moved'`)
+	compare("after changes of key", 12)
 	db.Exec("TRUNCATE videos")
 	compare("after a truncate", 1)
 }

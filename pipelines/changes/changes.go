@@ -54,8 +54,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	known := &memory{}
 	return catalog.Feed(ctx, w.Log, Name, w.Report, func(ctx context.Context, claim *kafka.Claim) error {
-		return (&term{Worker: w, claim: claim, decoder: decoder, reading: w.reading()}).serve(ctx)
+		return (&term{Worker: w, claim: claim, decoder: decoder, reading: w.reading(), memory: known}).serve(ctx)
 	}, w.Settings.Topics...)
 }
 
@@ -65,6 +66,9 @@ type term struct {
 	claim   *kafka.Claim
 	decoder *changes.Decoder
 	reading string
+	memory  *memory
+	// warned is when a warning about a video was last put on the board.
+	warned time.Time
 
 	topics map[string]kafka.Topic
 	stamp  video.Stamp
@@ -82,6 +86,19 @@ func (t *term) serve(ctx context.Context) error {
 			t.claim.Report.Progress()
 		}
 		return nil
+	}
+	defer t.warn(nil)
+	err := t.follow(ctx)
+	if errors.Is(err, errNeedsAll) {
+		err = t.follow(ctx)
+	}
+	return err
+}
+
+// follow applies the records from t.next on.
+func (t *term) follow(ctx context.Context) error {
+	if err := t.recall(ctx); err != nil {
+		return err
 	}
 	reader, err := t.claim.Read(t.next)
 	if err != nil {
@@ -102,6 +119,9 @@ func (t *term) serve(ctx context.Context) error {
 			return err
 		}
 		t.claim.Report.Report(nil)
+		if time.Since(t.warned) > warnFor {
+			t.warn(nil)
+		}
 	}
 }
 
@@ -128,12 +148,9 @@ func (t *term) begin(ctx context.Context) error {
 // take turns a record into changes and a dead letter. A row that has become bad is no longer a video.
 func (t *term) take(ctx context.Context, record *kgo.Record) error {
 	p := kafka.Partition{Topic: record.Topic, Number: record.Partition}
-	if record.Offset < t.next[p] { // a TRUNCATE has passed over it
-		return nil
-	}
-	var change changes.Change
-	if !record.Attrs.IsControl() {
-		change = t.decoder.Decode(record)
+	change, err := t.remember(record)
+	if err != nil || record.Offset < t.next[p] { // a TRUNCATE has passed over it
+		return err
 	}
 	if change.Err != nil {
 		origin := deadletter.OriginOf(record, t.topics[p.Topic].ID.String())

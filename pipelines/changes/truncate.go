@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,9 +17,8 @@ import (
 // nothing says which rows came before it, and a shard does not know which table a video is from.
 func (t *term) truncate(ctx context.Context, record *kgo.Record, table string) error {
 	origin := deadletter.OriginOf(record, "")
-	onlyTable := strings.HasSuffix(record.Topic, "."+table) || slices.Equal(t.Settings.Tables, []string{table})
 	switch {
-	case onlyTable && len(t.next) == 1 && len(t.Settings.Topics) == 1:
+	case len(t.next) == 1 && t.Settings.IsOnlyTable(record.Topic, table):
 	case t.Settings.OnTruncate == changes.Ignore:
 		t.Report.Log().Warn("ignoring a TRUNCATE; its videos stay", "table", table, "origin", origin)
 		return nil

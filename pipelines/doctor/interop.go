@@ -2,7 +2,12 @@ package doctor
 
 import (
 	"context"
+	"errors"
+	"strings"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/sinks/catalog"
 	"freshet/sources/changes"
 	"freshet/sources/kafka"
 	"freshet/sources/registry"
@@ -59,5 +64,33 @@ func Changes(where kafka.Settings, topic string, s changes.Settings, m videos.Ma
 			return
 		}
 		trial.note(c, "changes in "+topic, func(string) string { return "Correct changes.format, changes.columns or the videos mapping." })
+		if s.Format == changes.Debezium && trial.Tried > 0 {
+			judgeNulls(c, topic, decoder, records)
+		}
+	}}
+}
+
+// judgeNulls names the converter's setting without which a NULL arrives as its column's default.
+func judgeNulls(c *chart, topic string, decoder *changes.Decoder, records []*kgo.Record) {
+	const fix = "Set value.converter.replace.null.with.default=false on the connector, unless that is done, and have it send a snapshot."
+	if columns, told := decoder.Defaulted(records); len(columns) > 0 {
+		c.add(Warning, "null_defaults", fix, "in %s, a NULL in %s may arrive as the column's default", topic, some(columns))
+	} else if !told {
+		c.add(Note, "null_defaults", fix, "the records of %s have no schema, so it is not known whether a NULL can arrive as its column's default", topic)
+	}
+}
+
+// Feeder checks that the worker that is to feed the catalogue would not have to wait for the other one.
+func Feeder(where kafka.Settings, feeder string) Exam {
+	return Exam{feeder, func(ctx context.Context, c *chart) {
+		log, err := kafka.Open(where)
+		if err != nil {
+			return // Kafka's own exam reports it
+		}
+		defer log.Close()
+		if err := catalog.CheckFeeder(ctx, log, feeder); errors.Is(err, catalog.ErrTwoFeeders) {
+			what, fix, _ := strings.Cut(err.Error(), ". ")
+			c.add(Error, "one_feeder", fix+".", "%s", what)
+		}
 	}}
 }

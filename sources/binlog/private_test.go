@@ -39,13 +39,14 @@ func TestOnAServerOfItsOwn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cert, key := certificate(t)
-			s := start(t, "--default-time-zone=+08:00", "--ssl-ca="+cert, "--ssl-cert="+cert, "--ssl-key="+key)
+			s := start(t, "--default-time-zone=+08:00", "--ssl-ca="+cert, "--ssl-cert="+cert, "--ssl-key="+key, "--log-slave-updates=OFF")
 			run := func(name string, test func(*testing.T, *testbed.SQLServer, *testbed.Database)) {
 				t.Run(name, func(t *testing.T) { test(t, s, testbed.DatabaseOn(t, s.DSN)) })
 			}
 			run("a TIMESTAMP in the repeated hour", func(t *testing.T, _ *testbed.SQLServer, d *testbed.Database) { timestampsInTheRepeatedHour(t, d) })
 			run("TLS", func(t *testing.T, s *testbed.SQLServer, d *testbed.Database) { overTLS(t, s, d, cert, key) })
 			run("wrong settings and grants", remediesWork)
+			run("a replica that logs nothing", unloggedReplica)
 			run("no column names", noColumnNames)
 			run("other formats", otherFormats)
 			run("a purged position", purgedPosition)
@@ -97,6 +98,23 @@ func remediesWork(t *testing.T, s *testbed.SQLServer, d *testbed.Database) {
 	d.Exec("ALTER TABLE videos DROP PRIMARY KEY")
 	_, err = f.source.Check(t.Context())
 	mustStop(t, err, nil, "ADD PRIMARY KEY")
+}
+
+// unloggedReplica starts only the thread that applies changes, so it needs no primary.
+func unloggedReplica(t *testing.T, s *testbed.SQLServer, d *testbed.Database) {
+	s.Exec(t, "CREATE USER plain@'127.0.0.1' IDENTIFIED BY 'hush'; GRANT SELECT ON "+d.Name+".* TO plain@'127.0.0.1'; "+
+		"GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO plain@'127.0.0.1'")
+	d.Settings.DSN = strings.Replace(d.Settings.DSN, "freshet:freshet", "plain:hush", 1)
+	source, setting, setUp := d.Source(videos.Mapping{}), "log_replica_updates", "CHANGE REPLICATION SOURCE TO SOURCE_HOST"
+	if isMaria(d) {
+		setting, setUp = "log_slave_updates", "CHANGE MASTER TO MASTER_HOST"
+	}
+	s.Exec(t, setUp+" = '127.0.0.1'; START REPLICA SQL_THREAD")
+	_, err := source.Check(t.Context())
+	s.Exec(t, "STOP REPLICA")
+	mustStop(t, err, nil, setting)
+	_, err = source.Check(t.Context())
+	testbed.Check(t, err)
 }
 
 func noColumnNames(t *testing.T, s *testbed.SQLServer, d *testbed.Database) {

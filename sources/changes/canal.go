@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -15,6 +16,7 @@ type flatMessage struct {
 	Database string                       `json:"database"`
 	Table    string                       `json:"table"`
 	Type     string                       `json:"type"`
+	Keys     []string                     `json:"pkNames"`
 	Types    map[string]string            `json:"mysqlType"`
 	Data     []map[string]json.RawMessage `json:"data"`
 	// Old has, of the rows of an update, the columns that changed.
@@ -33,7 +35,7 @@ func (d *Decoder) canal(value []byte, c *Change) error {
 		return nil
 	}
 	columns := map[string]column{}
-	read := func(name string, value any) (any, error) {
+	convert := func(name string, value any) (any, error) {
 		col, ok := d.declared[strings.ToLower(name)]
 		if !ok {
 			if col, ok = columns[name]; !ok {
@@ -46,23 +48,29 @@ func (d *Decoder) canal(value []byte, c *Change) error {
 		}
 		return value, nil
 	}
+	from := origin{m.Database + "." + m.Table, primaryKey{m.Keys, len(m.Keys) > 0}}
 	switch m.Type {
 	case "TRUNCATE":
-		c.Truncated = m.Database + "." + m.Table
+		c.Truncated = from.table
 	case "INSERT", "UPDATE", "DELETE":
 		if len(m.Data) == 0 {
 			return errors.New("the record has no rows; check that binlog_format is ROW")
 		}
 		for i, cells := range m.Data {
-			row, before := image{cells, read}, image{}
-			// Canal leaves out of Old the first rows, for as long as none has changed.
-			if at := i - len(m.Data) + len(m.Old); at >= 0 {
-				before = image{m.Old[at], read}
-			}
-			if m.Type == "DELETE" {
-				d.remove(c, row)
-			} else {
-				d.put(c, before, row)
+			row := image{cells, convert}
+			switch m.Type {
+			case "INSERT":
+				d.put(c, from, insert, image{}, row)
+			case "DELETE":
+				d.remove(c, from, row)
+			default:
+				before := map[string]json.RawMessage{}
+				maps.Copy(before, cells)
+				// Canal leaves out of Old the first rows, for as long as none has changed.
+				if at := i - len(m.Data) + len(m.Old); at >= 0 {
+					maps.Copy(before, m.Old[at])
+				}
+				d.put(c, from, update, image{before, convert}, row)
 			}
 		}
 	}

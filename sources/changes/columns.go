@@ -61,6 +61,8 @@ type column struct {
 	// unit is that in which Debezium counts a DATETIME or a TIME.
 	unit   time.Duration
 	labels []string
+	// defaulted is set if Debezium's schema says that the column allows NULL and has another default.
+	defaulted bool
 }
 
 var (

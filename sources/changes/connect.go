@@ -18,6 +18,8 @@ type connectSchema struct {
 	Field      string            `json:"field"`
 	Type       string            `json:"type"`
 	Name       string            `json:"name"`
+	Optional   bool              `json:"optional"`
+	Default    any               `json:"default"`
 	Parameters map[string]string `json:"parameters"`
 	Fields     []connectSchema   `json:"fields"`
 }
@@ -57,23 +59,46 @@ func (s connectSchema) column() column {
 	return c
 }
 
-// guess stands in for a missing schema, where the mapping says what a column is for. Days,
-// milliseconds and microseconds of any year from 1979 on are too far apart to be mistaken.
-func (d *Decoder) guess(name string, value any) column {
+// guess stands in for a missing schema, where the mapping says what a column is for.
+func (d *Decoder) guess(name string, value any) (column, error) {
 	if text, ok := value.(string); ok && strings.EqualFold(name, "attrs") && json.Valid([]byte(text)) {
-		return column{kind: jsonKind}
+		return column{kind: jsonKind}, nil
 	}
 	text, _ := value.(json.Number)
-	switch n, _ := text.Int64(); {
-	case !strings.EqualFold(name, d.published) || d.mapping.TimeUnit != "":
-	case n >= 3000 && n < 1e6:
-		return column{kind: dateKind}
-	case n >= 1e10 && n < 2.6e14:
-		return column{kind: datetimeKind, unit: time.Millisecond}
-	case n >= 2.6e14:
-		return column{kind: datetimeKind, unit: time.Microsecond}
+	n, err := text.Int64()
+	if err != nil || n == 0 || !strings.EqualFold(name, d.published) || d.mapping.TimeUnit != "" {
+		return column{}, nil
 	}
-	return column{}
+	c, or := guessTime(n)
+	if or != "" {
+		return c, fmt.Errorf("is %d with no schema, which may be %s; give its type in changes.columns, "+
+			"or set value.converter.schemas.enable=true", n, or)
+	}
+	return c, nil
+}
+
+// guessTime tells by its size whether a number counts days, milliseconds or microseconds since 1970,
+// or else says what it could be. It takes no time within months of 1970's start as likely.
+func guessTime(n int64) (c column, or string) {
+	// These are the first day of the year 1, and the last of 9999.
+	const firstDay, lastDay, dayMS = -719_162, 2_932_896, 86_400_000
+	asMillis := time.UnixMilli(n).UTC()
+	year, day := asMillis.Year(), asMillis.Format("01-02")
+	switch {
+	case n >= 1901 && n <= 2155:
+		return c, "a YEAR, or a DATE in 1975"
+	case n >= firstDay && n <= lastDay:
+		return column{kind: dateKind}, ""
+	case n < 0 && n > -1e10:
+		return c, "seconds, or a DATETIME late in 1969"
+	case n > 0 && n < 1e10: // the mapping refuses it as seconds, and names its own setting
+		return c, ""
+	case n < firstDay*dayMS || n >= (lastDay+1)*dayMS:
+		return column{kind: datetimeKind, unit: time.Microsecond}, ""
+	case year >= 1800 && year <= 2200, (year%1000 == 999 || year%1000 <= 1) && (day == "01-01" || day == "12-31"): // such as 9999-12-31, for "never"
+		return column{kind: datetimeKind, unit: time.Millisecond}, ""
+	}
+	return c, fmt.Sprintf("a DATETIME(6) in %d, or a DATETIME in the year %d", time.UnixMicro(n).UTC().Year(), year)
 }
 
 func (c column) fromDebezium(value any) (any, error) {

@@ -30,6 +30,8 @@ type event struct {
 	} `json:"source"`
 }
 
+var writes = map[string]op{"r": read, "c": insert, "u": update}
+
 func (d *Decoder) debezium(record *kgo.Record, c *Change) error {
 	if len(record.Value) == 0 {
 		return d.tombstone(record, c)
@@ -56,21 +58,22 @@ func (d *Decoder) debezium(record *kgo.Record, c *Change) error {
 		return nil
 	}
 	before, after := d.image(e.Before, columns), d.image(e.After, columns)
+	key := d.key(record.Key)
+	from := origin{e.Source.DB + "." + e.Source.Table, primaryKey{names: namesIn(key, record.Key)}}
 	switch e.Op {
 	case "r", "c", "u":
 		if e.After == nil {
 			return errors.New("the change event has no row under after")
 		}
-		d.put(c, before, after)
+		d.put(c, from, writes[e.Op], before, after)
 	case "d":
 		if d.idOf(before) == "" {
-			before = d.key(record.Key)
+			before = key
 		}
-		if !d.moves(record, d.idOf(before)) {
-			d.remove(c, before)
-		}
+		d.remove(c, from, before)
+		d.noteMove(record, c)
 	case "t":
-		c.Truncated = e.Source.DB + "." + e.Source.Table
+		c.Truncated = from.table
 	case "m": // a message that is about no row
 	default:
 		return fmt.Errorf("the op %.20q is unknown", e.Op)
@@ -85,18 +88,23 @@ func (d *Decoder) tombstone(record *kgo.Record, c *Change) error {
 	if !d.settings.reads(parts[len(parts)-2], parts[len(parts)-1]) {
 		return nil
 	}
-	if id := d.idOf(d.key(record.Key)); id != "" && !d.moves(record, id) {
-		c.Rows = append(c.Rows, Row{ID: id})
+	if key := d.key(record.Key); d.idOf(key) != "" {
+		c.Rows = append(c.Rows, Row{ID: d.idOf(key), op: tombstone, key: d.keyOf(primaryKey{namesIn(key, record.Key), true}, key)})
+		d.noteMove(record, c)
 	}
 	return nil
 }
 
-// moves reports whether a delete is half of a change to a primary key that leaves the video's id as
-// it was. The other half may be in another partition, and have been applied already.
-func (d *Decoder) moves(record *kgo.Record, id string) bool {
-	return id != "" && slices.ContainsFunc(record.Headers, func(h kgo.RecordHeader) bool {
-		return h.Key == "__debezium.newkey" && d.idOf(d.key(h.Value)) == id
-	})
+// noteMove marks a delete that is half of a change to a primary key that leaves the video's id as it was.
+func (d *Decoder) noteMove(record *kgo.Record, c *Change) {
+	for _, h := range record.Headers {
+		if h.Key != "__debezium.newkey" || len(c.Rows) == 0 {
+			continue
+		}
+		if key := d.key(h.Value); d.idOf(key) == c.Rows[0].ID {
+			c.Rows[0].moved = new(d.keyOf(primaryKey{namesIn(key, h.Value), true}, key))
+		}
+	}
 }
 
 // key returns the columns of a primary key, or none if it cannot be read.
@@ -122,7 +130,10 @@ func (d *Decoder) image(cells map[string]json.RawMessage, columns map[string]col
 		if declared, ok := d.declared[strings.ToLower(name)]; ok && (c.kind == unknownKind || c.kind == binaryKind) {
 			c = declared
 		} else if !described {
-			c = d.guess(name, value)
+			var err error
+			if c, err = d.guess(name, value); err != nil {
+				return nil, err
+			}
 		}
 		return c.fromDebezium(value)
 	}}
@@ -142,7 +153,9 @@ func (d *Decoder) columns(schema json.RawMessage, within string) (map[string]col
 	}
 	columns := map[string]column{}
 	for _, f := range root.Fields {
-		columns[f.Field] = f.column()
+		c := f.column()
+		c.defaulted = f.Optional && f.Default != nil
+		columns[f.Field] = c
 	}
 	if len(d.schemas) >= maxSchemas {
 		clear(d.schemas)

@@ -21,11 +21,37 @@ import (
 // maxRecord is well above a broker's usual limit. One of Canal's records holds many rows.
 const maxRecord = 16 << 20
 
-// Row is a video's new state.
+// op is what happened to a row.
+type op uint8
+
+const (
+	// read is a row of a snapshot.
+	read op = iota
+	insert
+	update
+	remove
+	tombstone
+)
+
+// Row is a row's new state. Rows.Apply turns it into that of its video, which may have other rows.
 type Row struct {
 	ID string
 	// Video is nil if the row was deleted, or has become one that is no video.
 	Video *video.Video
+
+	op op
+	// table is database.table. A tombstone has none.
+	table string
+	// key is the row's, and was the one that it had before an update or a delete.
+	key, was rowKey
+	// moved, if set, is the key under which a deleted row goes on with the same id.
+	moved *rowKey
+}
+
+// origin is the table that a record is of.
+type origin struct {
+	table string
+	primaryKey
 }
 
 // Change is what one record says. That of another table, or of no rows, is the zero Change.
@@ -44,10 +70,10 @@ type Decoder struct {
 	videos   *videos.Decoder
 	// instants reads Canal's TIMESTAMPs.
 	instants *dates.Parser
-	// id and published are source names, and wanted those of the columns that the mapping may read.
-	id, published string
-	wanted        []string
-	declared      map[string]column
+	// id, author and published are source names, and wanted those of the columns that the mapping may read.
+	id, author, published string
+	wanted                []string
+	declared              map[string]column
 
 	// schemas caches the columns of Debezium's schemas, which every record repeats, by their text.
 	schemas map[string]map[string]column
@@ -60,7 +86,7 @@ func NewDecoder(s Settings, m videos.Mapping) (d *Decoder, err error) {
 	}
 	fields := m.Fields.WithDefaults()
 	d = &Decoder{
-		settings: s, mapping: m, id: fields.ID, published: fields.PublishedAt,
+		settings: s, mapping: m, id: fields.ID, author: fields.AuthorID, published: fields.PublishedAt,
 		declared: map[string]column{}, schemas: map[string]map[string]column{},
 	}
 	for _, source := range slices.Concat(m.Sources()) {
@@ -106,9 +132,9 @@ type image struct {
 	read func(column string, value any) (any, error)
 }
 
-// value returns a column as videos.Decoder reads it, or nil. As in MySQL, its name's case is no matter.
-func (im image) value(name string) (any, error) {
-	found := name
+// cell finds a column, and returns its name as the record spells it. As in MySQL, the name's case is no matter.
+func (im image) cell(name string) (found string, raw json.RawMessage) {
+	found = name
 	if _, ok := im.cells[name]; !ok {
 		for other := range im.cells {
 			if strings.EqualFold(other, name) && (found == name || other < found) {
@@ -116,7 +142,12 @@ func (im image) value(name string) (any, error) {
 			}
 		}
 	}
-	raw := im.cells[found]
+	return found, im.cells[found]
+}
+
+// value returns a column as videos.Decoder reads it, or nil.
+func (im image) value(name string) (any, error) {
+	found, raw := im.cell(name)
 	if raw == nil {
 		return nil, nil
 	}
@@ -139,14 +170,17 @@ func (d *Decoder) idOf(im image) string {
 }
 
 // put adds a row as it is after a change, and the removal of its earlier id if that was another.
-func (d *Decoder) put(c *Change, before, after image) {
-	row := Row{ID: d.idOf(after)}
+func (d *Decoder) put(c *Change, from origin, what op, before, after image) {
+	row := Row{ID: d.idOf(after), op: what, table: from.table, key: d.keyOf(from.primaryKey, after)}
 	if old := d.idOf(before); old != "" && old != row.ID {
-		c.Rows = append(c.Rows, Row{ID: old})
+		d.remove(c, from, before)
+		row.op = insert
+	} else if what == update {
+		row.was = d.keyOf(from.primaryKey, before)
 	}
 	v, err := d.video(after)
 	if err == nil {
-		row = Row{v.ID, &v}
+		row.ID, row.Video = v.ID, &v
 	} else if c.Err == nil && row.ID != "" {
 		c.Err = fmt.Errorf("video %.64q: %w", row.ID, err)
 	} else if c.Err == nil {
@@ -171,9 +205,10 @@ func (d *Decoder) video(im image) (video.Video, error) {
 	return d.videos.FromRow(values)
 }
 
-func (d *Decoder) remove(c *Change, before image) {
+func (d *Decoder) remove(c *Change, from origin, before image) {
 	if id := d.idOf(before); id != "" {
-		c.Rows = append(c.Rows, Row{ID: id})
+		key := d.keyOf(from.primaryKey, before)
+		c.Rows = append(c.Rows, Row{ID: id, op: remove, table: from.table, key: key, was: key})
 	} else if c.Err == nil {
 		c.Err = fmt.Errorf("the deleted row has no usable %s; check videos.fields.id, and that binlog_row_image is FULL", d.id)
 	}

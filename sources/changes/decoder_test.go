@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -100,8 +101,8 @@ func TestDeletesThatAreNotAVideos(t *testing.T) {
 		"a tombstone of a moved key":    {Topic: "db.shop.videos", Key: []byte(`{"author_id":"a","id":7}`), Headers: moved},
 		"a delete of a moved key":       {Value: []byte(`{"op":"d","before":{"id":7},` + source + `}`), Headers: moved},
 	} {
-		if got := describe(d.Decode(record)); got != "" {
-			t.Errorf("%s: %s", name, got)
+		if states, _ := NewRows(true).Apply(record, d.Decode(record)); len(states) > 0 {
+			t.Errorf("%s: %s", name, describe(Change{Rows: states}))
 		}
 	}
 }
@@ -152,6 +153,23 @@ func TestPublishedAtNeedsNoSchema(t *testing.T) {
 	}
 }
 
+func TestATimeWithNoSchemaIsRightOrRefused(t *testing.T) {
+	for value, want := range map[string]string{
+		"-638": "1968-04-03", "-25567": "1900-01-01", "1": "1970-01-02", "2999": "1978-03-19", "2932896": "9999-12-31",
+		"-55123200000": "1968-04-03", "253402214400000": "9999-12-31", "-30610224000000": "1000-01-01", "-315619200000000": "1960-01-01",
+		"1999": "", "-55123200000000": "", "173404800000000": "", "-86400000": "",
+	} {
+		c := decoder(t, Debezium, nil).Decode(recordOf("", `{"op":"c","after":{"id":1,"author_id":2,"published_at":`+value+`}}`))
+		if c.Err != nil {
+			if want != "" || !strings.Contains(c.Err.Error(), "changes.columns") {
+				t.Errorf("%s: %v", value, c.Err)
+			}
+		} else if got := c.Rows[0].Video.PublishedAt.UTC().Add(8 * time.Hour).Format(time.DateTime); got != want+" 00:00:00" {
+			t.Errorf("%s is read as %s, want %q", value, got, want)
+		}
+	}
+}
+
 func TestBadSettings(t *testing.T) {
 	for want, change := range map[string]func(*Settings){
 		"changes.format is":    func(s *Settings) { s.Format = "maxwell" },
@@ -177,12 +195,14 @@ func FuzzDecode(f *testing.F) {
 		`{"field":"published_at","name":"io.debezium.time.Timestamp"}]},"payload":{"op":"c","after":{"id":1,"author_id":2,"x":"AQ==","published_at":1},`+source+`}}`)
 	format := map[bool]string{false: Debezium, true: Canal}
 	used := map[bool]*Decoder{false: decoder(f, Debezium, nil, "*"), true: decoder(f, Canal, nil, "*")}
+	rows := NewRows(false)
 	f.Fuzz(func(t *testing.T, canal bool, key, value string) {
 		got, fresh := used[canal].Decode(recordOf(key, value)), decoder(t, format[canal], nil, "*").Decode(recordOf(key, value))
 		if !reflect.DeepEqual(got.Rows, fresh.Rows) || describe(got) != describe(fresh) {
 			t.Fatalf("%s, but a new decoder gives %s", describe(got), describe(fresh))
 		}
-		for _, row := range got.Rows {
+		states, _ := rows.Apply(recordOf(key, value), got)
+		for _, row := range append(states, got.Rows...) {
 			if v := row.Video; row.ID == "" || v != nil && (v.ID != row.ID || v.Validate() != nil || v.Attrs != nil && !json.Valid(v.Attrs)) {
 				t.Fatalf("row %q is %+v", row.ID, v)
 			}

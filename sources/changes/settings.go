@@ -70,6 +70,11 @@ func (s Settings) Validate() error {
 	return nil
 }
 
+// IsOnlyTable reports whether a table, given as database.table, is sure to be the only one that is read.
+func (s Settings) IsOnlyTable(topic, table string) bool {
+	return len(s.Topics) == 1 && (strings.HasSuffix(topic, "."+table) || slices.Equal(s.Tables, []string{table}))
+}
+
 // reads reports whether a table holds videos.
 func (s Settings) reads(database, table string) bool {
 	return len(s.Tables) == 0 || slices.ContainsFunc(s.Tables, func(pattern string) bool {
