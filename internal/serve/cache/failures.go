@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"freshet/sinks/index"
 )
 
 const (
@@ -28,9 +30,10 @@ type failures struct {
 	succeeded atomic.Int64
 }
 
-// note records an error, unless it only means that the caller has gone away.
+// note records an error, unless the caller has only gone away, or the alias is missing: the status reports
+// that as a problem, and on a first run it passes in a moment.
 func note(latest *atomic.Pointer[failure], err error, now int64) {
-	if !errors.Is(err, context.Canceled) {
+	if !errors.Is(err, context.Canceled) && !errors.Is(err, index.ErrNoIndex) {
 		latest.Store(&failure{err, now})
 	}
 }
