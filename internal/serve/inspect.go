@@ -112,15 +112,15 @@ func (in *Inspect) agreement(r *http.Request, v *status.Overview) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !v.Status.Backends.Index {
-		return nil, errNoIndex
-	}
 	if !v.Status.Backends.Redis {
 		return nil, errNoRedis
 	}
 	// This comes first because a deployment that has never run its workers has no index either.
 	if v.Shards[video.Shard(id, len(v.Shards))].Phase != shard.Whole && v.Status.Running(stats.Name) == 0 {
 		return nil, errors.New("the video's shard is not ready in Redis, and no process runs stats: start one with `freshet run stats`")
+	}
+	if !v.Status.Backends.Index {
+		return nil, errNoIndex
 	}
 	serving, err := status.Serving(v.Status.Index.Targets)
 	if err != nil {

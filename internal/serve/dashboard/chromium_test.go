@@ -158,6 +158,14 @@ func (b *browser) see(selector, part string) string {
 	return b.await(selector, func(text string) bool { return strings.Contains(text, part) })
 }
 
+// seeNo fails the test if the page has such an element now.
+func (b *browser) seeNo(selector string) {
+	b.t.Helper()
+	if found := b.eval(`(s) => document.querySelector(s)?.outerHTML`, selector); found != "" {
+		b.t.Errorf("the page should have no %s, and has %s", selector, found)
+	}
+}
+
 // click returns the text of what it clicked on.
 func (b *browser) click(selector string) string {
 	b.t.Helper()

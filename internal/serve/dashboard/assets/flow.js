@@ -11,15 +11,16 @@ const levels = [["local", "Local", "good"], ["redis", "Redis", "blue"], ["stale"
 const queries = (recall) => levels.reduce((sum, [name]) => sum + recall[name], 0);
 const hitRatio = (recall) => (recall.local + recall.redis) / queries(recall);
 
-function tiles({ status, stages, freshness, limiter, recall }) {
-  const up = status.backends, tile = (id, label, value, note) => h("div", { id, class: "panel" }, figure(label, value), quiet(note));
+function tiles({ status, stages, limiter, recall }) {
+  const { backends: up, freshness } = status;
+  const tile = (id, label, value, note) => h("div", { id, class: "panel" }, figure(label, value), quiet(note));
   return [
     tile("events", "Events a second", rate(stages.find((s) => s.name === "events").rate), "over the last 30 s"),
     tile("counted", "Events counted", count(up.kafka ? status.events.counted : null), up.kafka ? `${count(status.events.expired)} too old to count` : "needs Kafka"),
-    tile("searchable", "Searchable after", seconds(freshness.searchable_seconds), `target ${seconds(freshness.target_seconds)}`),
+    tile("searchable", "Searchable after", freshness.known ? seconds(freshness.searchable_seconds) : "not known", `target ${seconds(freshness.target_seconds)}`),
     tile("writes", "Index writes a second", rate(limiter?.written), limiter ? `limit ${compact(limiter.rate)}` : "no index worker reports"),
     tile("hits", "Cache hit ratio", percent(hitRatio(recall)), up.redis ? `of ${rate(queries(recall))} recalls/s` : "needs Redis"),
-    tile("videos", "Videos", count(up.redis ? status.stats.rows : null), `in ${plural(status.stats.shards, "shard")}`),
+    tile("videos", "Videos", count(up.redis ? status.stats.videos : null), `in ${plural(status.stats.shards, "shard")}`),
   ];
 }
 
@@ -41,13 +42,15 @@ function writes(panel, { limiter, points }) {
       [{ of: (p) => p.written, tone: "blue", area: true }, { of: (p) => p.arrivals, tone: "violet" }], { of: (p) => p.limit, tone: "plain" }));
 }
 
-function fresh(panel, { freshness: f, points }) {
-  panel.note(badge(f.searchable_seconds > f.target_seconds ? "warn" : "good", `${f.searchable_seconds > f.target_seconds ? "over" : "within"} ${seconds(f.target_seconds)}`));
+function fresh(panel, { status: { freshness: f }, points }) {
+  const [tone, word] = !f.known ? ["plain", "target"] : f.searchable_seconds > f.target_seconds ? ["warn", "over"] : ["good", "within"];
+  const age = (s) => seconds(f.known ? s : null);
+  panel.note(badge(tone, `${word} ${seconds(f.target_seconds)}`));
   panel.show(
-    figures(figure("Counted", seconds(f.counted_seconds)), figure("In Redis", seconds(f.stored_seconds)), figure("Searchable", seconds(f.searchable_seconds), "good")),
+    figures(figure("Counted", age(f.counted_seconds)), figure("In Redis", age(f.stored_seconds)), figure("Searchable", age(f.searchable_seconds), tone)),
     quiet("All input older than this has come that far."),
     lines({ label: "Freshness", width: panel.width, height: 116, time: instant, value: (s) => `${compact(s)} s` }, points,
-      [{ of: (p) => p.freshness, tone: "good", area: true }], { of: () => f.target_seconds, tone: "plain" }));
+      [{ of: (p) => p.freshness, tone, area: true }], { of: () => f.target_seconds, tone: "plain" }));
 }
 
 function cache(panel, { recall, status }) {
@@ -64,13 +67,22 @@ function cache(panel, { recall, status }) {
 function fleet(panel, { status: { processes, backends } }) {
   panel.note(backends.redis && plural(processes.length, "process", "processes"));
   if (!processes?.length) return panel.show(empty("No process is listed", "Processes list themselves in Redis."));
-  const health = ({ problems }) => (problems ? badge(problems.some((p) => p.stopped) ? "bad" : "warn", plural(problems.length, "problem")) : badge("good", "ok"));
+  const health = ({ problems, warnings }) =>
+    problems ? badge("bad", plural(problems.length, "problem")) : warnings ? badge("warn", plural(warnings.length, "warning")) : badge("good", "ok");
   panel.show(table(processes,
     ["Host", "text", (p) => p.host], ["PID", "short", (p) => p.pid], ["Workers", "text", (p) => p.workers.join(", ")],
     ["Started", "number", (p) => ago(p.started)], ["Health", "number", health]));
 }
 
-// flowPanels returns the panels' elements by name, and the functions that draw them.
+// outdated is an overview without what only holds for the present: states, rates and freshness.
+const outdated = ({ status, stages, limiter, ...rest }) => ({
+  ...rest,
+  status: { ...status, freshness: { ...status.freshness, known: false } },
+  stages: stages.map(({ name, state }) => ({ name, state: state === "off" ? state : "unknown" })),
+  limiter: limiter && { ...limiter, arrivals: null, written: null },
+});
+
+// flowPanels returns the panels' elements by name, and the function that draws them.
 export function flowPanels() {
   const strip = h("div", { class: "tiles" });
   const panels = new Map([
@@ -80,15 +92,14 @@ export function flowPanels() {
     [cache, new Panel("cache", "Recall cache", "third")],
     [fleet, new Panel("fleet", "Fleet", "")],
   ]);
-  let drawn = false;
   return {
     elements: { tiles: strip, ...Object.fromEntries([...panels.values()].map((p) => [p.element.id, p.element])) },
-    draw(overview) {
-      drawn = true;
-      refresh(strip, tiles(overview));
-      panels.forEach((panel, draw) => draw(panel, overview));
+    // While there is silence, the last figures are worth more than an error, which the top of the page shows anyway.
+    draw(overview, silence) {
+      if (!overview) return silence && panels.forEach((panel) => panel.fail({ message: "There are no figures yet." }));
+      const shown = silence ? outdated(overview) : overview;
+      refresh(strip, tiles(shown));
+      panels.forEach((panel, draw) => draw(panel, shown));
     },
-    // The last figures are worth more than an error, which the top of the page shows anyway.
-    fail: (error) => drawn || panels.forEach((panel) => panel.fail(error)),
   };
 }

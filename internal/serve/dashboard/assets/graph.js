@@ -29,7 +29,7 @@ const edges = [
   ["history", "serve", "archive and Redis", "bottom"],
 ];
 
-const tones = { ok: "good", behind: "warn", problem: "warn", stopped: "bad", absent: "warn", off: "plain off", unknown: "plain" };
+const tones = { ok: "good", behind: "warn", warning: "warn", problem: "bad", stalled: "bad", stopped: "bad", absent: "warn", off: "plain off", unknown: "plain" };
 
 const corner = (name) => ({ x: 1 + places[name].column * across, y: 1 + places[name].row * down });
 
@@ -74,7 +74,7 @@ function box(stage, note) {
 
 // graph takes the overview's stages, and by name a line for those that have no backlog.
 export function graph(stages, notes) {
-  const moving = Object.fromEntries(stages.map((s) => [s.name, s.rate > 0 && ["ok", "behind"].includes(s.state)]));
+  const moving = Object.fromEntries(stages.map((s) => [s.name, s.rate > 0 && ["ok", "behind", "warning"].includes(s.state)]));
   return h("div", { class: "graph" }, svg("svg", { viewBox: `0 0 ${4 * across + width + 2} ${2 * down + height + 2}` },
     edges.filter(([from, to]) => from in moving && to in moving).map((e) => edge(e, moving[e[0]])),
     stages.filter((s) => s.name in places).map((s) => box(s, notes[s.name]))));

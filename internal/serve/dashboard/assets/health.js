@@ -1,40 +1,39 @@
-// Says, on every page, whether the deployment is well and what is wrong with it.
+// Shows, on every page, the server's verdict on the deployment, or else that there is none to be had.
 import { h, refresh } from "./dom.js";
-import { ago, plural } from "./format.js";
-import { badge, notice, quiet } from "./parts.js";
+import { ago, capital, exactly, sentence } from "./format.js";
+import { badge, code, notice, prose, quiet } from "./parts.js";
 
 const mostShown = 6;
+const verdicts = { ok: ["good", "Healthy"], warning: ["warn", "Warning"], problem: ["bad", "Needs attention"] };
 export const backendNames = { kafka: "Kafka", redis: "Redis", index: "Search index" };
 
 function show(tone, word, notices) {
   refresh(document.getElementById("health"), badge(tone, word));
   refresh(document.getElementById("problems"), notices.slice(0, mostShown),
-    notices.length > mostShown && quiet(`and ${notices.length - mostShown} more: see freshet status`));
+    notices.length > mostShown && quiet(`and ${notices.length - mostShown} more: see `, code("freshet status")));
 }
 
-const finding = (tone, title, text, since) =>
-  notice(tone, h("strong", {}, title), " ", text, since && h("span", { class: "quiet" }, ` · began ${ago(since)}`));
+// What the status finds by itself is named by its subject.
+const source = (p) => (p.worker === "status" ? backendNames[p.subject] ?? capital(p.subject) : p.worker);
 
-export function showHealth({ status, stages, freshness }) {
-  const ofBackends = status.problems.filter((p) => p.worker === "status");
-  // When a backend goes away, every partition of a worker says much the same.
-  const ofWorkers = new Map(status.problems.filter((p) => p.worker !== "status").map((p) => [`${p.worker} ${p.stopped}`, p]));
-  const absent = stages.filter((s) => s.state === "absent").map((s) => s.name);
-  const late = freshness.searchable_seconds > 2 * freshness.target_seconds + 5;
-  const notices = [
-    ...ofBackends.map((p) => finding("bad", `${backendNames[p.subject]} is failing.`, p.reason)),
-    ...[...ofWorkers.values()].map((p) =>
-      finding(p.stopped ? "bad" : "warn", `${p.worker} ${p.stopped ? "has stopped" : "is trying again"}.`, p.reason, p.since)),
-    status.stats.rebuilding > 0 && finding("warn", "Redis is being rebuilt.", `${plural(status.stats.rebuilding, "shard")} cannot be served yet.`),
-    absent.length > 0 && finding("warn", "Not every worker is running.", `No process runs ${absent.join(", ")}.`),
-  ].filter(Boolean);
-  document.body.classList.remove("unreachable");
-  if (ofBackends.length > 0 || status.problems.some((p) => p.stopped)) show("bad", "Needs attention", notices);
-  else if (notices.length > 0) show("warn", "Degraded", notices);
-  else show(late ? "warn" : "good", late ? "Behind" : "Healthy", notices);
+// A backend's error starts with the backend's name, which need not be said twice.
+const reason = (p) => (p.reason.startsWith(`${source(p).toLowerCase()}: `) ? p.reason.slice(source(p).length + 2) : p.reason);
+
+// findings keeps the server's order, which puts causes first. Partitions that give the same reason are shown once.
+const findings = (tone, list) => [...Map.groupBy(list, (p) => `${p.worker} ${p.reason}`).values()].map(([p]) =>
+  notice(tone, h("strong", {}, source(p), p.stopped && " has stopped", ":"), " ", prose(reason(p)),
+    p.worker !== "status" && h("span", { class: "quiet" }, ` · began ${ago(p.since)}`)));
+
+export function showVerdict({ verdict, problems, warnings }) {
+  document.body.classList.remove("silent");
+  show(...verdicts[verdict], [...findings("bad", problems), ...findings("warn", warnings)]);
 }
 
-export function showUnreachable(error) {
-  document.body.classList.add("unreachable");
-  show("bad", error.status ? "Not ready" : "No connection", [finding("bad", "There are no new figures.", `${error.message}. The page keeps trying.`)]);
+// showSilence says why no new figures come. Since is when the last ones came, if any have.
+export function showSilence(error, since) {
+  document.body.classList.add("silent");
+  show("bad", error.status ? "Not ready" : "No connection", [notice("bad",
+    h("strong", {}, prose(sentence(error.message))), " ",
+    since && ["Nothing here is live: there have been no new figures since ", h("time", { datetime: since.toISOString() }, exactly(since)), ". "],
+    "The page keeps trying.")]);
 }

@@ -6,9 +6,9 @@ import { shardsPanel } from "./shards.js";
 import { topVideos } from "./top.js";
 
 export function homePage(signal) {
-  const { elements: e, draw, fail } = flowPanels();
+  const { elements: e, draw } = flowPanels();
   return {
-    title: "Freshet", draw, fail,
+    title: "Freshet", draw,
     content: [e.tiles, e.pipeline, e.limiter, e.freshness, e.cache, topVideos(signal), shardsPanel(signal), lettersPanel(signal), reindexPanel(signal), e.fleet],
   };
 }

@@ -1,14 +1,17 @@
 // Shows the page that the address names, and keeps the overview coming.
-import { get, poll } from "./api.js";
 import { fill } from "./dom.js";
-import { showHealth, showUnreachable } from "./health.js";
+import { showSilence, showVerdict } from "./health.js";
 import { homePage } from "./home.js";
+import { followOverview } from "./overview.js";
 import { pageOf } from "./parts.js";
 import { startTheme } from "./theme.js";
 import { userPage } from "./user.js";
 import { videoPage } from "./video.js";
 
-let page, leave, overview;
+// overview is the latest one, and silence the error that has taken the place of newer ones.
+let page, leave, overview, silence;
+
+const draw = () => page.draw?.(overview, silence);
 
 function decode(text) {
   try {
@@ -26,7 +29,7 @@ function open() {
   document.title = page.title;
   fill(document.querySelector("main"), page.content);
   scrollTo(0, 0);
-  if (overview) page.draw?.(overview);
+  draw();
 }
 
 for (const form of document.querySelectorAll("nav form")) {
@@ -41,10 +44,11 @@ startTheme(document.getElementById("theme"));
 addEventListener("hashchange", open);
 open();
 
-poll(new AbortController().signal, 1000, () => get("overview").then((latest) => {
-  showHealth(overview = latest);
-  page.draw?.(overview);
-}, (error) => {
-  showUnreachable(error);
-  page.fail?.(error);
-}).catch(reportError));
+followOverview((latest) => {
+  [overview, silence] = [latest, undefined];
+  showVerdict(overview.status);
+  draw();
+}, (error, since) => {
+  showSilence(silence = error, since);
+  draw();
+});

@@ -1,22 +1,25 @@
 // The panel of the shards, and of the Redis nodes that hold them.
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { bytes, compact, count, plural } from "./format.js";
+import { bytes, capital, compact, count, plural } from "./format.js";
 import { badge, empty, figure, figures, notice, Panel, quiet, table } from "./parts.js";
 
 const tones = { whole: "blue", resuming: "violet", rebuilding: "warn" };
 
-function map(shards) {
+function map(shards, statsProcesses) {
   if (shards.length === 0) return empty("Redis does not answer");
-  const rows = shards.map((s) => s.rows), most = Math.max(...rows), least = Math.min(...rows);
+  const lacking = shards.filter((s) => s.phase === "rebuilding").length;
+  if (lacking > 0 && statsProcesses === 0) return empty("No process runs stats", `Until one does, ${plural(lacking, "shard")} cannot be served.`);
+  const sizes = shards.map((s) => s.videos ?? NaN), most = Math.max(...sizes), least = Math.min(...sizes);
   const phases = Object.entries(tones).map(([phase, tone]) => [phase, tone, shards.filter((s) => s.phase === phase).length]);
   return [
-    figures(phases.map(([phase, tone, n]) => figure(phase[0].toUpperCase() + phase.slice(1), count(n), tone))),
+    figures(phases.map(([phase, tone, n]) => figure(capital(phase), count(n), tone))),
     h("div", { class: "shards" }, shards.map((s) => h("span", {
-      class: tones[s.phase], style: { opacity: s.phase === "whole" ? 0.2 + (0.8 * s.rows) / (most || 1) : 1 },
-      title: `Shard ${s.shard}, ${s.phase}: ${plural(s.rows, "video")}, lag ${count(s.lag)}, ${count(s.due)} due for the index`,
+      class: tones[s.phase], style: { opacity: s.phase === "whole" ? 0.2 + 0.8 * (s.videos / most || 0) : 1 },
+      title: `Shard ${s.shard}, ${s.phase}: ${plural(s.videos, "video")}, lag ${count(s.lag)}, ${count(s.due)} due for the index`,
     }))),
-    quiet(most === 0 ? "No shard holds a video yet." : `Each holds ${least === most ? "" : `${count(least)} to `}${plural(most, "video")}; a stronger colour is more.`),
+    most === 0 && quiet("No shard holds a video."),
+    most > 0 && quiet(`Each holds ${least === most ? "" : `${count(least)} to `}${plural(most, "video")}; a stronger colour is more.`),
   ];
 }
 
@@ -36,6 +39,6 @@ const nodes = ([key, report]) => [
 ];
 
 export const shardsPanel = (signal) => new Panel("shards", "Redis shards", "third").keep(signal, 5000, async () => {
-  const { shards, redis } = await get("shards");
-  return [map(shards), Object.entries(redis).reverse().map(nodes)];
+  const { shards, redis, stats_processes } = await get("shards");
+  return [map(shards, stats_processes), Object.entries(redis).reverse().map(nodes)];
 });

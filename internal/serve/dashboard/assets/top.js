@@ -15,7 +15,7 @@ export function topVideos(signal) {
     const by = measure.value, over = horizon.value, label = measure.selectedOptions[0].text;
     const { items, stale } = await get(`recall?sort=${by}_${over}&limit=10&fields=title,tags,stats`);
     panel.note(stale ? "stale: the index does not answer" : "through the recall cache");
-    if (items.length === 0) return empty("No videos yet", "Load some with ", code("freshet import videos FILE"), ", or set ", code("mysql.dsn"), ".");
+    if (items.length === 0) return empty("No searchable videos", "Load some with ", code("freshet import videos FILE"), ", or set ", code("mysql.dsn"), ".");
     const value = (v) => v.stats[over][by];
     return table(items,
       ["#", "quiet", (_, i) => i + 1],

@@ -24,8 +24,14 @@ const describe = (v) => facts(
 const totals = (stats) => table(Object.keys(stats["7d"]),
   ["", "", nameOf], ...horizons.map(([key, label]) => [label, "number", (counter) => amount(counter, stats[key][counter])]));
 
-// video resolves to null if there is none.
-const video = (id, rest) => about("videos", id, rest).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+const agreementOf = (id) => about("videos", id, "/agreement");
+
+// video resolves to null if there is none. If Redis cannot serve it, the agreement fails too, and names the cause.
+const video = (id, rest) => about("videos", id, rest).catch(async (error) => {
+  if (error.status === 404) return null;
+  if (error.status === 503) await agreementOf(id);
+  throw error;
+});
 const none = () => empty("Nothing to show", "Redis does not hold this video.");
 
 function seriesPanel(signal, id) {
@@ -85,12 +91,11 @@ export function videoPage(signal, id) {
   const agreement = new Panel("agreement", "Redis and the index", "third");
   // The three panels are drawn from one pair of answers, so that they tell one story.
   poll(signal, 2000, async () => {
-    const [{ value: v, reason: failure }, { value: a, reason: unchecked }] = await Promise.allSettled([video(id), about("videos", id, "/agreement")]);
+    const [{ value: v, reason: failure }, { value: a, reason: unchecked }] = await Promise.allSettled([video(id), agreementOf(id)]);
     refresh(title, h("bdi", {}, titleOf(v ?? { id })));
     agreement.note(a && verdict(a));
     agreement.show(a ? comparison(a, v) : [whereabouts(failure ? "Not known" : v ? "Yes" : "No", "Not known"), quiet(prose(sentence(unchecked.message)))]);
-    // When both fail, the agreement's error is the one that names the cause.
-    if (failure) return [details, counts].forEach((panel) => panel.fail(unchecked ?? failure));
+    if (failure) return [details, counts].forEach((panel) => panel.fail(failure));
     details.show(v ? describe(v) : absence(a));
     counts.show(v ? totals(v.stats) : none());
   });

@@ -1,0 +1,264 @@
+//go:build servers
+
+package dashboard_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/testbed"
+	"freshet/pipelines/status"
+)
+
+// visit returns a browser and a deployment of one shard that is not started yet.
+func visit(t *testing.T, settings map[string]string) (*browser, *testbed.Deployment) {
+	t.Parallel()
+	d := testbed.Deploy(t, settings)
+	d.Heavy = true
+	// The target is wide enough that a busy machine does not miss it. No test here is about the archive.
+	d.Settings["index.freshness"], d.Settings["kafka.shards"], d.Settings["elasticsearch.shards"] = "30s", "1", "1"
+	delete(d.Settings, "cassandra.hosts")
+	return startBrowser(t), d
+}
+
+// spawn runs some workers, and returns once the deployment's address has all its routes. The process need not be ready.
+func spawn(t *testing.T, d *testbed.Deployment, workers ...string) *testbed.Process {
+	p := d.Spawn(append([]string{"run"}, workers...)...)
+	await(t, d, "/v1/status", func(any) bool { return true })
+	return p
+}
+
+// spawnBeside runs some workers in a further process.
+func spawnBeside(t *testing.T, d *testbed.Deployment, workers ...string) *testbed.Process {
+	return d.Spawn(slices.Concat([]string{"run"}, workers, []string{"--listen", testbed.FreeAddr(t)})...)
+}
+
+func postVideos(d *testbed.Deployment, n int) {
+	var rows []string
+	for id := range n {
+		rows = append(rows, fmt.Sprintf(`{"id":%d,"author_id":"a","title":"Clip %d"}`, id+1, id+1))
+	}
+	d.Post("/v1/videos", rows...)
+}
+
+func play(at time.Time) string {
+	return fmt.Sprintf(`{"ts":%d,"user_id":"u","video_id":"1","type":"play"}`, at.UnixMilli())
+}
+
+// sendOld writes events whose records look as if they had been written a while ago.
+func sendOld(t *testing.T, d *testbed.Deployment, n int, age time.Duration) {
+	log, then := d.Log(), time.Now().Add(-age)
+	var records []*kgo.Record
+	for range n {
+		records = append(records, &kgo.Record{Topic: log.Topics.Events, Timestamp: then, Value: []byte(play(then))})
+	}
+	testbed.Check(t, log.Produce(t.Context(), records...))
+}
+
+// seeVerdict waits until the header has the word for a verdict, and checks that `freshet status` gives that verdict.
+func seeVerdict(b *browser, d *testbed.Deployment, verdict status.Verdict) {
+	b.t.Helper()
+	b.see("#health", map[status.Verdict]string{"ok": "Healthy", "warning": "Warning", "problem": "Needs attention"}[verdict])
+	testbed.Eventually(b.t, func() error {
+		var s status.Status
+		out, err := d.Try("status", "--json")
+		if json.Unmarshal([]byte(out), &s) != nil || s.Verdict != verdict {
+			return fmt.Errorf("the page's verdict is %s, and status says %s (%v)", verdict, out, err)
+		}
+		return nil
+	})
+}
+
+func TestThePageShowsHowLongEventsHaveWaited(t *testing.T) {
+	b, d := visit(t, nil)
+	spawn(t, d, "serve", "stats", "index")
+	sendOld(t, d, 300, 80*time.Second)
+	b.open(d.URL("/"))
+	first := b.see("#searchable .value", "")
+	if n, _ := strconv.ParseFloat(strings.TrimSuffix(first, " s"), 64); n < 80 && !strings.HasSuffix(first, " min") {
+		t.Fatalf("events have waited for 80 s, and the first look says %q", first)
+	}
+	b.seeNo("#freshness .good, #searchable .good")
+	b.see("#problems code", "freshet run aggregate history")
+	seeVerdict(b, d, "problem")
+	b.screenshot("waiting")
+
+	spawnBeside(t, d, "aggregate", "history")
+	b.see("#counted .value", "300")
+	seeVerdict(b, d, "ok")
+	b.see("#freshness .badge.good", "within")
+}
+
+func TestNothingLooksLiveWhileTheProcessIsSilent(t *testing.T) {
+	b, d := visit(t, nil)
+	p := d.Start()
+	b.open(d.URL("/"))
+	seeLive := func() {
+		b.t.Helper()
+		b.see("#health", "Healthy")
+		b.see(`[data-stage="aggregate"] .rate`, "")
+		testbed.Eventually(t, func() error {
+			d.Post("/v1/events", play(time.Now()))
+			if b.eval(`() => !!document.querySelector(".edge.flowing")`) != "true" {
+				return errors.New("no arrow moves")
+			}
+			return nil
+		})
+	}
+	seeSilence := func(name string, silence func()) {
+		b.t.Helper()
+		seeLive()
+		silence()
+		silent := time.Now()
+		b.see("#health", "No connection")
+		b.seeNo(".edge.flowing, .stage.good")
+		if coloured := b.eval(colouredParts); coloured != "" {
+			t.Errorf("%s: these parts still have a live colour: %s", name, coloured)
+		}
+		since, err := time.Parse(time.RFC3339, b.eval(`() => document.querySelector("#problems time")?.dateTime`))
+		if err != nil || since.After(silent.Add(time.Second)) || since.Before(silent.Add(-30*time.Second)) {
+			t.Errorf("%s at %v, and the page says since %v (%v)", name, silent, since, err)
+		}
+		b.screenshot(name)
+	}
+	seeSilence("frozen", func() { p.Signal(syscall.SIGSTOP) })
+	p.Signal(syscall.SIGCONT)
+	seeSilence("stopped", p.Kill)
+}
+
+// colouredParts lists what is drawn in the colours of health and of movement, other than links.
+const colouredParts = `() => {
+	const live = ["good", "blue"].map((name) => {
+		const probe = document.body.appendChild(document.createElement("span"));
+		probe.style.color = "var(--" + name + ")";
+		const { color } = getComputedStyle(probe);
+		return probe.remove(), color;
+	});
+	const coloured = (style) => ["color", "fill", "stroke", "backgroundColor"].some((key) => live.includes(style[key]));
+	return [...document.querySelectorAll("main :not(a, a *), #health *")].filter((e) => coloured(getComputedStyle(e))).map((e) => e.getAttribute("class") ?? e.tagName).join();
+}`
+
+func TestTheHeaderWarnsOfDeadLetters(t *testing.T) {
+	b, d := visit(t, nil)
+	d.Start()
+	testbed.Check(t, d.Log().PutEvents(t.Context(), slices.Repeat([][]byte{[]byte(`{"item":1}`)}, 50)))
+	b.open(d.URL("/"))
+	b.see("#letters header", "50 from aggregate")
+	seeVerdict(b, d, "warning")
+	b.see("#problems", "dead")
+	b.screenshot("dead-letters")
+}
+
+func TestTheHeaderWarnsOfLateInput(t *testing.T) {
+	// The aggregate worker is well, but after a partition's first batch it holds the next open for longer than the test lasts.
+	b, d := visit(t, map[string]string{"window.flush_every": "5m", "kafka.event_partitions": "1"})
+	d.Start()
+	sendOld(t, d, 1, 10*time.Minute)
+	d.Wait()
+	sendOld(t, d, 1, 10*time.Minute)
+	b.open(d.URL("/"))
+	seeVerdict(b, d, "warning")
+	b.see("#problems", "target")
+	b.see("#freshness .badge.warn", "over")
+	b.screenshot("late")
+}
+
+func TestTheHeaderWarnsWhileRecallsFail(t *testing.T) {
+	b, d := visit(t, map[string]string{"recall.timeout": "10ms"})
+	// The index answers everything, but too late for a search.
+	testbed.Toxic(t, searchProxy(t, d), `{"type":"latency","attributes":{"latency":30}}`)
+	d.Start()
+	if code, body := d.Do(http.MethodGet, "/v1/recall", ""); code != http.StatusServiceUnavailable {
+		t.Fatalf("the recall should fail: %d %s", code, body)
+	}
+	b.open(d.URL("/"))
+	seeVerdict(b, d, "warning")
+	b.see("#problems", "recalls are failing")
+	b.see("#problems", "deadline exceeded")
+	b.screenshot("recalls-fail")
+}
+
+func TestThePageNamesAWrongKafkaAddress(t *testing.T) {
+	wrong := testbed.FreeAddr(t)
+	b, d := visit(t, map[string]string{"kafka.brokers": wrong})
+	d.Spawn("run")
+	await(t, d, "/healthz", func(any) bool { return true })
+	b.open(d.URL("/"))
+	b.see("#problems .notice", wrong)
+	b.see("#health", "Not ready")
+	b.screenshot("wrong-kafka")
+}
+
+func TestThePageNamesTheWorkersThatServeLacks(t *testing.T) {
+	b, d := visit(t, nil)
+	spawn(t, d, "serve")
+	b.open(d.URL("/"))
+	b.see("#problems .notice:first-child code", "stats")
+	seeVerdict(b, d, "problem")
+	b.see("#shards", "No process runs stats")
+	b.screenshot("serve-alone")
+	b.open(d.URL("/#/videos/1"))
+	b.see("#details", "freshet run stats")
+	b.see("#series", "freshet run stats")
+	if text := b.see("body", ""); strings.Contains(text, "rebuilt") {
+		t.Errorf("nothing is being rebuilt, and the page says:\n%s", text)
+	}
+}
+
+func TestDeletedVideosAreNotCounted(t *testing.T) {
+	b, d := visit(t, nil)
+	d.Start()
+	postVideos(d, 5)
+	b.open(d.URL("/"))
+	b.see("#videos .value", "5")
+	for id := range 5 {
+		d.Do(http.MethodDelete, "/v1/videos/"+strconv.Itoa(id+1), "")
+	}
+	b.see("#videos .value", "0")
+	b.see("#shards", "No shard holds a video")
+	if rows := d.Wait().Stats.Rows; rows != 5 {
+		t.Errorf("stats.rows is %d, and should still count the deleted videos", rows)
+	}
+}
+
+func TestThePagesOwnQueriesAreNotRecalls(t *testing.T) {
+	b, d := visit(t, nil)
+	d.Start()
+	postVideos(d, 5)
+	d.Wait()
+	b.open(d.URL("/"))
+	b.see("#top td a", "Clip")
+	b.enter(`[data-page="users"] input`, "u")
+	b.see("#feed td a", "Clip")
+
+	// Figures that were published after the page's queries were answered must hold none of them.
+	answered := time.Now()
+	recalls := func(s status.Status) (n int64) {
+		for _, answers := range status.ReadFigures(s.Processes[0].Figures).Recall.Answers {
+			n += answers
+		}
+		return n
+	}
+	s := await(t, d, "/v1/status", func(s status.Status) bool {
+		return len(s.Processes) == 1 && s.Processes[0].Seen.Sub(answered) > 1500*time.Millisecond
+	})
+	if n := recalls(s); n != 0 {
+		t.Fatalf("the page's queries count as %d recalls", n)
+	}
+	b.click(".brand")
+	b.see("#cache", "No recall queries")
+	b.screenshot("idle")
+	d.Get("/v1/recall", new(any))
+	await(t, d, "/v1/status", func(s status.Status) bool { return recalls(s) == 1 })
+	b.see("#cache td", "Local")
+}

@@ -1,0 +1,57 @@
+//go:build servers
+
+package dashboard_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"freshet/internal/testbed"
+)
+
+func TestAVideosPageSaysWhereTheVideoIs(t *testing.T) {
+	b, d := visit(t, nil)
+	spawn(t, d, "serve", "aggregate", "history")
+	stats, index := spawnBeside(t, d, "stats"), spawnBeside(t, d, "index")
+	d.Wait()
+	see := func(verdict, inRedis, inIndex string) {
+		t.Helper()
+		b.see("#agreement .badge", verdict)
+		b.see("#in-redis", inRedis)
+		b.see("#in-index", inIndex)
+	}
+	testbed.Check(t, stats.Stop())
+	testbed.Check(t, index.Stop())
+
+	postVideos(d, 1)
+	b.open(d.URL("/#/videos/1"))
+	see("Changes are waiting", "No", "No")
+	b.see("#details", "Not in Redis yet")
+	b.see("#agreement", "stats worker")
+	b.seeNo("#agreement .good")
+	b.screenshot("video-waiting")
+
+	// What waits for one video says nothing of another in the same shard.
+	b.open(d.URL("/#/videos/2"))
+	b.see("h1", "Video 2")
+	see("In neither", "No", "No")
+	b.see("#details", "No video has this id")
+
+	b.open(d.URL("/#/videos/1"))
+	stats = spawnBeside(t, d, "stats")
+	see("Changes are waiting", "Yes", "No")
+	b.see("#agreement", "index worker")
+	spawnBeside(t, d, "index")
+	see("They agree", "Yes", "Yes")
+
+	testbed.Check(t, stats.Stop())
+	d.Post("/v1/events", play(time.Now()))
+	see("Changes are waiting", "Yes", "Yes")
+	b.see("#agreement", "New counts")
+
+	d.Do(http.MethodDelete, "/v1/videos/1", "")
+	spawnBeside(t, d, "stats")
+	see("In neither", "No", "No")
+	b.see("#details", "deleted")
+}
