@@ -19,7 +19,7 @@ const (
 	sharedBytes = 32 << 20
 	// reserves is how many bodies may grow to the limit once the shared memory is used up. Without
 	// them, every request could hold part of its body and wait for another to finish.
-	reserves = 3
+	reserves = 2
 	// writers is how many large bodies are decoded and written at once.
 	writers = 8
 	// waitFor is how long a request may wait in all for memory and its turn.
@@ -72,12 +72,7 @@ func (u *upload) release() {
 func (u *upload) read(ctx context.Context, from io.Reader, expected int) error {
 	for {
 		if len(u.body) == cap(u.body) {
-			// One byte beyond the body is needed to meet its end.
-			size := max(2*len(u.body)-1, smallBody/16+1)
-			if len(u.body) <= expected && size > expected {
-				size = expected + 1
-			}
-			if err := u.grow(ctx, size); err != nil {
+			if err := u.grow(ctx, expected); err != nil {
 				return err
 			}
 		}
@@ -105,12 +100,20 @@ type unreadable struct{ error }
 
 func (e unreadable) Unwrap() error { return e.error }
 
-// grow moves the body to a larger buffer, once there is memory for that.
-func (u *upload) grow(ctx context.Context, size int) error {
+// grow moves the body to a buffer of twice the size, once there is memory for that. Each buffer has
+// one byte more, which is needed to meet the body's end.
+func (u *upload) grow(ctx context.Context, expected int) error {
+	size := max(2*len(u.body)-1, smallBody/16+1)
+	if len(u.body) <= expected {
+		size = min(size, expected+1)
+	}
 	if size > smallBody+1 && !u.reserved {
 		if err := u.charge(ctx, int64(size)); err != nil {
 			return err
 		}
+	}
+	if u.reserved { // all of it is paid for, and smaller buffers would only become garbage
+		size = max(size, expected+1)
 	}
 	u.body = append(make([]byte, 0, size), u.body...)
 	return nil
