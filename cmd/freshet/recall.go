@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"freshet/internal/serve/fallback"
 	"freshet/internal/serve/takedown"
 	"freshet/pipelines/status"
+	"freshet/sinks/index"
 )
 
 // recallRoutes returns the recall route, and the searcher behind it for the feed to share.
@@ -49,6 +51,9 @@ func (b *backends) waitRecalled(ctx context.Context, waiting status.Waiting) err
 		}
 		targets, err := b.index.Targets(ctx)
 		state = sha256.Sum256(fmt.Append(nil, ends, targets))
+		if errors.Is(err, index.ErrOnlyServing) {
+			return nil // recall reads no other index
+		}
 		return err
 	}); err != nil {
 		return err

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -124,6 +125,8 @@ func (s Search) indices(ctx context.Context, c *chart, x *elastic.Index, knowsLi
 	alias := s.Settings.Alias
 	targets, err := x.Targets(ctx)
 	switch {
+	case errors.Is(err, index.ErrOnlyServing):
+		c.add(Warning, "block", `PUT /NAME/_settings {"index.blocks.metadata": null}, for the index that is named`, "%v", err)
 	case elastic.Status(err) != 0 || ctx.Err() != nil:
 		c.failed(err, "alias", "list the indices")
 	case err != nil:
@@ -162,21 +165,21 @@ func (s Search) indices(ctx context.Context, c *chart, x *elastic.Index, knowsLi
 func judgeIndex(c *chart, t index.Target, state elastic.State) {
 	setting := func(name string) string { value, _ := state.Settings[name].(string); return value }
 	reset := func(name string) string { return fmt.Sprintf(`PUT /%s/_settings {%q: null}`, t.Name, name) }
-	// An index that does not serve is still written, so only what bears on searches is let pass there.
+	// Trouble in an index that does not serve holds up neither searches nor the serving index.
 	ifServing := map[bool]Level{true: Error, false: Warning}[t.Serving]
 
 	if len(state.Drift) > 0 {
 		c.add(ifServing, "mapping", "freshet reindex", "the mapping of %s is not Freshet's: %s", t.Name, some(state.Drift))
 	}
 	if setting("index.verified_before_close") == "true" {
-		c.add(Error, "closed", "POST /"+t.Name+"/_open", "%s is closed", t.Name)
+		c.add(ifServing, "closed", "POST /"+t.Name+"/_open", "%s is closed", t.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(state.Settings)) {
 		switch {
 		case name == "index.blocks.read_only_allow_delete" && setting(name) == "true":
 			c.add(Error, "block", "Make room on the nodes' disks; then "+reset(name), "%s has %s, which the server sets when a disk is full", t.Name, name)
 		case strings.HasPrefix(name, "index.blocks.") && setting(name) == "true":
-			c.add(Error, "block", reset(name), "%s has %s", t.Name, name)
+			c.add(ifServing, "block", reset(name), "%s has %s", t.Name, name)
 		case name == "index.lifecycle.name", name == "index.default_pipeline", name == "index.final_pipeline":
 			if value := setting(name); value != "" && value != "_none" {
 				c.add(Warning, "interference", reset(name), "%s has %s=%s, which may change or delete what Freshet writes", t.Name, name, value)
@@ -192,7 +195,7 @@ func judgeIndex(c *chart, t index.Target, state elastic.State) {
 	const explain = "GET /_cluster/allocation/explain says why."
 	switch state.Health {
 	case "red":
-		c.add(Error, "health", explain+" If the shard is lost, run freshet reindex.", "%s is red: a primary shard has no node", t.Name)
+		c.add(ifServing, "health", explain+" If the shard is lost, run freshet reindex.", "%s is red: a primary shard has no node", t.Name)
 	case "yellow":
 		c.add(Warning, "health", explain, "%s is yellow: a replica has no node", t.Name)
 	}

@@ -209,6 +209,11 @@ func (s *shop) plantInRedis(t *testing.T) {
 		do(fix)
 	}
 	clean(t, examine(t, d, login...))
+	do("ACL SETUSER narrow -info")
+	for _, fix := range expect(t, examine(t, d, login...), "warning redis/info refuses INFO") {
+		do(fix)
+	}
+	clean(t, examine(t, d, login...))
 	expect(t, examine(t, d, "--redis.username", "narrow", "--redis.password", password+"x"), "error redis/reach WRONGPASS")
 	expect(t, examine(t, d, "--redis.cluster", "true"), "error redis/topology single server")
 	do("CONFIG SET maxmemory 1")
