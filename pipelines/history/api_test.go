@@ -148,7 +148,7 @@ func badInput(t *testing.T, v viewer) {
 		{"PUT", "/history/a", `{"position_ms":1,"ts":"today"}`, "ts "},
 		{"PUT", "/history/a", `{"position_ms":1`, "JSON"},
 		{"PUT", "/history/" + strings.Repeat("x", 257), `{"position_ms":1}`, "video_id"},
-		{"GET", "/history/%ffs", "", "video_id"},
+		{"GET", "/history/%fes", "", "video_id"},
 		{"GET", "/history?cursor=abc", "", "cursor"},
 		{"GET", "/history?cursor=%21", "", "cursor"},
 		{"GET", "/history?limit=0", "", "limit"},

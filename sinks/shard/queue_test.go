@@ -2,7 +2,6 @@ package shard_test
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"testing"
 
@@ -100,13 +99,6 @@ func (s *oneShard) summary(targets ...string) shard.Summary {
 	all, err := s.Survey(s.t.Context(), []int{0}, targets)
 	check(s.t, err)
 	return all[0]
-}
-
-func numbered(from, to int) (ids []string) {
-	for n := from; n < to; n++ {
-		ids = append(ids, fmt.Sprint(n))
-	}
-	return ids
 }
 
 func TestATakeThatLandsAfterItsRetryLosesNoUpdate(t *testing.T) {

@@ -19,6 +19,13 @@ import (
 
 var rows = flag.Int("rows", 20_000, "how many rows the shard has in TestANewIndexIsQueuedInSlices")
 
+func numbered(from, to int) (ids []string) {
+	for n := from; n < to; n++ {
+		ids = append(ids, fmt.Sprint(n))
+	}
+	return ids
+}
+
 func TestANewIndexIsQueuedInSlices(t *testing.T) {
 	t.Parallel()
 	server, where := testbed.StartRedis(t, "--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000"), hot.Defaults()
@@ -43,6 +50,38 @@ func TestANewIndexIsQueuedInSlices(t *testing.T) {
 	t.Logf("%d rows took %d scripts and %v; the longest script took %v", *rows, scripts, took, longest)
 	if due := s.summary("x").Backlogs[0][shard.Fill].Due; due != *rows || scripts < *rows/2000 {
 		t.Errorf("%d of %d rows are due, after %d scripts", due, *rows, scripts)
+	}
+}
+
+func TestEnlistingMissesNoRowThatChangesMeanwhile(t *testing.T) {
+	t.Parallel()
+	s, rows := newOneShard(t, testbed.Redis(t)), 2500
+	s.put("a", numbered(0, rows)...)
+	for step := 0; ; step++ {
+		seen := s.summary("x")
+		if slices.Contains(seen.Targets, "x") || seen.Backlogs[0][shard.Fill].Due > 0 || step == 50 {
+			t.Fatalf("before step %d, the shard is at %+v", step, seen)
+		}
+		more, err := s.EnlistSlice(t.Context(), seen, []string{"x"})
+		check(t, err)
+		if !more {
+			break
+		}
+		s.put("b", append(numbered(rows, rows+100), "7")...)
+		rows += 100
+		if step == 0 { // after a failover, the cursor points somewhere else
+			check(t, s.client.HSet(t.Context(), "freshet:{s0}:meta", "cursor:x.new", 2047).Err())
+		}
+	}
+	check(t, s.writer.Confirm(t.Context()))
+	if changed := s.drain("x", shard.Catalog); len(changed) != rows-2500+1 || changed["7"] != "b" {
+		t.Errorf("%d of %d changes are due", len(changed), rows-2500+1)
+	}
+	if filled := s.drain("x", shard.Fill); len(filled) != rows {
+		t.Errorf("%d of %d rows are due", len(filled), rows)
+	}
+	if left := s.client.Keys(t.Context(), "*x*").Val(); len(left) > 0 {
+		t.Errorf("these keys are left: %v", left)
 	}
 }
 
