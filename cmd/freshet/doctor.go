@@ -10,6 +10,7 @@ import (
 
 	"freshet/configs"
 	"freshet/pipelines/aggregate"
+	"freshet/pipelines/capture"
 	"freshet/pipelines/changes"
 	"freshet/pipelines/content"
 	"freshet/pipelines/doctor"
@@ -120,6 +121,9 @@ func logExams(c *configs.Config, catalogue doctor.MySQL) []doctor.Exam {
 	}
 	if len(c.Changes.Topics) > 0 {
 		log.Catalogue, log.Workers = append(log.Catalogue, c.Changes.Topics...), append(log.Workers, changes.Name)
+		samples = append(samples, doctor.Feeder(c.Kafka, changes.Name))
+	} else if c.MySQL.DSN != "" {
+		samples = append(samples, doctor.Feeder(c.Kafka, capture.Name))
 	}
 	for _, topic := range c.Changes.Topics {
 		samples = append(samples, doctor.Changes(c.Kafka, topic, c.Changes, c.Videos))

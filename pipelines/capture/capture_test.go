@@ -41,6 +41,7 @@ func firstStart(r *rig) {
 		r.agrees(28)
 	})
 	r.run("online schema changes", schemaChanges)
+	r.run("rows that move during a load", movesDuringALoad)
 	testbed.Check(r.t, p.Stop())
 
 	r.t.Log("TRUNCATE, and columns added and dropped, while it is stopped")
@@ -74,6 +75,22 @@ func schemaChanges(r *rig) {
 		r.db.Exec(spell("RENAME TABLE videos TO $old, $shadow TO videos; DELETE FROM $old; DROP TABLE $old; " + insert("swapped$i", 1)))
 		r.agrees(28)
 	}
+}
+
+// movesDuringALoad moves each row to the start of the table, and so behind the dump that the ALTER starts.
+func movesDuringALoad(r *rig) {
+	r.db.Exec("ALTER TABLE videos ADD part INT NOT NULL DEFAULT 9, DROP PRIMARY KEY, ADD PRIMARY KEY (part, id), ADD KEY by_id (id)")
+	for part := 8; part > 0; part-- {
+		r.db.Exec(`INSERT INTO videos (part, id, author_id, title, enabled, duration_ms) SELECT ?, id, author_id, ?, enabled, duration_ms FROM videos;
+			DO SLEEP(0.04); DELETE FROM videos WHERE part > ?`, part, fmt.Sprint("part ", part), part)
+	}
+	r.agrees(28)
+	// With no load under way, only the binlog can keep the videos.
+	r.db.Exec(`INSERT INTO videos (part, id, author_id, enabled, duration_ms) SELECT 0, id, author_id, enabled, duration_ms FROM videos;
+		DELETE FROM videos WHERE part > 0`)
+	r.agrees(28)
+	r.db.Exec("ALTER TABLE videos DROP PRIMARY KEY, DROP part, DROP KEY by_id, ADD PRIMARY KEY (id)")
+	r.agrees(28)
 }
 
 func pausedLeader(r *rig) {

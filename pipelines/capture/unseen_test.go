@@ -113,6 +113,9 @@ func TestCaptureAndChangesTakeTurns(t *testing.T) {
 		})
 	}
 	refused(second, "mysql.dsn")
+	if out, err := r.Try("doctor", "--changes.topics", topic); err == nil || !strings.Contains(out, "capture is running") {
+		t.Errorf("doctor gave %v:\n%s", err, out)
+	}
 	insert("1")
 	r.agrees(1)
 

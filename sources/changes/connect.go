@@ -87,6 +87,8 @@ func guessTime(n int64) (c column, or string) {
 	switch {
 	case n >= 1901 && n <= 2155:
 		return c, "a YEAR, or a DATE in 1975"
+	case n == 1e3 || n == 1e6: // a common stand-in for "no time"
+		return c, "a DATE, or the DATETIME 1970-01-01 00:00:01"
 	case n >= firstDay && n <= lastDay:
 		return column{kind: dateKind}, ""
 	case n < 0 && n > -1e10:

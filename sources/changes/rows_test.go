@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -225,4 +226,22 @@ func TestATableKeyedByTheIDNeedsLittleMemory(t *testing.T) {
 	if n := len(rows.recent) + len(rows.older); n > 2*LookBack {
 		t.Errorf("%d videos are remembered", n)
 	}
+}
+
+// BenchmarkRemember measures what a new leader does for each earlier record, where all rows are needed.
+func BenchmarkRemember(b *testing.B) {
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	d, rows, before, id := decoder(b, Debezium, nil), NewRows(true), heap(), 0
+	for ; b.Loop(); id++ {
+		key := fmt.Sprintf(`"id":%d,"published_at":1650758400000`, id)
+		record := recordOf("{"+key+"}", `{"op":"r","after":{`+key+`,"author_id":4711,"title":"A night at the market in Taipei","tags":"food,travel"},`+source+`}`)
+		rows.Apply(record, d.Decode(record))
+	}
+	b.ReportMetric((heap()-before)/float64(len(rows.recent)), "B/video")
+	runtime.KeepAlive(rows)
 }
