@@ -17,7 +17,7 @@ func TestRetentionOnRDS(t *testing.T) {
 	t.Parallel()
 	base := filepath.Join(t.TempDir(), "rdsdbbin")
 	testbed.Check(t, os.Mkdir(base, 0o755))
-	server, d := testbed.StartMariaDB(t, "--basedir="+base, "--binlog-expire-logs-seconds=600"), bare(t)
+	server, d := testbed.StartMySQL(t, "--basedir="+base, "--binlog-expire-logs-seconds=600"), bare(t)
 	db := testbed.DatabaseOn(t, server.DSN)
 	db.Exec(`CREATE TABLE mysql.rds_configuration (name VARCHAR(100) PRIMARY KEY, value VARCHAR(100), description VARCHAR(300));
 		INSERT INTO mysql.rds_configuration VALUES ('binlog retention hours', NULL, ''), ('source delay', '0', '')`)
