@@ -35,7 +35,7 @@ test-upgrade:
 chaos: export FRESHET_SERVERS_PORT_OFFSET ?= 500
 chaos:
 	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
-	scripts/servers start kafka sentinel elasticsearch mysql cassandra && eval "$$(scripts/servers env)" && \
+	scripts/servers start brokers sentinel elasticsearch mysql cassandra && eval "$$(scripts/servers env)" && \
 	go test -tags servers,chaos -count=1 -vet=off -timeout 0 -v ./internal/chaos $(CHAOSFLAGS)
 
 # Its servers have the optimising compiler and larger heaps. docs/performance.md lists the BENCHFLAGS.

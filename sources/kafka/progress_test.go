@@ -20,9 +20,9 @@ import (
 )
 
 // virtualLog is a log on a fake broker, for tests in which minutes pass at once.
-func virtualLog(t *testing.T) (*kfake.Cluster, *kafka.Log) {
+func virtualLog(t *testing.T, options ...kfake.Opt) (*kfake.Cluster, *kafka.Log) {
 	var network kfake.VirtualNetwork
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.ListenFn(network.Listen))
+	cluster, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(1), kfake.ListenFn(network.Listen)}, options...)...)
 	testbed.Check(t, err)
 	t.Cleanup(cluster.Close)
 	s := kafka.Defaults()
@@ -197,6 +197,23 @@ func TestAWriteThatIsRefusedAgainAndAgainEnds(t *testing.T) {
 			if err := log.PutEvents(context.Background(), make([][]byte, n)); !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {
 				t.Errorf("%d records, after %d refusals: %v", n, refusals.Load(), err)
 			}
+		}
+	})
+}
+
+func TestOneFrozenBrokerIsNotAClusterThatIsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, log := virtualLog(t, kfake.NumBrokers(3))
+		cluster.ControlKey(int16(kmsg.Metadata), func(kmsg.Request) (kmsg.Response, error, bool) {
+			cluster.KeepControl()
+			if cluster.CurrentNode() == 1 {
+				cluster.SleepControl(func() { <-t.Context().Done() })
+			}
+			return nil, nil, false
+		})
+		for range 30 {
+			time.Sleep(time.Second)
+			testbed.Check(t, log.Check(t.Context()).Problem)
 		}
 	})
 }

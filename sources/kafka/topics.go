@@ -1,10 +1,12 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -30,18 +32,47 @@ func (l *Log) Describe(ctx context.Context, names ...string) (map[string]Topic, 
 	return topicsOf(resp)
 }
 
+// hedgeAfter is how long one broker has to describe topics before all of them are asked.
+const hedgeAfter = 750 * time.Millisecond
+
+// metadata returns the first answer of any broker. The client asks one at a time and waits long for
+// each, so by itself it would make one dead or frozen broker look like a cluster that is down.
 func (l *Log) metadata(ctx context.Context, topics ...string) (*kmsg.MetadataResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, callFor)
 	defer cancel()
-	req := kmsg.NewPtrMetadataRequest()
-	for _, name := range topics {
-		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	type answer struct {
+		resp *kmsg.MetadataResponse
+		err  error
 	}
-	resp, err := req.RequestWith(ctx, l.client)
-	if err != nil {
-		return nil, l.unreachable(err)
+	others := l.client.DiscoveredBrokers()
+	answers := make(chan answer, 1+len(others))
+	ask := func(broker kmsg.Requestor) {
+		req := kmsg.NewPtrMetadataRequest()
+		for _, name := range topics {
+			req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+		}
+		resp, err := req.RequestWith(ctx, broker)
+		answers <- answer{resp, err}
 	}
-	return resp, nil
+	go ask(l.client)
+	hedge := time.NewTimer(hedgeAfter)
+	defer hedge.Stop()
+	var failure error
+	for asked := 1; asked > 0; {
+		select {
+		case <-hedge.C:
+			for _, broker := range others {
+				go ask(broker)
+			}
+			asked += len(others)
+		case a := <-answers:
+			if a.err == nil {
+				return a.resp, nil
+			}
+			asked, failure = asked-1, cmp.Or(failure, a.err)
+		}
+	}
+	return nil, l.unreachable(failure)
 }
 
 func topicsOf(resp *kmsg.MetadataResponse) (map[string]Topic, error) {
