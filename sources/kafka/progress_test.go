@@ -203,7 +203,7 @@ func TestAWriteThatIsRefusedAgainAndAgainEnds(t *testing.T) {
 
 func TestOneFrozenBrokerIsNotAClusterThatIsDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cluster, log := virtualLog(t, kfake.NumBrokers(3))
+		cluster, log := virtualLog(t, kfake.Ports(9001, 9002, 9003))
 		cluster.ControlKey(int16(kmsg.Metadata), func(kmsg.Request) (kmsg.Response, error, bool) {
 			cluster.KeepControl()
 			if cluster.CurrentNode() == 1 {
