@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -64,8 +66,23 @@ type rig struct {
 	window   aggregate.Settings
 	stats    stats.Settings
 	indexing indexer.Settings
-	ahead    atomic.Int64
+	ahead    timeShift
 }
+
+// timeShift is how far a test has moved the workers' clock, in nanoseconds.
+type timeShift struct {
+	by atomic.Int64
+	// begin deletes the clock topic. The brokers' clock cannot move too, so the workers must do without it.
+	begin func()
+}
+
+func (s *timeShift) Store(by int64) {
+	s.begin()
+	s.by.Store(by)
+}
+
+func (s *timeShift) Add(by int64) { s.Store(s.Load() + by) }
+func (s *timeShift) Load() int64  { return s.by.Load() }
 
 // newRig runs on the testbed's backends: real servers under the tag.
 func newRig(t *testing.T) *rig {
@@ -118,6 +135,22 @@ func newVirtualRig(t *testing.T, redisSettings hot.Settings, shards int) (*rig, 
 	return r, model
 }
 
+// onRealOrVirtual runs a subtest on the real servers, or without them in virtual time on a broker that it can control.
+func onRealOrVirtual(t *testing.T, name string, test func(*testing.T, *rig)) {
+	t.Run(name, func(t *testing.T) {
+		if testbed.Real {
+			test(t, newRig(t))
+			return
+		}
+		t.Parallel()
+		settings := testbed.Redis(t)
+		synctest.Test(t, func(t *testing.T) {
+			r, _ := newVirtualRig(t, settings, 4)
+			test(t, r)
+		})
+	})
+}
+
 func baseRig(t *testing.T, s kafka.Settings, dial dialer, redisSettings hot.Settings) *rig {
 	s.Options = []kgo.Opt{kgo.Dialer(dial)}
 	r := &rig{
@@ -128,6 +161,10 @@ func baseRig(t *testing.T, s kafka.Settings, dial dialer, redisSettings hot.Sett
 	r.log, r.lineage = testbed.Log(t, s)
 	r.redis = testbed.Connect(t, r.hot)
 	r.store = shard.NewStore(r.redis, r.hot.Prefix, s.Shards)
+	r.ahead.begin = sync.OnceFunc(func() {
+		_, err := r.log.Admin().DeleteTopic(t.Context(), r.log.Topics.Clock)
+		check(t, err)
+	})
 	r.createTopic()
 	return r
 }

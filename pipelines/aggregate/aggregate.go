@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"freshet/internal/health"
@@ -64,9 +65,16 @@ func (w *Worker) Run(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	return w.Log.Share(ctx, Name, slices.Sorted(maps.Keys(byTopic)), w.Report, func(ctx context.Context, claim *kafka.Claim) error {
-		p := &partition{Worker: w, claim: claim, ledger: ledger, rules: byTopic[claim.Partition.Topic]}
-		return p.run(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	var warning sync.WaitGroup
+	defer warning.Wait()
+	defer cancel()
+	warning.Go(func() { w.warn(ctx) })
+	return w.Log.WhileOnTime(ctx, w.Now, w.Report, func(ctx context.Context) error {
+		return w.Log.Share(ctx, Name, slices.Sorted(maps.Keys(byTopic)), w.Report, func(ctx context.Context, claim *kafka.Claim) error {
+			p := &partition{Worker: w, claim: claim, ledger: ledger, rules: byTopic[claim.Partition.Topic]}
+			return p.run(ctx)
+		})
 	})
 }
 
@@ -112,6 +120,11 @@ func (p *partition) run(ctx context.Context) error {
 		if err := p.claim.Current(drain); err != nil {
 			return err
 		}
+		closed, err := p.now(drain)
+		if err != nil {
+			return err
+		}
+		c.cut.Closed = closed
 		// The range is written ahead: once any delta is out, whoever comes next must cut the same.
 		p.place.Open = new(c.cut)
 		if err := p.save(drain); err != nil {
@@ -122,6 +135,12 @@ func (p *partition) run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// now returns the time in epoch milliseconds, or an error if this host's clock is wrong.
+func (p *partition) now(ctx context.Context) (int64, error) {
+	at, err := p.Log.ReadClock(ctx, p.Now)
+	return at.UnixMilli(), err
 }
 
 // emit sends out the open cut, and closes it.
@@ -137,6 +156,7 @@ func (p *partition) emit(ctx context.Context, c *cutter) error {
 		return err
 	}
 	p.place.Tally.Add(c.tally)
+	p.place.Recent = c.recentAfter(p.place.Recent, cut.Closed)
 	p.place.Offset, p.place.Open = cut.End, nil
 	return p.save(ctx)
 }

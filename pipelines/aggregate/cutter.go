@@ -56,6 +56,7 @@ type cutter struct {
 	tally       cuts.Tally
 	letters     []*kgo.Record
 	letterBytes int
+	reasons     reasons
 }
 
 func (p *partition) newCutter(r rules) (*cutter, error) {
@@ -64,7 +65,7 @@ func (p *partition) newCutter(r rules) (*cutter, error) {
 		return nil, err
 	}
 	return &cutter{
-		p: p, decoder: decoder, counters: r.Counters, cut: cuts.Cut{Rules: r.key()},
+		p: p, decoder: decoder, counters: r.Counters, cut: cuts.Cut{Rules: r.key()}, reasons: reasons{},
 		panes: window.New(len(r.Counters)), maxPanes: max(minPanes, p.Settings.MaxPanes/p.claim.Owned),
 		schemas: schemas{registry.Reader{Mapping: r.Mapping}, map[uint32]*registry.Schema{}, map[sourceHash]bool{}},
 	}, nil
@@ -74,10 +75,11 @@ func (p *partition) newCutter(r rules) (*cutter, error) {
 // closed. So after a silence the first records go out at once, and none waits longer than the interval.
 func (c *cutter) gather(ctx context.Context, in *intake) error {
 	c.panes.Reset()
+	clear(c.reasons)
 	clear(c.schemas.pinned)
 	c.cut, c.tally, c.letters, c.letterBytes = cuts.Cut{Rules: c.cut.Rules}, cuts.Tally{}, nil, 0
 	deadline := c.closed.Add(c.p.Settings.FlushEvery)
-	defer func() { c.closed, c.cut.Closed = time.Now(), c.p.Now().UnixMilli() }()
+	defer func() { c.closed = time.Now() }()
 	for {
 		wait := time.Minute
 		if c.cut.Records > 0 {
@@ -88,7 +90,10 @@ func (c *cutter) gather(ctx context.Context, in *intake) error {
 		if err := in.fill(ctx, wait); err != nil {
 			return err
 		}
-		now := c.p.Now().UnixMilli()
+		now, err := c.p.now(ctx)
+		if err != nil {
+			return err
+		}
 		if c.cut.Records == 0 {
 			c.cut.Began = now
 		}
@@ -148,4 +153,5 @@ func (c *cutter) deadLetter(record *kgo.Record, reason error) {
 	c.letters = append(c.letters, letter)
 	c.letterBytes += len(letter.Value) + letterOverhead
 	c.tally.DeadLettered++
+	c.reasons.add(reason.Error(), 1)
 }

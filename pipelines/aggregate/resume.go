@@ -78,6 +78,7 @@ func (p *partition) gap(to int64) error {
 func (p *partition) skip(to int64, why string) {
 	p.claim.Report.Log().Warn(why)
 	p.place.Offset, p.place.Open, p.place.LastGap = to, nil, why
+	p.place.GapAt = p.Now().UnixMilli()
 	p.place.Tally.Gaps++
 }
 

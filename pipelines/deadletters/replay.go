@@ -87,12 +87,18 @@ type replayRun struct {
 
 // Run replays the letters that the topic holds now. With an error, the Outcome says how far it got.
 func (r Replay) Run(ctx context.Context) (Outcome, error) {
-	run := &replayRun{Replay: r, now: r.Now().UnixMilli(), outcome: Outcome{DryRun: r.DryRun, NotEvents: map[string]int64{}}}
+	run := &replayRun{Replay: r, outcome: Outcome{DryRun: r.DryRun, NotEvents: map[string]int64{}}}
 	err := run.run(ctx)
 	return run.outcome, err
 }
 
 func (r *replayRun) run(ctx context.Context) (err error) {
+	// The clock decides which events have expired, and moves the shards' clocks on for good.
+	now, err := r.Log.ReadClock(ctx, r.Now)
+	if err != nil {
+		return err
+	}
+	r.now = now.UnixMilli()
 	r.decoders = map[string]*events.Decoder{}
 	for topic, mapping := range r.Topics {
 		if r.decoders[topic], err = events.NewDecoder(mapping, r.Counters); err != nil {

@@ -8,7 +8,6 @@ import (
 	"freshet/internal/video"
 	"freshet/sinks/shard"
 	"freshet/sinks/snapshot"
-	"freshet/window"
 )
 
 var errTooManyTypes = health.Stop("more than %d event types have been used over this deployment's life: "+
@@ -85,7 +84,10 @@ func (o *owner) restore(ctx context.Context, first video.Offsets) error {
 		return err
 	}
 	head, labels := shard.Head{Lineage: o.Lineage, Counters: video.BuiltinCounters()}, shard.Labels{}
-	head.Saved.Clock = window.Minute(o.Now().UnixMilli())
+	head.Saved.Clock, err = o.minute(ctx)
+	if err != nil {
+		return err
+	}
 	if m != nil {
 		head, labels = m.Head, m.Labels
 		head.Saved.Bytes = m.Bytes

@@ -42,6 +42,10 @@ type Worker struct {
 
 // Run works until ctx ends or a gap stops it.
 func (w *Worker) Run(ctx context.Context) error {
+	return w.Log.WhileOnTime(ctx, w.Now, w.Report, w.share)
+}
+
+func (w *Worker) share(ctx context.Context) error {
 	turns := newTurns()
 	return w.Log.Share(ctx, Name, []string{w.Log.Topics.Deltas}, w.Report, func(ctx context.Context, claim *kafka.Claim) error {
 		o := &owner{
@@ -150,15 +154,21 @@ func (o *owner) beat(ctx context.Context) error {
 	return o.tick(ctx)
 }
 
+// minute returns the present minute, or an error if this host's clock is wrong.
+func (o *owner) minute(ctx context.Context) (int64, error) {
+	now, err := o.Log.ReadClock(ctx, o.Now)
+	return window.Minute(now.UnixMilli()), err
+}
+
 // tick tells the shard of a new minute. Even time reaches it through its log, so that its
 // documents are a function of its version alone.
 func (o *owner) tick(ctx context.Context) error {
-	minute := window.Minute(o.Now().UnixMilli())
-	if minute <= max(o.head.Clock, o.ticked) {
-		return nil
+	minute, err := o.minute(ctx)
+	if err != nil || minute <= max(o.head.Clock, o.ticked) {
+		return err
 	}
 	tick := catalog.Change{Kind: catalog.Tick, At: minute}
-	err := o.Log.Produce(ctx, tick.RecordFor(o.Log, int(o.catalog.Number)))
+	err = o.Log.Produce(ctx, tick.RecordFor(o.Log, int(o.catalog.Number)))
 	if err == nil {
 		o.ticked = minute
 	}

@@ -12,7 +12,12 @@ import (
 	"freshet/sources/kafka"
 )
 
-const format = 1
+const (
+	format = 1
+	// maxMetadata is the most that brokers take in a commit, unless they are set up otherwise.
+	maxMetadata = 4096
+	maxReason   = 300
+)
 
 // Tally accounts for every record read: Read = Counted + Expired + DeadLettered.
 type Tally struct {
@@ -58,6 +63,23 @@ type Place struct {
 	Open *Cut `json:"open,omitempty"`
 	// LastGap describes the latest gap.
 	LastGap string `json:"last_gap,omitempty"`
+
+	// The first release drops the fields from here on when it commits, so each must mean "not known" when it is zero.
+
+	// GapAt is when the latest gap was met, in epoch milliseconds.
+	GapAt  int64  `json:"gap_at,omitempty"`
+	Recent Recent `json:"recent,omitzero"`
+}
+
+// Recent describes a partition's latest records. Older ones weigh less, so the counts are not whole numbers.
+type Recent struct {
+	// At is when the latest cut closed, in epoch milliseconds.
+	At   int64   `json:"at"`
+	Read float32 `json:"read"`
+	Dead float32 `json:"dead,omitempty"`
+	// Reason is the commonest among the dead letters, and ForReason how many had it.
+	Reason    string  `json:"reason,omitempty"`
+	ForReason float32 `json:"for_reason,omitempty"`
 }
 
 func (p Place) after(other Place) bool {
@@ -67,7 +89,14 @@ func (p Place) after(other Place) bool {
 // Commit returns the place as the group saves it.
 func (p Place) Commit() kafka.Commit {
 	p.Format = format
-	data, _ := json.Marshal(p) // numbers and strings always marshal
+	if reason := p.Recent.Reason; len(reason) > maxReason {
+		p.Recent.Reason = strings.ToValidUTF8(reason[:maxReason], "") + "…"
+	}
+	data, _ := json.Marshal(p)   // finite numbers and strings always marshal
+	if len(data) > maxMetadata { // the cut names very many schemas
+		p.Recent = Recent{}
+		data, _ = json.Marshal(p)
+	}
 	return kafka.Commit{Offset: p.Offset, Metadata: string(data)}
 }
 
