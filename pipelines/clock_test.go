@@ -14,6 +14,7 @@ import (
 	"freshet/pipelines/aggregate"
 	"freshet/pipelines/deadletters"
 	"freshet/pipelines/stats"
+	"freshet/sinks/catalog"
 	"freshet/sources/events"
 	"freshet/sources/kafka"
 	"freshet/window"
@@ -119,4 +120,13 @@ func TestAHostWithAWrongClockGivesWay(t *testing.T) {
 			r.wantFound("7/a/11")
 		})
 	}
+}
+
+func TestAShardWhoseTimeWasSetAheadIsAWarning(t *testing.T) {
+	r := newRig(t)
+	r.startStats()
+	// The first release's workers do not check their clocks.
+	tick := catalog.Change{Kind: catalog.Tick, At: window.Minute(time.Now().Add(8 * time.Hour).UnixMilli())}
+	check(t, r.log.Produce(t.Context(), tick.RecordFor(r.log, 1), tick.RecordFor(r.log, 2)))
+	r.warning("shard 1 and 1 more: a host with a wrong clock")
 }

@@ -115,3 +115,33 @@ func TestAShardThatKeepsFailingIsReportedAndRetriedSlowly(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEmptyQueueIsDoneUpToItsFirstNewChange(t *testing.T) {
+	r := newRig(t)
+	r.startStats()
+	home := []int{video.Shard("7", r.kafka.Shards)}
+	var before, after shard.Summary
+	survey := func(into *shard.Summary, ready func() bool) {
+		testbed.Eventually(t, func() error {
+			check(t, r.store.Enlist(t.Context(), home[0], []string{"x"}))
+			all, err := r.store.Survey(t.Context(), home, []string{"x"})
+			check(t, err)
+			if *into = all[0]; !ready() {
+				return fmt.Errorf("the shard is %+v", all[0])
+			}
+			return nil
+		})
+	}
+	survey(&before, func() bool { return len(before.Targets) == 1 })
+	r.put("7", "a")
+	survey(&after, func() bool { return after.Rows == 1 })
+	done := after.Backlogs[0][shard.Catalog].Done
+	if !done.Covers(before.Offsets) || done.Covers(after.Offsets) {
+		t.Errorf("the queue is done up to %v; the shard was at %v before the change and at %v after", done, before.Offsets, after.Offsets)
+	}
+	r.put("7", "b")
+	survey(&before, func() bool { return before.Offsets != after.Offsets })
+	if now := before.Backlogs[0][shard.Catalog].Done; now != done {
+		t.Errorf("done moved from %v to %v while a video was waiting", done, now)
+	}
+}

@@ -54,9 +54,9 @@ func (o *owner) restart(cause error) time.Duration {
 	r.resumed = time.Time{}
 	if r.count > usualRestarts {
 		// The problem goes each time that the shard gets going. The warning stays until it has calmed down.
-		err := fmt.Errorf("shard %d has had to start again %d times in a row: %w. %s", o.deltas.Number, r.count, cause, remedy)
+		err := fmt.Errorf("it has had to start again %d times in a row: %w. %s", r.count, cause, remedy)
 		o.claim.Report.Report(err)
-		o.claim.Report.Warn(err)
+		o.notice("restarts", err)
 	}
 	return min(firstPause<<min(r.count-1, 16), longestPause)
 }
@@ -68,6 +68,6 @@ func (o *owner) working() {
 		r.resumed = time.Now()
 	} else if r.count > 0 && time.Since(r.resumed) >= calmAfter {
 		r.count = 0
-		o.claim.Report.Warn(nil)
+		o.notice("restarts", nil)
 	}
 }

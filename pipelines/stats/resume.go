@@ -3,6 +3,7 @@ package stats
 import (
 	"context"
 	"errors"
+	"time"
 
 	"freshet/internal/health"
 	"freshet/internal/video"
@@ -16,7 +17,7 @@ var errTooManyTypes = health.Stop("more than %d event types have been used over 
 // resume takes the shard up as Redis has it, or restores it, and decides how far to trust it.
 func (o *owner) resume(ctx context.Context) error {
 	known := o.head.Offsets
-	o.decayed = 0
+	o.decayed, o.saving.checked = 0, time.Now()
 	head, labels, err := o.writer.Load(ctx)
 	if errors.Is(err, shard.ErrDamaged) {
 		if !o.damaged {
@@ -78,7 +79,7 @@ func (o *owner) bounds(ctx context.Context) (first, end video.Offsets, err error
 
 // restore replaces the shard with its latest snapshot, or with nothing if it has had none.
 func (o *owner) restore(ctx context.Context, first video.Offsets) error {
-	snapshots := o.snapshots()
+	snapshots, retained := o.snapshots(), o.retained.Load()
 	m, err := snapshots.Latest(ctx, o.Lineage)
 	if err != nil {
 		return err
@@ -90,10 +91,10 @@ func (o *owner) restore(ctx context.Context, first video.Offsets) error {
 	}
 	if m != nil {
 		head, labels = m.Head, m.Labels
-		head.Saved.Bytes = m.Bytes
+		head.Saved.Bytes, head.Saved.Place = m.Bytes, retained.placeOf(m)
 	}
 	if !head.Offsets.Covers(first) {
-		return health.Stop("gap in shard %d: Redis has lost it, and records after its last snapshot were deleted from %s or %s. "+
+		return health.Stop("gap in shard %d: records that neither Redis nor a snapshot holds were deleted from %s or %s. "+
 			"Keep their retention unlimited, and start a new deployment under another kafka.prefix and redis.prefix",
 			o.deltas.Number, o.catalog.Topic, o.deltas.Topic)
 	}

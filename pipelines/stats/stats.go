@@ -3,6 +3,9 @@ package stats
 
 import (
 	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,6 +23,9 @@ const Name = "stats"
 
 // beat is how often a shard is checked against Redis, idle or not, and its offsets committed.
 const beat = time.Second
+
+// clockSlack is how many minutes two hosts can be apart while both agree with the brokers' clock.
+const clockSlack = int64(2*kafka.MaxSkew/time.Minute) + 1
 
 // Settings say how often shards are saved.
 type Settings struct {
@@ -46,14 +52,20 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 func (w *Worker) share(ctx context.Context) error {
-	turns := newTurns()
+	turns, notices, retained := newTurns(), newNotices(w.Report), new(atomic.Pointer[retained])
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer cancel()
+	watching.Go(func() { w.watchRetained(ctx, retained) })
 	return w.Log.Share(ctx, Name, []string{w.Log.Topics.Deltas}, w.Report, func(ctx context.Context, claim *kafka.Claim) error {
 		o := &owner{
-			Worker: w, claim: claim, turns: turns, writer: w.Store.Writer(int(claim.Partition.Number)),
+			Worker: w, claim: claim, turns: turns, notices: notices, retained: retained,
+			writer: w.Store.Writer(int(claim.Partition.Number)),
 			deltas: claim.Partition, catalog: kafka.Partition{Topic: w.Log.Topics.Catalog, Number: claim.Partition.Number},
 		}
 		o.writer.Progress = o.progress
-		defer claim.Report.Warn(nil)
+		defer notices.clear(claim.Partition.Number)
 		return o.own(ctx)
 	}, w.Log.Topics.Catalog)
 }
@@ -64,8 +76,14 @@ type owner struct {
 	claim           *kafka.Claim
 	catalog, deltas kafka.Partition
 	writer          *shard.Writer
-	turns           *turns
-	restarts        restarts
+
+	// All the owners of a process share these.
+	turns    *turns
+	notices  *notices
+	retained *atomic.Pointer[retained]
+
+	restarts restarts
+	saving   saving
 
 	head   shard.Head
 	labels shard.Labels
@@ -116,6 +134,9 @@ func (o *owner) inTurn(ctx context.Context, work func() error) error {
 // or records that are applied again because Redis has lost them.
 func (o *owner) progress() { o.turns.progress(o.claim.Report) }
 
+// notice sets the shard's warning on a subject, or clears it if err is nil.
+func (o *owner) notice(subject string, err error) { o.notices.set(subject, o.deltas.Number, err) }
+
 // step applies records, and then whatever follows from the shard's new state.
 func (o *owner) step(ctx context.Context, records []*kgo.Record) error {
 	for len(records) > 0 {
@@ -130,11 +151,13 @@ func (o *owner) step(ctx context.Context, records []*kgo.Record) error {
 		o.progress()
 		records = records[n:]
 	}
-	if o.head.Phase != shard.Whole {
+	if !o.head.Phase.Servable() {
 		return nil
 	}
-	if err := o.decay(ctx); err != nil {
-		return err
+	if o.head.Phase == shard.Whole {
+		if err := o.decay(ctx); err != nil {
+			return err
+		}
 	}
 	return o.snapshot(ctx)
 }
@@ -164,8 +187,17 @@ func (o *owner) minute(ctx context.Context) (int64, error) {
 // documents are a function of its version alone.
 func (o *owner) tick(ctx context.Context) error {
 	minute, err := o.minute(ctx)
-	if err != nil || minute <= max(o.head.Clock, o.ticked) {
+	if err != nil {
 		return err
+	}
+	var ahead error
+	if o.head.Clock > minute+clockSlack {
+		ahead = fmt.Errorf("a host with a wrong clock has set its time to %s, so its totals are too low until then. "+
+			"Set that host's clock right and upgrade Freshet there", time.Unix(60*o.head.Clock, 0).UTC().Format(time.RFC3339))
+	}
+	o.notice("time", ahead)
+	if minute <= max(o.head.Clock, o.ticked) {
+		return nil
 	}
 	tick := catalog.Change{Kind: catalog.Tick, At: minute}
 	err = o.Log.Produce(ctx, tick.RecordFor(o.Log, int(o.catalog.Number)))

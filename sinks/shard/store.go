@@ -76,6 +76,21 @@ type Saved struct {
 	Tail int64 `json:"tail"`
 	// Changed is set if the tail holds more than ticks.
 	Changed bool `json:"changed"`
+	// Place is zero after the first release has written the head, and is then looked up again.
+	Place Place `json:"place,omitzero"`
+}
+
+// Exists reports whether the shard has had a snapshot.
+func (s Saved) Exists() bool { return s.Bytes > 0 || s.Place.End > s.Place.Start }
+
+// Place says where a shard's latest snapshot is, so that its loss is noticed without reading it.
+type Place struct {
+	TopicID string `json:"topic_id"`
+	// Start is the offset of the snapshot's first record, and End is where its partition ended.
+	Start int64 `json:"start"`
+	End   int64 `json:"end"`
+	// Offsets are the version that it holds.
+	Offsets video.Offsets `json:"offsets"`
 }
 
 // Labels hold the last delta applied from each source partition.

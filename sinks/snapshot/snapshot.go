@@ -2,7 +2,7 @@
 // rebuilding Redis without replaying the whole log.
 //
 // A snapshot is a run of pieces and then a manifest, all keyed by one random id. Once it is
-// whole, all that precedes it in the partition is deleted. Compaction would do that only
+// whole, its writer deletes all that precedes it in the partition. Compaction would do that only
 // eventually, and would let an old owner that wakes replace pieces of its successor's snapshot.
 package snapshot
 
@@ -35,8 +35,11 @@ type Manifest struct {
 	Pieces int64        `json:"pieces"`
 	Bytes  int64        `json:"bytes"`
 
-	id         string
-	start, end int64
+	// Start is the offset of the snapshot's first record, and End the one after its manifest.
+	Start int64 `json:"-"`
+	End   int64 `json:"-"`
+
+	id string
 }
 
 // Topic holds the snapshots of one shard.
@@ -52,26 +55,30 @@ func Of(log *kafka.Log, shard int) Topic {
 	return Topic{log, kafka.Partition{Topic: log.Topics.Snapshots, Number: int32(shard)}, func() {}}
 }
 
-// Save writes a snapshot of the values that scan yields, and returns its size.
+// Save writes a snapshot of the values that scan yields, and returns its manifest. It deletes nothing.
 func (t Topic) Save(ctx context.Context, head shard.Head, labels shard.Labels,
 	scan func(context.Context, shard.Part, func(id, value string) error) error,
-) (size int64, err error) {
-	id, start, pieces := []byte(rand.Text()), int64(-1), int64(0)
+) (*Manifest, error) {
+	m := &Manifest{Head: head, Labels: labels, id: rand.Text()}
 	begin := func(kind shard.Part) []byte {
-		return wire.AppendUint(append(wire.AppendHeader(nil, format), byte(kind)), pieces)
+		return wire.AppendUint(append(wire.AppendHeader(nil, format), byte(kind)), m.Pieces)
 	}
 	send := func(value []byte) error {
-		record := &kgo.Record{Topic: t.partition.Topic, Partition: t.partition.Number, Key: id, Value: value}
+		record := &kgo.Record{Topic: t.partition.Topic, Partition: t.partition.Number, Key: []byte(m.id), Value: value}
 		if err := t.log.Produce(ctx, record); err != nil {
 			return err
 		}
-		if start < 0 {
-			start = record.Offset
+		if m.End == 0 {
+			m.Start = record.Offset
 		}
+		m.End = record.Offset + 1
 		t.Progress()
-		pieces++
-		size += int64(len(value))
 		return nil
+	}
+	sendPiece := func(piece []byte) error {
+		m.Pieces++
+		m.Bytes += int64(len(piece))
+		return send(piece)
 	}
 	for _, part := range []shard.Part{shard.RowsPart, shard.StatsPart} {
 		var piece []byte
@@ -84,23 +91,25 @@ func (t Topic) Save(ctx context.Context, head shard.Head, labels shard.Labels,
 			}
 			full := piece
 			piece = nil
-			return send(full)
+			return sendPiece(full)
 		})
 		if err == nil && piece != nil {
-			err = send(piece)
+			err = sendPiece(piece)
 		}
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 	}
-	manifest, err := json.Marshal(Manifest{Head: head, Labels: labels, Pieces: pieces, Bytes: size})
+	manifest, err := json.Marshal(m)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	if err := send(wire.AppendBytes(begin(manifestKind), manifest)); err != nil {
-		return 0, err
-	}
-	return size, t.log.Drop(ctx, t.partition, start)
+	return m, send(wire.AppendBytes(begin(manifestKind), manifest))
+}
+
+// DropBefore deletes what precedes the snapshot that starts at an offset.
+func (t Topic) DropBefore(ctx context.Context, start int64) error {
+	return t.log.Drop(ctx, t.partition, start)
 }
 
 // Latest returns the manifest of the furthest whole snapshot of a lineage, or nil.
@@ -127,7 +136,7 @@ func (t Topic) Latest(ctx context.Context, lineage string) (*Manifest, error) {
 		if err := r.Close(); err != nil && !errors.Is(err, wire.ErrMalformed) {
 			return err
 		}
-		m := &Manifest{id: id, start: seen.start, end: record.Offset}
+		m := &Manifest{id: id, Start: seen.start, End: record.Offset + 1}
 		if json.Unmarshal(text, m) == nil && m.Pieces == seen.pieces && m.Head.Lineage == lineage &&
 			(latest == nil || m.Head.Offsets.Sum() >= latest.Head.Offsets.Sum()) {
 			latest = m
@@ -145,7 +154,7 @@ type Value struct {
 
 // Load calls visit with each piece of a snapshot. The values are valid during the call.
 func (t Topic) Load(ctx context.Context, m *Manifest, visit func(shard.Part, []Value) error) error {
-	return t.log.ScanRange(ctx, t.partition, m.start, m.end, func(record *kgo.Record) error {
+	return t.log.ScanRange(ctx, t.partition, m.Start, m.End, func(record *kgo.Record) error {
 		t.Progress()
 		if string(record.Key) != m.id {
 			return nil

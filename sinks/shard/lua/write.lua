@@ -5,6 +5,7 @@ if token == ARGV[2] then return 1 end -- the client sent it again after a lost r
 if token ~= ARGV[1] then return redis.error_reply('STALE token') end
 if not (readable() and intact('wake', 'ZCARD')) then return redis.error_reply('DAMAGED shard') end
 
+local before = field('version')
 redis.call('HSET', meta, 'token', ARGV[2], 'head', ARGV[3], 'phase', ARGV[5], 'version', ARGV[6])
 if ARGV[4] ~= '' then redis.call('HSET', meta, 'labels', ARGV[4]) end
 
@@ -26,7 +27,12 @@ local all = targets()
 for class = 1, 3 do
   first, last = list()
   for _, target in ipairs(all) do
-    change('SADD', 'due:' .. target .. ':' .. classes[class], 1, ARGV, first, last)
+    local queue = target .. ':' .. classes[class]
+    -- All earlier changes have left an empty queue. Saying so lets the status tell the age of what now waits.
+    if first <= last and expected('due:' .. queue) + expected('work:' .. queue) == 0 then
+      redis.call('HSET', meta, 'done:' .. queue, before)
+    end
+    change('SADD', 'due:' .. queue, 1, ARGV, first, last)
   end
 end
 
