@@ -4,56 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"path/filepath"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
-	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"freshet/internal/embedded/search"
 	"freshet/internal/health"
 	"freshet/sinks/hot"
 	"freshet/sinks/index"
-	"freshet/sources/kafka"
 )
-
-const user = "freshet"
-
-// Kafka points s at the embedded log, which acknowledges a write only once it is on disk.
-func (d *Dir) Kafka(s *kafka.Settings) error {
-	if d.hosting {
-		if err := trimTornEntry(filepath.Join(d.path, "log", "groups.log")); err != nil {
-			return fmt.Errorf("open the embedded log: %w", err)
-		}
-		l, err := d.listen(Log)
-		if err != nil {
-			return err
-		}
-		cluster, err := kfake.NewCluster(
-			kfake.NumBrokers(1),
-			kfake.ListenFn(func(string, string) (net.Listener, error) { return Linger(l), nil }),
-			kfake.DataDir(filepath.Join(d.path, "log")),
-			kfake.SyncWrites(),
-			kfake.WithLogger(haltOnLoss{}),
-			kfake.EnableSASL(),
-			kfake.Superuser("PLAIN", user, d.note.Secret),
-			kfake.GroupMinSessionTimeout(time.Second),
-			kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": "600000"}),
-		)
-		if err != nil {
-			return errors.Join(fmt.Errorf("open the embedded log in %s: %w", d.path, err), l.Close())
-		}
-		d.closers = append(d.closers, func() error { cluster.Close(); return nil })
-	}
-	addr, err := d.find(Log)
-	s.Brokers = []string{addr}
-	s.Options = []kgo.Opt{kgo.SASL(plain.Auth{User: user, Pass: d.note.Secret}.AsMechanism())}
-	return err
-}
 
 // Redis points s at the embedded Redis. It starts empty, and the workers rebuild it from the log.
 func (d *Dir) Redis(s *hot.Settings) error {

@@ -23,7 +23,8 @@ import (
 	"freshet/internal/wire"
 )
 
-// format is that of the data directory.
+// format is that of the data directory's layout and of its note, which guests read too.
+// The log, the indices and the archive each have a format of their own, which only a host reads.
 const format = 1
 
 // Role is a backend's job.

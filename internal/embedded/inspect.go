@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"freshet/internal/embedded/migrate"
 )
 
 // Inspect reports whether a data directory has been used, and why it could not be now. Unlike Open,
@@ -29,6 +31,9 @@ func Inspect(path string, minFreeMiB int) (used bool, err error) {
 	}
 	err = (&Dir{path: path}).readNote()
 	if used = !errors.Is(err, fs.ErrNotExist); used && err != nil {
+		return used, err
+	}
+	if err := migrate.Check(logPath(path)); err != nil {
 		return used, err
 	}
 	return used, (&Dir{path: nearest}).Room(minFreeMiB)

@@ -81,7 +81,9 @@ func withDir(t *testing.T, path string, use func(*kafka.Log, embedded.Engine, ar
 	defer func() { err = errors.Join(err, dir.Close()) }()
 	s := kafka.Defaults()
 	s.Shards, s.EventPartitions = 1, 1
-	check(t, dir.Kafka(&s))
+	if err := dir.Kafka(&s); err != nil {
+		return err
+	}
 	log, err := kafka.Open(s)
 	check(t, err)
 	defer log.Close()
@@ -131,11 +133,12 @@ func dirWith(t *testing.T, s Sample) string {
 	return root
 }
 
-// Most of a data directory is in the formats of libraries, so this also guards their upgrades.
+// The index and the archive are in the formats of libraries, so this also guards their upgrades. The version is the log's.
 var diskFormats = []Format{{
-	Name: "data-directory", Version: 1, Varies: true, Want: []any{changes[0], found, archived},
+	Name: "data-directory", Version: 2, Varies: true, Want: []any{changes[0], found, archived},
 	Later: []Later{
 		{Old: `{"format":1,"secret"`, New: `{"format":99,"addrs":[],"secret"`, Called: "the data directory"},
+		{Old: `{"version":1,"cluster_id"`, New: `{"state":[],"version":99,"cluster_id"`, Called: "the embedded log"},
 		{Old: `"format":1,"lineage"`, New: `"format":99,"lineage"`, Called: "index "},
 	},
 	Write: func(t *testing.T) Sample {
@@ -145,6 +148,10 @@ var diskFormats = []Format{{
 			fillArchive(t, a)
 			_, err := log.Prepare(t.Context())
 			return errors.Join(err, log.Produce(t.Context(), changes[0].Record(log)))
+		}))
+		// The second start moves the change into a segment, and leaves one more record in the journal.
+		check(t, withDir(t, root, func(log *kafka.Log, _ embedded.Engine, _ archive.Archive) error {
+			return log.Table(log.Topics.Meta).Put(t.Context(), "sample", []byte("journalled"))
 		}))
 		s := filesOf(t, root)
 		// The secret means nothing outside the test, but should not look as if it did.

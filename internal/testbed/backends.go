@@ -2,6 +2,8 @@ package testbed
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"net"
 	"os/exec"
 	"strings"
@@ -12,19 +14,18 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"freshet/internal/embedded/broker"
+	"freshet/internal/embedded/logstore"
 	"freshet/sinks/hot"
 	"freshet/sources/kafka"
 )
 
 // Kafka returns the settings of a small log of the test's own, whose topics go when the test ends.
+// Without real servers it is the product's embedded log.
 func Kafka(t testing.TB) kafka.Settings {
-	s := kafka.Defaults()
-	s.Prefix, s.Shards, s.EventPartitions, s.SessionTimeout = Name(), 4, 4, 6*time.Second
+	s := smallKafka()
 	if !Real {
-		cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(time.Second))
-		Check(t, err)
-		t.Cleanup(cluster.Close)
-		s.Brokers = cluster.ListenAddrs()
+		s.Brokers = []string{StartBroker(t, t.TempDir(), "127.0.0.1:0", time.Now).Addr}
 		return s
 	}
 	s.Brokers = []string{Env(t, "FRESHET_TEST_KAFKA")}
@@ -44,7 +45,45 @@ func Kafka(t testing.TB) kafka.Settings {
 
 // TransactionalKafka is Kafka for a test that writes in transactions, as a user's producer may.
 // The embedded log has none, so without real servers this is franz-go's fake.
-func TransactionalKafka(t testing.TB) kafka.Settings { return Kafka(t) }
+func TransactionalKafka(t testing.TB) kafka.Settings {
+	if Real {
+		return Kafka(t)
+	}
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(time.Second))
+	Check(t, err)
+	t.Cleanup(cluster.Close)
+	s := smallKafka()
+	s.Brokers = cluster.ListenAddrs()
+	return s
+}
+
+func smallKafka() kafka.Settings {
+	s := kafka.Defaults()
+	s.Prefix, s.Shards, s.EventPartitions, s.SessionTimeout = Name(), 4, 4, 6*time.Second
+	return s
+}
+
+// Broker is an embedded log that one test started. It asks for no password.
+type Broker struct {
+	Addr string
+	// Stop ends it before the test does.
+	Stop func() error
+}
+
+// StartBroker serves the log in a directory, by the given clock.
+func StartBroker(t testing.TB, dir, addr string, now func() time.Time) Broker {
+	store, err := logstore.Open(dir, now)
+	Check(t, err)
+	l, err := net.Listen("tcp", addr)
+	Check(t, err)
+	return Broker{l.Addr().String(), Go(t, func(ctx context.Context) error {
+		err := errors.Join(broker.Serve(ctx, l, store, broker.Settings{Log: slog.New(slog.NewTextHandler(t.Output(), nil))}), store.Close())
+		if err != nil {
+			t.Errorf("the embedded log failed: %v", err)
+		}
+		return err
+	})}
+}
 
 func open(t testing.TB, s kafka.Settings) *kafka.Log {
 	log, err := kafka.Open(s)
