@@ -80,7 +80,7 @@ func tryPost(d *testbed.Deployment, path, body string) error {
 	return nil
 }
 
-// playsEach is how many events a viewing has.
+// playsEach is how many events a post or an import has.
 const playsEach = 20
 
 // viewing is a video of its own and one user's events for it, so that each acknowledgement can be checked alone.
@@ -88,8 +88,11 @@ type viewing struct {
 	id string
 	// file is set if the events were imported rather than posted.
 	file string
-	// listed and watched say whether the video and the events were acknowledged.
-	listed, watched bool
+	// endless is set if the events are posted again and again until that fails, so that a kill meets a write.
+	endless bool
+	// listed says whether the video was acknowledged, and plays how many events were.
+	listed bool
+	plays  int64
 }
 
 func (v *viewing) send(t *testing.T, d *testbed.Deployment) {
@@ -99,12 +102,13 @@ func (v *viewing) send(t *testing.T, d *testbed.Deployment) {
 	}
 	line := fmt.Sprintf(`{"ts":%d,"video_id":%q,"type":"play","user_id":%[2]q,"position_ms":5000}`+"\n", time.Now().UnixMilli(), v.id)
 	if v.file == "" {
-		v.watched = tryPost(d, "/v1/events", strings.Repeat(line, playsEach)) == nil
+		for (v.endless || v.plays == 0) && tryPost(d, "/v1/events", strings.Repeat(line, playsEach)) == nil {
+			v.plays += playsEach
+		}
 	} else if err := os.WriteFile(v.file, []byte(strings.Repeat(line, playsEach)), 0o600); err != nil {
 		t.Error(err)
-	} else {
-		_, err := d.Try("import", "events", v.file)
-		v.watched = err == nil
+	} else if _, err := d.Try("import", "events", v.file); err == nil {
+		v.plays = playsEach
 	}
 }
 
@@ -114,10 +118,11 @@ func (v *viewing) verify(d *testbed.Deployment) (plays int64, err error) {
 		return 0, fmt.Errorf("the video is %+v: %v", got, err)
 	}
 	plays = got.Stats["7d"]["play"]
-	if plays > playsEach || v.watched && plays < playsEach {
+	// A post that was not acknowledged may count, in whole or in part.
+	if plays < v.plays || plays > v.plays && (v.plays > 0 && !v.endless || plays > v.plays+playsEach) {
 		return plays, fmt.Errorf("it has %d plays", plays)
 	}
-	if !v.watched {
+	if v.plays == 0 {
 		return plays, nil
 	}
 	if _, body := d.Do(http.MethodGet, "/v1/users/"+v.id+"/history", ""); !strings.Contains(body, `"position_ms":5000`) {
@@ -206,9 +211,11 @@ func TestKillsDuringRetentionAndCompactionLoseNothing(t *testing.T) {
 			t.Fatalf("in %d rounds, the topics were cleaned in %v", round, cleaned.lives)
 		}
 		imported := &viewing{id: fmt.Sprint("imported-", round), file: filepath.Join(dir, fmt.Sprint(round, ".jsonl"))}
-		viewings = append(viewings, imported)
+		endless := &viewing{id: fmt.Sprint("endless-", round), endless: true}
+		viewings = append(viewings, imported, endless)
 		var posting, importing sync.WaitGroup
 		importing.Go(func() { imported.send(t, d) })
+		posting.Go(func() { endless.send(t, d) })
 		posting.Go(func() {
 			for p.Alive() == nil {
 				v := &viewing{id: fmt.Sprint("posted-", len(viewings))}
@@ -245,10 +252,8 @@ func TestKillsDuringRetentionAndCompactionLoseNothing(t *testing.T) {
 		if v.listed {
 			videos++
 		}
-		if v.watched {
-			events += playsEach
-		}
-		if v.watched && v.file != "" {
+		events += v.plays
+		if v.plays > 0 && v.file != "" {
 			imports++
 		}
 	}

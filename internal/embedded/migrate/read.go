@@ -40,8 +40,8 @@ type partition struct {
 	// savedStart is where the partition started at the last orderly stop.
 	savedStart  int64
 	committedAt map[string]int64
-	// writers has, for some offsets, the producer whose batch started there at an orderly stop.
-	writers   map[int64]int64
+	// writers has, for some offsets, the producer that had written there by an orderly stop.
+	writers   []writer
 	sightings []sighting
 	// counted is how far aggregate's commit says that it has counted, and copied how far the cuts topic says so.
 	counted, copied int64
@@ -53,6 +53,8 @@ type partition struct {
 	damage string
 	mended bool
 }
+
+type writer struct{ offset, producer int64 }
 
 func partitionName(topic string, number int32) string { return fmt.Sprintf("%s/%d", topic, number) }
 
@@ -112,7 +114,7 @@ func (l *oldLog) readTopics() error {
 	slices.SortFunc(l.topics, func(a, b logstore.Topic) int { return cmp.Compare(a.Name, b.Name) })
 	for _, t := range l.topics {
 		for number := range t.Partitions {
-			p := &partition{id: logstore.Partition{Topic: t.ID, Number: number}, topic: t, oldest: math.MaxInt64, committedAt: map[string]int64{}, writers: map[int64]int64{}}
+			p := &partition{id: logstore.Partition{Topic: t.ID, Number: number}, topic: t, oldest: math.MaxInt64, committedAt: map[string]int64{}}
 			p.Commits = map[string]logstore.Commit{}
 			l.partitions, l.named[p.name()] = append(l.partitions, p), p
 		}
@@ -192,7 +194,7 @@ func (l *oldLog) readProducers() error {
 	for _, w := range file.Windows {
 		for _, e := range w.Entries {
 			if p := l.named[partitionName(w.Topic, w.Partition)]; p != nil && e.Next > e.First {
-				p.writers[e.Offset] = w.PID
+				p.writers = append(p.writers, writer{e.Offset, w.PID})
 				p.sightings = append(p.sightings, sighting{offset: e.Offset + int64(e.Next-e.First)})
 			}
 		}
@@ -229,11 +231,13 @@ func (l *oldLog) readPartition(p *partition, visit func(logstore.Record)) error 
 		}
 	}
 	slices.Sort(bases)
+	slices.SortFunc(p.writers, func(a, b writer) int { return cmp.Compare(a.offset, b.offset) })
 	for i, base := range bases {
 		name := filepath.Join(dir, fmt.Sprintf("%d.dat", base))
 		g, rest, err := logstore.ScanFile(l.dir, name, func(b logstore.Batch) error {
-			writer, known := p.writers[b.Base()]
-			p.reused = p.reused || known && writer != b.Producer() || saved.Start <= b.Base() && b.Base() < saved.End && b.Time() > saved.MaxTime
+			if p.hadOtherWriter(b) || saved.Start <= b.Base() && b.Base() < saved.End && b.Time() > saved.MaxTime {
+				p.reused = true
+			}
 			p.oldest = min(p.oldest, b.Time())
 			if visit == nil {
 				return nil
@@ -255,6 +259,14 @@ func (l *oldLog) readPartition(p *partition, visit func(logstore.Record)) error 
 	// The directory is made by the first write, or by an orderly stop.
 	p.torn = len(p.Segments) == 0 && (!stopped || len(bases) > 0 && bases[0] > 0)
 	return nil
+}
+
+// hadOtherWriter reports whether another producer once wrote at one of a batch's offsets. It must get the batches in order.
+func (p *partition) hadOtherWriter(b logstore.Batch) (had bool) {
+	for ; len(p.writers) > 0 && p.writers[0].offset < b.End(); p.writers = p.writers[1:] {
+		had = had || p.writers[0].offset >= b.Base() && p.writers[0].producer != b.Producer()
+	}
+	return had
 }
 
 func (p *partition) add(g logstore.Segment) {
