@@ -193,6 +193,7 @@ func TestAZombieCountsNothingTwice(t *testing.T) {
 			r.wait()
 			r.wantFound("zombie/a/1000")
 			r.tally(1000, 0, 0, 0)
+			r.wantLost(0)
 		})
 	}
 }
@@ -249,6 +250,7 @@ func TestARecreatedTopicIsNotARepeat(t *testing.T) {
 	}
 	r.wait()
 	r.wantPlays("7", 13)
+	r.wantLost(0)
 }
 
 func TestAddedPartitionsAreReadFromTheirStart(t *testing.T) {
@@ -299,6 +301,7 @@ func TestTheLedgerOutranksATamperedGroup(t *testing.T) {
 			r.wait()
 			r.wantPlays("7", 9)
 			r.tally(9, 0, 0, 0)
+			r.wantLost(0)
 		})
 	}
 }

@@ -71,6 +71,7 @@ func TestARollbackIsNoticedWhileIdle(t *testing.T) {
 	r.wait()
 	r.wantPlays("7", 15)
 	r.wantFound("7/b/15")
+	r.wantLost(0)
 }
 
 func TestLostRepliesCountOnce(t *testing.T) {

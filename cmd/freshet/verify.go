@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"freshet/pipelines/verify"
 )
 
 func newVerifyCommand() *cobra.Command {
@@ -24,6 +26,7 @@ func newVerifyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		verifier.Delivery = true
 		run, remedy := verifier.Check, "`freshet verify --repair` mends them"
 		if *repair {
 			run, remedy = verifier.Repair, "look for documents that the index refused in the dead letters, or run `freshet reindex`"
@@ -35,6 +38,15 @@ func newVerifyCommand() *cobra.Command {
 		j.steps.done()
 		if err := show(report, report.String()); err != nil || report.Remaining() == 0 {
 			return err
+		}
+		if report.Left != nil {
+			report = *report.Left
+		}
+		switch lost := report.Counts[verify.InRedis][verify.Lost]; {
+		case lost == report.Differences:
+			return report.Delivery.Err()
+		case lost > 0:
+			remedy += "; no repair brings back the lost counts"
 		}
 		return fmt.Errorf("%d differences; %s", report.Remaining(), remedy)
 	})

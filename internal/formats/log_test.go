@@ -29,7 +29,7 @@ var (
 		Format: 1, Lineage: "sample", Phase: shard.Whole, Offsets: video.Offsets{Catalog: 1<<53 + 1, Deltas: 9}, Clock: minute, Counters: counters,
 		Fence: video.Stamp{Epoch: 3, Seq: 200}, Saved: shard.Saved{Clock: minute - 5, Bytes: 100, Tail: 20, Changed: true},
 	}
-	labels = shard.Labels{"events/0@0102": label}
+	labels = shard.Labels{"events/0@0102": {Label: label}}
 	replay = replays.Batch{Clock: minute, Counters: counters, Entries: []replays.Entry{{Origin: letter.Origin, Event: events.Event{
 		TS: millis, UserID: []byte("712"), VideoID: []byte("5239"), Counts: counts, PositionMS: 49866, HasPosition: true,
 	}}}}

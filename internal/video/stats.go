@@ -53,6 +53,31 @@ func (s *Stats) add(b *buckets, start int64, counts []int64) {
 	for c, n := range counts {
 		row[c] += n
 	}
+	if !slices.ContainsFunc(row, func(n int64) bool { return n != 0 }) {
+		b.starts = slices.Delete(b.starts, i, i+1)
+		b.counts = slices.Delete(b.counts, i*s.width, (i+1)*s.width)
+	}
+}
+
+// Subtract takes away other's counts, which must be no wider. A count may fall below zero.
+func (s *Stats) Subtract(other *Stats) {
+	negated := make([]int64, other.width)
+	for _, pair := range [...][2]*buckets{{&s.minutes, &other.minutes}, {&s.hours, &other.hours}} {
+		for i, start := range pair[1].starts {
+			for c, n := range other.row(pair[1], i) {
+				negated[c] = -n
+			}
+			s.add(pair[0], start, negated)
+		}
+	}
+}
+
+// Events returns how many events the stats hold.
+func (s *Stats) Events() (n int64) {
+	for i := range s.hours.starts {
+		n += Events(s.row(&s.hours, i))
+	}
+	return n
 }
 
 // Trim drops the buckets that no horizon needs at minute now.

@@ -26,6 +26,9 @@ const Name = "aggregate"
 // drainFor is how long the cut in hand may take to go out once its partition is taken away.
 const drainFor = 5 * time.Second
 
+// maxTotals is how many running totals of what was sent fit a commit's metadata beside the rest.
+const maxTotals = 64
+
 // Settings say when a cut closes.
 type Settings struct {
 	FlushEvery time.Duration `koanf:"flush_every"`
@@ -146,8 +149,8 @@ func (p *partition) now(ctx context.Context) (int64, error) {
 // emit sends out the open cut, and closes it.
 func (p *partition) emit(ctx context.Context, c *cutter) error {
 	cut := p.place.Open
-	records := deltas.Encode(p.Log.Topics.Deltas, p.Log.Shards(), deltas.Header{
-		Source:   p.claim.Partition.String() + "@" + p.place.TopicID,
+	records, sent := p.place.Sent.Encode(p.Log.Topics.Deltas, p.Log.Shards(), deltas.Header{
+		Source:   p.place.Source(p.claim.Partition),
 		Label:    video.Label{Start: p.place.Offset, End: cut.End},
 		Clock:    window.Minute(cut.Closed),
 		Counters: c.counters,
@@ -157,12 +160,19 @@ func (p *partition) emit(ctx context.Context, c *cutter) error {
 	}
 	p.place.Tally.Add(c.tally)
 	p.place.Recent = c.recentAfter(p.place.Recent, cut.Closed)
-	p.place.Offset, p.place.Open = cut.End, nil
+	p.place.Offset, p.place.Open, p.place.Sent = cut.End, nil, sent
 	return p.save(ctx)
 }
 
 // save commits the place, which proves that the partition is still ours, and then copies it to the ledger.
 func (p *partition) save(ctx context.Context) error {
+	// Totals begin between two cuts. An open one may have gone out without them.
+	if !p.place.Sent.Kept() && p.place.Open == nil {
+		p.place.Sent = deltas.Sent{From: p.place.Offset, Totals: make(deltas.Totals, min(p.Log.Shards(), maxTotals))}
+		if p.place.Tally.Counted > 0 {
+			p.place.Sent.Since = p.Now().UnixMilli()
+		}
+	}
 	if err := p.claim.Commit(ctx, map[kafka.Partition]kafka.Commit{p.claim.Partition: p.place.Commit()}); err != nil {
 		return err
 	}

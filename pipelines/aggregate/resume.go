@@ -8,6 +8,7 @@ import (
 
 	"freshet/internal/health"
 	"freshet/sinks/cuts"
+	"freshet/sinks/deltas"
 )
 
 // resume finds where the last owner stood, checks that the records from there on still exist, and
@@ -45,7 +46,7 @@ func (p *partition) resume(ctx context.Context) error {
 	switch {
 	case place.TopicID != id:
 		// There is nothing to wait for: the old records are gone, and the new ones have a new source label.
-		p.place.TopicID = id
+		p.place.TopicID, p.place.Sent = id, deltas.Sent{}
 		p.skip(start, fmt.Sprintf("the topic %s was recreated; any records of partition %d from offset %d of the old one are lost",
 			p.claim.Partition.Topic, p.claim.Partition.Number, place.Offset))
 	case place.Offset > end, place.Open != nil && place.Open.End > end:
@@ -77,6 +78,9 @@ func (p *partition) gap(to int64) error {
 
 func (p *partition) skip(to int64, why string) {
 	p.claim.Report.Log().Warn(why)
+	if p.place.Open != nil { // there is no telling how much of it was sent
+		p.place.Sent = deltas.Sent{}
+	}
 	p.place.Offset, p.place.Open, p.place.LastGap = to, nil, why
 	p.place.GapAt = p.Now().UnixMilli()
 	p.place.Tally.Gaps++

@@ -114,7 +114,7 @@ func errNoLetter(origin string) error {
 
 // browse is scan with what the ledger knows. The letters of a replay that was cut short are still waiting.
 func browse(ctx context.Context, log *kafka.Log, filter Filter, visit func(Letter)) error {
-	ledger, taken, err := readLedger(ctx, log)
+	ledger, taken, err := readLedger(ctx, log, func(*replays.Batch) {})
 	if err != nil {
 		return err
 	}
@@ -133,10 +133,11 @@ func browse(ctx context.Context, log *kafka.Log, filter Filter, visit func(Lette
 	})
 }
 
-// readLedger returns the ledger, and the origins that its batches have taken.
-func readLedger(ctx context.Context, log *kafka.Log) (*replays.Ledger, origins, error) {
+// readLedger returns the ledger, and the origins that its batches have taken. It calls visit with each batch.
+func readLedger(ctx context.Context, log *kafka.Log, visit func(*replays.Batch)) (*replays.Ledger, origins, error) {
 	taken := origins{}
 	ledger, err := replays.Read(ctx, log, func(b *replays.Batch) error {
+		visit(b)
 		for _, entry := range b.Entries {
 			// Unlike the letters, these cannot be narrowed down, so they have no limit.
 			at, bit := locate(entry.Origin)

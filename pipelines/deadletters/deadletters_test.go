@@ -20,6 +20,7 @@ import (
 	"freshet/internal/wire"
 	"freshet/pipelines/stats"
 	"freshet/sinks/deadletter"
+	"freshet/sinks/deltas"
 	"freshet/sinks/replays"
 	"freshet/sinks/shard"
 	"freshet/sources/events"
@@ -146,7 +147,7 @@ func TestAReplayThatDiedIsFinishedByTheNext(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.views(0, 30)
-			ledger, _, err := readLedger(t.Context(), r.Log)
+			ledger, _, err := readLedger(t.Context(), r.Log, func(*replays.Batch) {})
 			check(t, err)
 			batch := &replays.Batch{Clock: window.Minute(time.Now().UnixMilli()), Counters: r.Counters}
 			for n := range 20 {
@@ -154,7 +155,7 @@ func TestAReplayThatDiedIsFinishedByTheNext(t *testing.T) {
 				batch.Entries = append(batch.Entries, replays.Entry{Origin: fmt.Sprintf("app/0/%d@%032d", n, 1), Event: e})
 			}
 			check(t, ledger.Begin(t.Context(), batch))
-			records := output(r.Log, ledger.Source, batch)
+			records, _ := deltasOf(r.Log, ledger.Source, batch, deltas.Sent{})
 			check(t, r.Log.Produce(t.Context(), records[:min(sent, len(records))]...))
 			if list := r.list(Filter{}, 1, false); list.Waiting != 30 {
 				t.Fatalf("%+v", list)
@@ -165,7 +166,8 @@ func TestAReplayThatDiedIsFinishedByTheNext(t *testing.T) {
 				t.Fatalf("%+v", got)
 			}
 			// It was only paused, and now goes on.
-			check(t, r.Log.Produce(t.Context(), output(r.Log, ledger.Source, batch)...))
+			records, _ = deltasOf(r.Log, ledger.Source, batch, deltas.Sent{})
+			check(t, r.Log.Produce(t.Context(), records...))
 			check(t, ledger.Finish(t.Context()))
 			batch.Entries = batch.Entries[:5]
 			if err := ledger.Begin(t.Context(), batch); !errors.Is(err, replays.ErrOvertaken) {

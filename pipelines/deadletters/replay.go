@@ -13,6 +13,7 @@ import (
 
 	"freshet/internal/video"
 	"freshet/pipelines/aggregate"
+	"freshet/pipelines/delivery"
 	"freshet/sinks/deadletter"
 	"freshet/sinks/deltas"
 	"freshet/sinks/replays"
@@ -78,7 +79,9 @@ type replayRun struct {
 	decoders map[string]*events.Decoder
 	ledger   *replays.Ledger
 	taken    origins
-	outcome  Outcome
+	// sent covers the ledger's batches before the open one.
+	sent    deltas.Sent
+	outcome Outcome
 
 	entries []replays.Entry
 	bytes   int
@@ -105,7 +108,7 @@ func (r *replayRun) run(ctx context.Context) (err error) {
 			return fmt.Errorf("the mapping of %s: %w", topic, err)
 		}
 	}
-	if r.ledger, r.taken, err = readLedger(ctx, r.Log); err != nil {
+	if r.ledger, r.taken, r.sent, err = readTotals(ctx, r.Log); err != nil {
 		return err
 	}
 	if open := r.ledger.Open; open != nil {
@@ -148,7 +151,7 @@ func (r *replayRun) take(ctx context.Context, l deadletter.Letter) error {
 	case l.Size > len(l.Value):
 		err = fmt.Errorf("the record has %d bytes; the limit is %d", l.Size, video.MaxRecordBytes)
 	default:
-		framed := registry.Reader{Client: r.Registry, Mapping: r.Topics[topicOf(l)]}
+		framed := registry.Reader{Client: r.Registry, Topic: topicOf(l), Mapping: r.Topics[topicOf(l)]}
 		if l.Value, err = framed.JSON(ctx, l.Value); err == nil {
 			err = decoder.Decode(l.Value, r.now, &e)
 		}
@@ -195,27 +198,62 @@ func (r *replayRun) write(ctx context.Context, batch *replays.Batch) error {
 			return err
 		}
 	}
-	if err := r.Log.Produce(ctx, output(r.Log, r.ledger.Source, r.ledger.Open)...); err != nil {
+	records, sent := deltasOf(r.Log, r.ledger.Source, r.ledger.Open, r.sent)
+	if err := r.Log.Produce(ctx, append(heartbeats(r.Log, r.ledger.Open), records...)...); err != nil {
 		return err
 	}
+	r.sent = sent
 	return r.ledger.Finish(ctx)
 }
 
-// output returns a batch's deltas, which are a pure function of it, and a heartbeat for each watch
-// position. A heartbeat counts as nothing and a position is the same however often it arrives.
-func output(log *kafka.Log, source string, b *replays.Batch) (records []*kgo.Record) {
-	panes := window.New(len(b.Counters))
+// heartbeats returns an event for each of a batch's watch positions. A heartbeat counts as nothing,
+// and a position is the same however often it arrives.
+func heartbeats(log *kafka.Log, b *replays.Batch) (records []*kgo.Record) {
 	for _, entry := range b.Entries {
-		e := entry.Event
-		if e.Counted() && !video.Expired(window.Minute(e.TS), b.Clock) {
-			panes.Add(e.VideoID, e.TS, e.Counts)
-		}
-		if e.Counts = nil; e.HasPosition && len(e.UserID) > 0 {
+		if e := entry.Event; e.HasPosition && len(e.UserID) > 0 {
+			e.Counts = nil
 			line := bytes.TrimSpace(events.AppendCanonical(nil, &e, b.Counters))
 			records = append(records, &kgo.Record{Topic: log.Topics.Events, Value: line})
 		}
 	}
-	return append(records, deltas.Encode(log.Topics.Deltas, log.Shards(), deltas.Header{
+	return records
+}
+
+// deltasOf returns a batch's deltas, whose values are a pure function of it, and the running totals after them.
+func deltasOf(log *kafka.Log, source string, b *replays.Batch, sent deltas.Sent) ([]*kgo.Record, deltas.Sent) {
+	panes := window.New(len(b.Counters))
+	for _, entry := range b.Entries {
+		if e := &entry.Event; e.Counted() && !video.Expired(window.Minute(e.TS), b.Clock) {
+			panes.Add(e.VideoID, e.TS, e.Counts)
+		}
+	}
+	if !sent.Kept() {
+		sent = deltas.Sent{From: b.Offset, Totals: make(deltas.Totals, log.Shards())}
+	}
+	return sent.Encode(log.Topics.Deltas, log.Shards(), deltas.Header{
 		Source: source, Label: video.Label{Start: b.Offset, End: b.Offset + 1}, Clock: b.Clock, Counters: b.Counters,
-	}, panes)...)
+	}, panes)
+}
+
+// readTotals is readLedger that also adds up what the ledger's finished batches have sent. The ledger has
+// all that this depends on, so the totals need no place of their own, and begin at its first batch.
+func readTotals(ctx context.Context, log *kafka.Log) (*replays.Ledger, origins, deltas.Sent, error) {
+	var before, after deltas.Sent
+	ledger, taken, err := readLedger(ctx, log, func(b *replays.Batch) {
+		before = after
+		_, after = deltasOf(log, "", b, before)
+	})
+	if err == nil && ledger.Open != nil {
+		return ledger, taken, before, nil
+	}
+	return ledger, taken, after, err
+}
+
+// Sent returns what replays have sent to the shards, if anything, for checking that it arrived.
+func Sent(ctx context.Context, log *kafka.Log) ([]delivery.Source, error) {
+	ledger, _, sent, err := readTotals(ctx, log)
+	if err != nil || !sent.Kept() {
+		return nil, err
+	}
+	return []delivery.Source{{Name: ledger.Source, Offset: ledger.Finished(), Sent: sent}}, nil
 }

@@ -44,6 +44,8 @@ type fold struct {
 	changes map[string][]change
 	panes   map[string][]window.Pane
 	nPanes  int
+	// drops holds encoded statistics to subtract. Their ids are in panes too.
+	drops   map[string][][]byte
 	letters []*kgo.Record
 	refills []catalog.Change
 	// prune, if set, is the batch's only record.
@@ -51,7 +53,7 @@ type fold struct {
 }
 
 func newFold(o *owner) *fold {
-	return &fold{o: o, head: o.head, changes: map[string][]change{}, panes: map[string][]window.Pane{}}
+	return &fold{o: o, head: o.head, changes: map[string][]change{}, panes: map[string][]window.Pane{}, drops: map[string][][]byte{}}
 }
 
 // add takes records until the batch is full, and returns how many.
@@ -66,6 +68,9 @@ func (f *fold) add(records []*kgo.Record) (int, error) {
 		offset, apply := &f.head.Offsets.Deltas, f.addDelta
 		if record.Topic == f.o.catalog.Topic {
 			offset, apply = &f.head.Offsets.Catalog, f.addChange
+		}
+		if record.Offset < *offset { // a drop, which its writer has applied already
+			continue
 		}
 		*offset = record.Offset + 1
 		f.head.Saved.Tail += int64(len(record.Value)) + recordCost
@@ -101,7 +106,7 @@ func (f *fold) addChange(record *kgo.Record) error {
 		f.head.Clock = max(f.head.Clock, c.At)
 		return nil
 	case catalog.Mark:
-		return nil
+		return f.addDrop(record, c.At)
 	case catalog.Refill:
 		f.refills, f.nPanes = append(f.refills, c), f.nPanes+len(c.IDs)
 		return nil
@@ -123,10 +128,11 @@ func (f *fold) addDelta(record *kgo.Record) error {
 	if f.labels == nil {
 		f.labels = maps.Clone(f.o.labels)
 	}
-	if !d.Label.Follows(f.labels[d.Source]) {
+	last := f.labels[d.Source]
+	if !d.Label.Follows(last.Label) {
 		return nil
 	}
-	f.labels[d.Source] = d.Label
+	f.labels[d.Source] = last.Next(d.Label, deltas.SpanOf(record), d.Clock)
 	f.head.Clock = max(f.head.Clock, d.Clock)
 	f.head.Saved.Changed = true
 	if err := f.learn(d.Counters); err != nil {
@@ -177,16 +183,24 @@ func (f *fold) write(ctx context.Context) error {
 	for _, c := range f.refills {
 		batch.Refill(c.Target, c.IDs)
 	}
+	var newRows []string
 	for i, id := range rowIDs {
-		if err := mergeRow(&batch, id, rows[i], f.changes[id]); err != nil {
+		written, err := mergeRow(&batch, id, rows[i], f.changes[id])
+		if err != nil {
+			return shard.Unreadable(id, err)
+		}
+		if written && rows[i] == "" {
+			newRows = append(newRows, id)
+		}
+	}
+	m := merger{batch: &batch, head: &f.head, amend: f.amend}
+	for i, id := range statsIDs {
+		if err := m.merge(id, stats[i], shard.Stats); err != nil {
 			return shard.Unreadable(id, err)
 		}
 	}
-	m := merger{batch: &batch, head: &f.head}
-	for i, id := range statsIDs {
-		if err := m.merge(id, stats[i], f.panes[id], shard.Stats); err != nil {
-			return shard.Unreadable(id, err)
-		}
+	if err := o.recountUnknown(ctx, &m, newRows); err != nil {
+		return err
 	}
 	if err := o.Log.Produce(ctx, f.letters...); err != nil {
 		return err

@@ -6,21 +6,20 @@ import (
 	"freshet/internal/video"
 	"freshet/sinks/catalog"
 	"freshet/sinks/shard"
-	"freshet/window"
 )
 
-// mergeRow applies a video's catalog records to its stored row.
-func mergeRow(batch *shard.Batch, id, stored string, changes []change) error {
+// mergeRow applies a video's catalog records to its stored row, and reports whether it wrote one.
+func mergeRow(batch *shard.Batch, id, stored string, changes []change) (written bool, err error) {
 	row, err := video.DecodeRow(id, []byte(stored))
 	if err != nil {
-		return err
+		return false, err
 	}
 	old, due := row.Video, false
 	for _, c := range changes {
 		due = c.apply(&row) || due
 	}
 	if stored == "" && row.Video == nil && row.AsOf == 0 && len(row.Formers) == 0 {
-		return nil
+		return false, nil
 	}
 	batch.PutRow(id, row.Append(nil))
 	batch.Relist(old, row.Video)
@@ -28,7 +27,7 @@ func mergeRow(batch *shard.Batch, id, stored string, changes []change) error {
 	if due {
 		batch.Due(id, shard.Catalog)
 	}
-	return nil
+	return true, nil
 }
 
 // apply changes a row, and reports whether its documents have to be written.
@@ -94,21 +93,31 @@ func (o *owner) prune(ctx context.Context, c *change) (*shard.Batch, error) {
 type merger struct {
 	batch *shard.Batch
 	head  *shard.Head
+	// amend, if set, makes a video's changes.
+	amend func(id string, stats *video.Stats) error
+	// flips are not yet queued for the index. recountUnknown does that.
+	flips []flip
+
 	stats video.Stats
 	// encoded holds the values of the batch end to end.
 	encoded []byte
 }
 
-func (m *merger) merge(id, stored string, panes []window.Pane, why shard.Class) error {
+func (m *merger) merge(id, stored string, why shard.Class) error {
 	oldWake, err := m.stats.Decode([]byte(stored), len(m.head.Counters))
+	if err == nil && m.amend != nil {
+		err = m.amend(id, &m.stats)
+	}
 	if err != nil {
 		return err
 	}
-	for _, pane := range panes {
-		m.stats.Add(pane.Minute, pane.Counts)
+	m.stats.Trim(m.head.Clock)
+	if had, has := stored != "", !m.stats.Empty(); had != has {
+		m.flips = append(m.flips, flip{id, has, why})
+	} else {
+		m.batch.Due(id, why)
 	}
-	m.batch.Due(id, why)
-	if m.stats.Trim(m.head.Clock); m.stats.Empty() {
+	if m.stats.Empty() {
 		m.batch.DropStats(id)
 		return nil
 	}
@@ -142,11 +151,15 @@ func (o *owner) decay(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	m := merger{batch: &shard.Batch{}, head: &o.head}
+	head := o.head
+	m := merger{batch: &shard.Batch{}, head: &head}
 	for i, id := range ids {
-		if err := m.merge(id, stats[i], nil, shard.Decay); err != nil {
+		if err := m.merge(id, stats[i], shard.Decay); err != nil {
 			return shard.Unreadable(id, err)
 		}
 	}
-	return o.write(ctx, o.head, nil, m.batch)
+	if err := o.recountUnknown(ctx, &m, nil); err != nil {
+		return err
+	}
+	return o.write(ctx, head, nil, m.batch)
 }

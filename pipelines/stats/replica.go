@@ -171,7 +171,7 @@ func (r *Replica) merge(f *fold) error {
 		}
 	}
 	var stats video.Stats
-	for id, panes := range f.panes {
+	for id := range f.panes {
 		if !r.Covers(id) {
 			continue
 		}
@@ -179,8 +179,8 @@ func (r *Replica) merge(f *fold) error {
 		if _, err := stats.Decode(h.stats, len(f.head.Counters)); err != nil {
 			return err
 		}
-		for _, pane := range panes {
-			stats.Add(pane.Minute, pane.Counts)
+		if err := f.amend(id, &stats); err != nil {
+			return err
 		}
 		stats.Trim(f.head.Clock)
 		h.stats = stats.Append(h.stats[:0], 0)

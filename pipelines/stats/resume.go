@@ -84,7 +84,7 @@ func (o *owner) restore(ctx context.Context, first video.Offsets) error {
 	if err != nil {
 		return err
 	}
-	head, labels := shard.Head{Lineage: o.Lineage, Counters: video.BuiltinCounters()}, shard.Labels{}
+	head, labels := shard.Head{Lineage: o.Lineage, Counters: video.BuiltinCounters(), Unknown: shard.Unknown{Counted: true}}, shard.Labels{}
 	head.Saved.Clock, err = o.minute(ctx)
 	if err != nil {
 		return err

@@ -27,10 +27,12 @@ const beat = time.Second
 // clockSlack is how many minutes two hosts can be apart while both agree with the brokers' clock.
 const clockSlack = int64(2*kafka.MaxSkew/time.Minute) + 1
 
-// Settings say how often shards are saved.
+// Settings say how often shards are saved, and how much they hold.
 type Settings struct {
 	// SnapshotEvery is the longest that a change goes without a snapshot. A busy shard is saved sooner.
 	SnapshotEvery time.Duration `koanf:"snapshot_every"`
+	// MaxUnknown, unless 0, bounds the ids that have statistics and are not in the catalogue. Each shard gets an equal share.
+	MaxUnknown int `koanf:"max_unknown"`
 }
 
 // Defaults returns the settings that hold unless the user says otherwise.
@@ -90,6 +92,8 @@ type owner struct {
 	// goal is where the log ended when this owner took the shard up. From there on it is whole.
 	goal    video.Offsets
 	damaged bool
+	// suspects were unknown ids when they were last seen, the newest last.
+	suspects []string
 
 	committed       video.Offsets
 	ticked, decayed int64
@@ -140,16 +144,19 @@ func (o *owner) notice(subject string, err error) { o.notices.set(subject, o.del
 // step applies records, and then whatever follows from the shard's new state.
 func (o *owner) step(ctx context.Context, records []*kgo.Record) error {
 	for len(records) > 0 {
-		f := newFold(o)
-		n, err := f.add(records)
-		if err == nil {
-			err = f.write(ctx)
-		}
+		n, err := o.apply(ctx, records)
 		if err != nil {
 			return err
 		}
-		o.progress()
 		records = records[n:]
+		if len(records) > 0 { // a flood must not wait for the end of the fetch
+			if err := o.limitUnknown(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if err := o.limitUnknown(ctx); err != nil {
+		return err
 	}
 	if !o.head.Phase.Servable() {
 		return nil
@@ -160,6 +167,19 @@ func (o *owner) step(ctx context.Context, records []*kgo.Record) error {
 		}
 	}
 	return o.snapshot(ctx)
+}
+
+// apply folds one batch of the records into Redis, and returns how many it took.
+func (o *owner) apply(ctx context.Context, records []*kgo.Record) (int, error) {
+	f := newFold(o)
+	n, err := f.add(records)
+	if err == nil {
+		err = f.write(ctx)
+	}
+	if err == nil {
+		o.progress()
+	}
+	return n, err
 }
 
 // beat notices a Redis that has lost data, commits what Redis has confirmed, and keeps the clock going.

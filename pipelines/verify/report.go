@@ -5,6 +5,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
+
+	"freshet/pipelines/delivery"
 )
 
 // Place is the copy that is wrong.
@@ -26,6 +29,8 @@ const (
 	Extra      Kind = "extra"
 	Duplicated Kind = "duplicated"
 	Unreadable Kind = "unreadable"
+	// Lost is counts that never reached a shard. Its ID names the shard.
+	Lost Kind = "lost"
 )
 
 const (
@@ -56,6 +61,8 @@ type Report struct {
 	Differences int64                    `json:"differences"`
 	Counts      map[Place]map[Kind]int64 `json:"counts"`
 	Examples    []Difference             `json:"examples"`
+	// Delivery says whether the shards received all that was sent to them. Each of its losses is also a difference.
+	Delivery *delivery.Report `json:"delivery,omitempty"`
 	// Left is the check that followed a repair, if there was anything to mend.
 	Left *Report `json:"left,omitempty"`
 }
@@ -76,6 +83,13 @@ func (r Report) String() string {
 	lines := []string{fmt.Sprintf("compared %s: %d differences", read, r.Differences)}
 	if r.BadRows > 0 {
 		lines = append(lines, fmt.Sprintf("%d rows cannot be videos; the dead letters say why", r.BadRows))
+	}
+	if d := r.Delivery; d != nil && !d.Since.IsZero() {
+		lines = append(lines, fmt.Sprintf("counts that were lost on their way to the shards can be seen only from %s on, "+
+			"since an earlier release or a gap kept no record before", d.Since.Format(time.RFC3339)))
+	}
+	if d := r.Delivery; d != nil && len(d.Unchecked) > 0 {
+		lines = append(lines, "the latest counts from "+strings.Join(d.Unchecked, ", ")+" passed through an earlier release, so their loss could not be seen")
 	}
 	lines = append(lines, r.list()...)
 	if r.Left != nil {
@@ -117,6 +131,10 @@ func (l *ledger) note(d Difference) {
 	if len(l.known) < maxKnown {
 		l.known[d.ID] = true
 	}
+	l.count(d)
+}
+
+func (l *ledger) count(d Difference) {
 	l.report.Differences++
 	if l.report.Counts[d.Place][d.Kind]++; l.report.Counts[d.Place][d.Kind] <= maxExamples {
 		l.report.Examples = append(l.report.Examples, d)

@@ -1,5 +1,5 @@
-// Package verify compares each copy of the data with the one it is made from: Redis with the log,
-// Redis with MySQL, and the index with Redis.
+// Package verify compares each copy of the data with the one it is made from: the shards with what was
+// sent to them, Redis with the log, Redis with MySQL, and the index with Redis.
 //
 // Each comparison streams both sides, which change while they are read, so it yields only suspects.
 // A suspect is a difference once a second look, ordered so that no change in flight can explain it,
@@ -43,6 +43,9 @@ type Job struct {
 	Source   *binlog.Source
 	Captured func(context.Context, status.Waiting) error
 
+	// Delivery also has the shards compared with what was sent to them. A new index has no use for that.
+	Delivery bool
+
 	// Waiting and Progress may be nil.
 	Waiting  status.Waiting
 	Progress func(step string, done, total int64)
@@ -56,7 +59,7 @@ func (j *Job) Check(ctx context.Context, target index.Target) (Report, error) {
 // Repair is Check that also mends what it finds, and then checks again to see what is Left.
 func (j *Job) Repair(ctx context.Context, target index.Target) (Report, error) {
 	found, err := j.pass(ctx, target, true)
-	if err != nil || found.Differences == 0 {
+	if err != nil || found.Differences == found.Counts[InRedis][Lost] { // nothing can bring lost counts back
 		return found, err
 	}
 	left, err := j.pass(ctx, target, false)
@@ -64,7 +67,7 @@ func (j *Job) Repair(ctx context.Context, target index.Target) (Report, error) {
 	return found, err
 }
 
-// pass is one round of the three comparisons.
+// pass is one round of the comparisons.
 type pass struct {
 	*Job
 	ledger
@@ -75,7 +78,7 @@ type pass struct {
 func (j *Job) pass(ctx context.Context, target index.Target, repair bool) (Report, error) {
 	p := &pass{Job: j, ledger: newLedger(target.Name), target: target, repair: repair}
 	// Upstream comes first, so that no copy is mended from a wrong one.
-	steps := []func(context.Context) error{p.waitStored, p.checkShards, p.checkRows, p.waitIndexed, p.checkDocuments}
+	steps := []func(context.Context) error{p.waitStored, p.checkShards, p.checkDelivery, p.checkRows, p.waitIndexed, p.checkDocuments}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return p.report, err

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"freshet/internal/wire"
+	"freshet/sinks/deltas"
 	"freshet/sources/kafka"
 )
 
@@ -69,7 +70,12 @@ type Place struct {
 	// GapAt is when the latest gap was met, in epoch milliseconds.
 	GapAt  int64  `json:"gap_at,omitempty"`
 	Recent Recent `json:"recent,omitzero"`
+	// Sent covers the cuts before Offset.
+	Sent deltas.Sent `json:"sent,omitzero"`
 }
+
+// Source returns the name under which the shards know the place's partition.
+func (p Place) Source(partition kafka.Partition) string { return partition.String() + "@" + p.TopicID }
 
 // Recent describes a partition's latest records. Older ones weigh less, so the counts are not whole numbers.
 type Recent struct {
@@ -95,6 +101,10 @@ func (p Place) Commit() kafka.Commit {
 	data, _ := json.Marshal(p)   // finite numbers and strings always marshal
 	if len(data) > maxMetadata { // the cut names very many schemas
 		p.Recent = Recent{}
+		data, _ = json.Marshal(p)
+	}
+	if len(data) > maxMetadata {
+		p.Sent = deltas.Sent{}
 		data, _ = json.Marshal(p)
 	}
 	return kafka.Commit{Offset: p.Offset, Metadata: string(data)}

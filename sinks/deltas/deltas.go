@@ -29,13 +29,18 @@ type Header struct {
 
 // Encode turns a cut's panes into records of the topic. The result is a pure function of the arguments.
 func Encode(topic string, shards int, h Header, panes *window.Panes) []*kgo.Record {
+	records, _ := encode(topic, shards, h, panes)
+	return records
+}
+
+// encode also returns what each record adds to its source's running total.
+func encode(topic string, shards int, h Header, panes *window.Panes) (records []*kgo.Record, weights []int64) {
 	type draft struct {
-		record     *kgo.Record
-		panes, seq int
+		record            *kgo.Record
+		index, panes, seq int
 	}
 	drafts := make([]draft, shards)
 	size := 128 + 24*min(panesPerDelta, panes.Len()/shards)
-	var records []*kgo.Record
 	for pane := range panes.All() {
 		shard := video.ShardOf(pane.Key, shards)
 		d := &drafts[shard]
@@ -43,13 +48,15 @@ func Encode(topic string, shards int, h Header, panes *window.Panes) []*kgo.Reco
 			h.Label.Seq = int64(d.seq)
 			d.seq++
 			d.record = &kgo.Record{Topic: topic, Partition: int32(shard), Value: h.append(make([]byte, 0, size))}
-			records = append(records, d.record)
+			d.index = len(records)
+			records, weights = append(records, d.record), append(weights, 0)
 		}
 		d.panes++
+		weights[d.index] += max(1, video.Events(pane.Counts))
 		b := binary.AppendVarint(wire.AppendBytes(d.record.Value, pane.Key), h.Clock-pane.Minute)
 		d.record.Value = wire.AppendCounts(b, pane.Counts)
 	}
-	return records
+	return records, weights
 }
 
 func (h *Header) append(b []byte) []byte {

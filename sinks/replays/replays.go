@@ -78,6 +78,14 @@ func Read(ctx context.Context, log *kafka.Log, visit func(*Batch) error) (*Ledge
 	})
 }
 
+// Finished returns the offset before which every batch has been sent.
+func (l *Ledger) Finished() int64 {
+	if l.Open != nil {
+		return l.Open.Offset
+	}
+	return l.end
+}
+
 // Decode reads a record's value: a batch or, if done is set, the note that the one at its Offset was sent.
 func Decode(value []byte) (batch *Batch, done bool, err error) {
 	r := wire.Open("a replay of dead letters", value, format)

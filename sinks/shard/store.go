@@ -63,8 +63,9 @@ type Head struct {
 	// Fence is the latest stamp applied.
 	Fence video.Stamp `json:"fence"`
 	// Pruned is the mark of the latest dump that has ended. Rows of earlier dumps are void.
-	Pruned int64 `json:"pruned,omitempty"`
-	Saved  Saved `json:"saved"`
+	Pruned  int64   `json:"pruned,omitempty"`
+	Saved   Saved   `json:"saved"`
+	Unknown Unknown `json:"unknown,omitzero"`
 }
 
 // Saved describes a shard's latest snapshot.
@@ -93,8 +94,8 @@ type Place struct {
 	Offsets video.Offsets `json:"offsets"`
 }
 
-// Labels hold the last delta applied from each source partition.
-type Labels map[string]video.Label
+// Labels hold what the shard has received from each source partition.
+type Labels map[string]video.Received
 
 func parseHead(text string) (Head, error) {
 	var h Head
