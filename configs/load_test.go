@@ -39,7 +39,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"Listen: a:1":                                   "did you mean listen?",
 		"flush_every: 1s":                               "did you mean history.flush_every or window.flush_every?",
 		"window.flush_every: 1s":                        "nested keys",
-		"stats: {colour: red}":                          "the keys there are snapshot_every, max_unknown",
+		"stats: {colour: red}":                          "the keys there are max_unknown, snapshot_every",
 		"events: {topics: [{name: a, feilds: {}}]}":     "did you mean events.topics.fields?",
 		"window: {flush_every: 10}":                     "not a duration",
 		"kafka: {shards: 0}":                            "kafka.shards is 0",
