@@ -112,7 +112,7 @@ func (m *model) watch(user string, w watch) {
 // answers returns every answer that the model can tell.
 func (m *model) answers() answers {
 	all := m.servedWith(nil)
-	all["/v1/status"] = object{"events": object{
+	all["/v1/status"] = object{"healthy": true, "events": object{
 		"read": m.records, "counted": m.records - m.letters, "dead_lettered": m.letters, "expired": 0, "gaps": 0, "lag": 0,
 	}}
 	return all

@@ -40,6 +40,8 @@ func (r *rig) rollForwardAndBack(openBatch bool) {
 	old.fillCatalogue()
 	old.traffic()
 	old.settle("the release runs alone")
+	// This is the first step of an upgrade.
+	r.upgraded().Run("doctor")
 
 	fresh := r.upgraded().run()
 	r.rebalance(2, old, fresh)

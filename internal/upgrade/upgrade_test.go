@@ -38,6 +38,9 @@ func TestUpgrade(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				u := &upgrade{rig: newRig(t, release, source)}
+				if u.real() {
+					u.restrict()
+				}
 				u.fillUpToSnapshots()
 				u.fillAndKill()
 				u.serveTheSame()
@@ -147,7 +150,7 @@ func (u *upgrade) beginReindex(old *node) {
 		return
 	}
 	check(u.t, u.mysql.DB.QueryRow("SELECT COUNT(*) FROM videos").Scan(&u.dumped))
-	dsn, err := mysql.ParseDSN(u.mysql.Settings.DSN)
+	dsn, err := mysql.ParseDSN(u.shared.Settings["mysql.dsn"])
 	check(u.t, err)
 	slow := testbed.Proxy(u.t, dsn.Addr)
 	dsn.Addr = slow.Listen
