@@ -100,7 +100,6 @@ func (t *tour) runCommands(found surface, n *node) {
 		"history export --output $OUTPUT --format csv --readers 2 --json",
 		"shards --max-skew 2 --max-full 0.9 --json",
 		"shards --strict",
-		"doctor --timeout $WAIT --json",
 		"doctor --strict",
 		"backfill --since 1h --until 1s --index $INDEX --dry-run --timeout $WAIT --json",
 		"verify --repair --index $INDEX --timeout $WAIT --json",
@@ -115,6 +114,7 @@ func (t *tour) runCommands(found surface, n *node) {
 	}
 	if t.real() {
 		lines = append(lines,
+			"doctor --timeout $WAIT --json",
 			"shards snapshot --replicas-only --timeout $WAIT --json",
 			"init --table videos --topic $TOPIC --kafka.brokers $BROKERS --output $OUTPUT --force --yes --timeout $WAIT --json",
 		)
@@ -144,7 +144,7 @@ func (t *tour) expectComplete() {
 	// The demo has no flags, and prints only advice. The end-to-end tests run it.
 	skipped := []string{"demo"}
 	if !t.real() {
-		skipped = append(skipped, "init", "shards snapshot")
+		skipped = append(skipped, "doctor", "init", "shards snapshot")
 	}
 	if len(t.commands["reindex"]) == 0 {
 		t.t.Fatalf("the release's help was read as %v", t.commands)

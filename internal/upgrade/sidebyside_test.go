@@ -40,8 +40,9 @@ func (r *rig) rollForwardAndBack(openBatch bool) {
 	old.fillCatalogue()
 	old.traffic()
 	old.settle("the release runs alone")
-	// This is the first step of an upgrade.
-	r.upgraded().Run("doctor")
+	if r.real() { // on embedded backends doctor objects to the topic "app", which only a test can write to
+		r.upgraded().Run("doctor")
+	}
 
 	fresh := r.upgraded().run()
 	r.rebalance(2, old, fresh)
