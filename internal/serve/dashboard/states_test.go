@@ -82,6 +82,7 @@ func seeVerdict(b *browser, d *testbed.Deployment, verdict status.Verdict) {
 func TestThePageShowsHowLongEventsHaveWaited(t *testing.T) {
 	b, d := visit(t, nil)
 	spawn(t, d, "serve", "stats", "index")
+	await(t, d, "/v1/status", func(s status.Status) bool { return s.Freshness.Known })
 	sendOld(t, d, 300, 80*time.Second)
 	b.open(d.URL("/"))
 	first := b.see("#searchable .value", "")

@@ -32,9 +32,9 @@ func TestAVideosPageSaysWhereTheVideoIs(t *testing.T) {
 	b.seeNo("#agreement .good")
 	b.screenshot("video-waiting")
 
-	// What waits for one video says nothing of another in the same shard.
-	b.open(d.URL("/#/videos/2"))
-	b.see("h1", "Video 2")
+	// What waits for one video says nothing of another in the same shard. This id also needs a mark in a path.
+	b.open(d.URL("/#/videos/.."))
+	b.see("h1", "Video ..")
 	see("In neither", "No", "No")
 	b.see("#details", "No video has this id")
 
