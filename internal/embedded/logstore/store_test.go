@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -210,4 +211,23 @@ func TestReadersAndWritersGoOnWhileTheLogIsCleaned(t *testing.T) {
 		}
 		last = n
 	}
+}
+
+// FuzzBatch gives any bytes a true length and checksum, so that they reach the decoder of records.
+func FuzzBatch(f *testing.F) {
+	f.Add([]byte(batchOf(7, 0, Record{Key: []byte("k"), Value: []byte("v")}, Record{Key: []byte("gone")})))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		b := Batch(slices.Clone(data))
+		if len(b) >= headerSize {
+			be.PutUint32(b[atLength:], uint32(len(b)-atEpoch))
+			be.PutUint32(b[atChecksum:], b.checksum())
+		}
+		records, err := b.Records()
+		if err != nil || len(records) == 0 {
+			return
+		}
+		if kept, err := b.with(records[:1]).Records(); err != nil || !reflect.DeepEqual(kept, records[:1]) {
+			t.Errorf("%+v became %+v: %v", records[0], kept, err)
+		}
+	})
 }
