@@ -32,7 +32,7 @@ type model struct {
 	authors map[string]string      // of the videos that are enabled
 	watched map[[2]string]position // by user and video
 	expired int64
-	bad     map[string]bool // by partition/offset
+	bad     map[string]bool // by topic/partition/offset
 }
 
 type document struct {
@@ -47,7 +47,7 @@ func (m *model) sendEvents(r *rand.Rand) {
 	for range 1 + r.IntN(3) {
 		id, at := pick(r, ids...), now.Add(-upTo(r, pick(r, time.Second, time.Second, 2*time.Hour, 72*time.Hour)))
 		kind := pick(r, slices.Concat([]string{"expired", "future", "junk"}, slices.Repeat([]string{"good"}, 20))...)
-		at = at.Add(map[string]time.Duration{"expired": -9 * 24 * time.Hour, "future": 20 * 24 * time.Hour}[kind])
+		at = at.Add(map[string]time.Duration{"expired": -9 * day, "future": 1000 * day}[kind])
 		user, p := pick(r, users...), position{at.UnixMilli(), r.Int64N(1000)}
 		record := &kgo.Record{
 			Topic: m.w.client.Topics.Events,
@@ -151,23 +151,33 @@ func (m *model) compareIndex(decayed bool) error {
 	return err
 }
 
-// compareAccount checks that each record read is counted, expired or a dead letter, and the right one.
+// compareAccount checks that each record is counted, expired or a dead letter, and the right one.
+// A good event may have expired while it waited, and one that retention took may be in a reported gap instead.
 func (m *model) compareAccount(observer *status.Observer) error {
-	var counted int64
-	for _, plays := range m.plays {
-		counted += int64(len(plays))
+	var good, aged int64
+	for id, plays := range m.plays {
+		_, young := m.want(id, time.Hour, 168)
+		good, aged = good+int64(len(plays)), aged+int64(len(plays))-young
 	}
 	dead := int64(len(m.bad))
-	if e := observer.Collect(m.w.t.Context()).Events; e.Counted != counted || e.Expired != m.expired || e.DeadLettered != dead || e.Read != counted+m.expired+dead {
-		return fmt.Errorf("the status has %+v, want %d counted, %d expired and %d dead", e, counted, m.expired, dead)
+	e := observer.Collect(m.w.t.Context()).Events
+	unread := good + m.expired + dead - e.Read
+	if e.Read != e.Counted+e.Expired+e.DeadLettered || unread < 0 || unread > m.w.forfeit || unread > 0 && e.Gaps == 0 || m.w.forfeit == 0 && e.Gaps > 0 ||
+		e.Counted > good || e.Counted < good-aged || e.Expired > m.expired+aged || e.DeadLettered > dead || e.DeadLettered < dead-unread {
+		return fmt.Errorf("the status has %+v, want %d counted (of which %d may have expired), %d expired and %d dead, with at most %d in gaps",
+			e, good, aged, m.expired, dead, m.w.forfeit)
 	}
 	letters := map[string]bool{}
 	err := m.w.client.Scan(m.w.t.Context(), kafka.Partition{Topic: m.w.client.Topics.DeadLetters}, func(record *kgo.Record) error {
 		letter, err := deadletter.Decode(record)
-		letters[letter.Origin[:len(letter.Origin)-len("@")-len(kafka.TopicID{}.String())]] = true
+		origin := letter.Origin[:len(letter.Origin)-len("@")-len(kafka.TopicID{}.String())]
+		letters[origin] = true
+		if err == nil && !m.bad[origin] {
+			return fmt.Errorf("%s is a dead letter, though it is good: %s", origin, letter.Reason)
+		}
 		return err
 	})
-	if err == nil && !maps.Equal(letters, m.bad) {
+	if err == nil && int64(len(letters)) < e.DeadLettered {
 		return fmt.Errorf("the dead letters are %v, want %v", letters, m.bad)
 	}
 	return err

@@ -30,8 +30,9 @@ var errLost = &net.OpError{Op: "write", Err: errors.New("the link is cut")}
 
 // process is one `freshet run`, whose every effect passes through do.
 type process struct {
-	w    *world
-	slot int
+	w          *world
+	slot       int
+	acceptGaps bool
 	// stop is SIGTERM, and done closes once the process has ended.
 	stop context.CancelFunc
 	done chan struct{}
@@ -41,7 +42,6 @@ type process struct {
 	conns  []net.Conn
 	dead   bool
 	frozen time.Time
-	skew   time.Duration
 	// keeper is set while the process takes requests.
 	keeper   *history.Keeper
 	requests sync.WaitGroup
@@ -65,10 +65,9 @@ func (p *process) serve(handle func(*history.Keeper) error) error {
 	return errLost
 }
 
-func (p *process) now() time.Time {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.w.now().Add(p.skew)
+func (p *process) now() (now time.Time) {
+	p.w.locked(func() { now = p.w.now().Add(p.w.skews[p.slot]) })
+	return now
 }
 
 func (p *process) set(change func()) {
@@ -96,8 +95,7 @@ func (p *process) spring(e effect) (f fault) {
 		if p.traps[i].skip--; p.traps[i].skip < 0 {
 			f = p.traps[i]
 			p.traps = slices.Delete(p.traps, i, i+1)
-			p.w.log.Info("FAULT", "slot", p.slot, "action", f.action, "effect", e, "span", f.span)
-			p.w.faults.Add(1)
+			p.w.note(f)
 		}
 	})
 	return f
@@ -105,7 +103,10 @@ func (p *process) spring(e effect) (f fault) {
 
 // do carries out an effect, or the fault that takes its place. A request that is held up goes out
 // in the end, whatever has become of its sender.
-func (p *process) do(e effect, send func() error) error {
+func (p *process) do(e effect, send func() error) error { return p.doOrCopy(e, send, nil) }
+
+// doOrCopy is do for a request that can outlive its call: detach returns a function that sends a copy of it.
+func (p *process) doOrCopy(e effect, send func() error, detach func() func()) error {
 	if !p.thaw() {
 		return errLost
 	}
@@ -120,6 +121,21 @@ func (p *process) do(e effect, send func() error) error {
 	case freeze:
 		p.set(func() { p.frozen = time.Now().Add(f.span) })
 		p.w.holdFor(f.span)
+	case suspend:
+		p.set(func() { p.frozen = time.Now().Add(f.span) })
+		p.w.later(f.span/2, func() { p.w.pass(f.gap) })
+		p.w.holdFor(f.span)
+	case abandon:
+		p.w.later(f.span, detach())
+		return errLost
+	case overtake:
+		// The client sends a request again after a timeout. The first copy lands before or after the caller's next step.
+		p.w.later(f.span, detach())
+		err := send()
+		if f.slow {
+			p.w.holdFor(f.span + time.Millisecond)
+		}
+		return err
 	case delay:
 		p.w.holdFor(f.span)
 	case refuse:
@@ -191,8 +207,11 @@ func (p *process) redis(ctx context.Context, cmds []redis.Cmder, send func(conte
 	e := other
 	if name := cmds[0].Name(); name == "evalsha" || name == "eval" {
 		e = script
+		if ctx.Value(queue) != nil {
+			e = queue
+		}
 	}
-	err := p.do(e, func() error { return send(context.WithoutCancel(ctx)) })
+	err := p.doOrCopy(e, func() error { return send(context.WithoutCancel(ctx)) }, func() func() { return p.w.redis.detach(cmds) })
 	if errors.Is(err, errLost) {
 		for _, cmd := range cmds {
 			cmd.SetErr(err)
@@ -232,12 +251,15 @@ func (p *process) run(ctx context.Context, instance string) {
 	board := health.NewBoard(w.log.With(slog.Int("slot", p.slot)))
 	topics := map[string]events.Mapping{log.Topics.Events: {}}
 
+	window := w.window
+	window.AcceptGaps = p.acceptGaps
+	indexing := &indexer.Worker{
+		Settings: indexer.Defaults(), Log: log, Store: shards, Index: processIndex{w.index, p}, Counters: counters, Report: board.For(indexer.Name),
+	}
 	workers := []func(context.Context) error{
-		(&aggregate.Worker{Settings: w.window, Log: log, Topics: topics, Counters: counters, Report: board.For(aggregate.Name), Now: p.now}).Run,
+		(&aggregate.Worker{Settings: window, Log: log, Topics: topics, Counters: counters, Report: board.For(aggregate.Name), Now: p.now}).Run,
 		(&stats.Worker{Settings: w.stats, Log: log, Store: shards, Lineage: w.lineage, Report: board.For(stats.Name), Now: p.now}).Run,
-		(&indexer.Worker{
-			Settings: indexer.Defaults(), Log: log, Store: shards, Index: processIndex{w.index, p}, Counters: counters, Report: board.For(indexer.Name),
-		}).Run,
+		func(ctx context.Context) error { return indexing.Run(context.WithValue(ctx, queue, true)) },
 	}
 	var running sync.WaitGroup
 	defer running.Wait()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,8 @@ import (
 // hotState is a Redis with a replica that lags as far as the schedule says.
 type hotState struct {
 	server *miniredis.Miniredis
+	// direct is a client that belongs to no process.
+	direct *redis.Client
 	// turn makes a fault atomic, as seen by the clients.
 	turn    sync.RWMutex
 	replica []func()
@@ -78,6 +81,24 @@ func (h *hotState) connect(hooks ...around) *redis.Client {
 		client.AddHook(hook)
 	}
 	return client
+}
+
+// detach returns a function that sends the commands as they are now, and drops the replies.
+func (h *hotState) detach(cmds []redis.Cmder) func() {
+	ctx, pipe := context.Background(), h.direct.Pipeline()
+	for _, cmd := range cmds {
+		args := slices.Clone(cmd.Args())
+		for i, arg := range args { // the caller may reuse what these point to
+			switch arg := arg.(type) {
+			case *string:
+				args[i] = *arg
+			case []byte:
+				args[i] = string(arg)
+			}
+		}
+		pipe.Do(ctx, args...)
+	}
+	return func() { _, _ = pipe.Exec(ctx) }
 }
 
 func (h *hotState) alone(fault func(*miniredis.Miniredis)) {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -13,6 +14,7 @@ const (
 	commit  effect = "commit"
 	produce effect = "produce"
 	script  effect = "script"
+	queue   effect = "script of the index worker"
 	bulk    effect = "bulk"
 	store   effect = "archive"
 	other   effect = "other"
@@ -30,6 +32,9 @@ const (
 	refuse      action = "lose"
 	loseReply   action = "lose the reply to"
 	repeat      action = "repeat"
+	overtake    action = "have a retry overtake"
+	abandon     action = "time out, and later deliver,"
+	suspend     action = "suspend the host at"
 )
 
 // Actions that happen at once.
@@ -44,6 +49,9 @@ const (
 	pushBack action = "have the index push back"
 	skew     action = "set the clock of"
 	leap     action = "let time pass"
+	misset   action = "set far wrong the clock of"
+	expire   action = "have the brokers trim and compact"
+	outage   action = "switch everything off"
 )
 
 // fault is one line of a schedule.
@@ -54,13 +62,24 @@ type fault struct {
 	// effect, if set, makes the fault wait for an effect of that kind, after letting skip of them pass.
 	effect effect
 	skip   int
-	span   time.Duration
+	// span is how long the fault lasts in the bubble.
+	span time.Duration
+	// gap is how much true time passes, or by how much a clock is wrong.
+	gap time.Duration
+	// slow holds up the caller of an overtaken request until its first copy has landed.
+	slow bool
 }
 
 func (f fault) String() string {
 	text := fmt.Sprintf("%6v  slot %d: %s", f.at, f.slot, f.action)
 	if f.effect != "" {
 		text += fmt.Sprintf(" %s number %d", f.effect, f.skip+1)
+	}
+	if f.slow {
+		text += ", slowly"
+	}
+	if f.gap != 0 {
+		text += fmt.Sprintf(", by %v", f.gap)
 	}
 	return text + fmt.Sprintf(" (%v)", f.span)
 }
@@ -71,21 +90,52 @@ func upTo(r *rand.Rand, d time.Duration) time.Duration {
 	return time.Duration(r.Int64N(d.Milliseconds())) * time.Millisecond
 }
 
+const day = 24 * time.Hour
+
+// The actions that wait for an effect, and those that happen at once. One that is listed twice is twice as likely.
+var (
+	traps = []action{crashBefore, crashAfter, freeze, freeze, delay, refuse, loseReply, repeat, overtake, abandon, suspend}
+	blows = []action{restart, scale, cutLinks, mark, failover, failover, flush, evict, pushBack, skew, leap, misset, expire}
+)
+
+// themes are the actions that some schedules dwell on. Among faults of every kind, the next
+// rebuild of Redis or the next restart would usually repair what these broke before it is checked.
+var themes = [][]action{
+	{overtake, overtake, abandon},
+	{misset, misset, skew, leap, restart},
+	{suspend, suspend, expire, expire, outage, flush},
+}
+
 // newSchedule is a pure function of r's seed.
 func newSchedule(r *rand.Rand) (schedule []fault) {
+	var theme []action
+	if n := r.IntN(2 * len(themes)); n < len(themes) {
+		theme = themes[n]
+	}
 	for at := upTo(r, time.Second); at < stormFor; at += upTo(r, 900*time.Millisecond) {
-		f := fault{at: at, slot: r.IntN(2), span: upTo(r, 3*sessionTimeout)}
-		if r.IntN(5) < 3 {
-			f.action = pick(r, crashBefore, crashAfter, freeze, freeze, delay, refuse, loseReply, repeat)
-			f.effect, f.skip = pick(r, commit, commit, produce, produce, script, script, bulk, store), r.IntN(4)
-		} else {
-			f.action = pick(r, restart, scale, cutLinks, mark, failover, failover, flush, evict, pushBack, skew, leap)
+		f := fault{at: at, slot: r.IntN(2), span: upTo(r, 3*sessionTimeout), action: pick(r, pick(r, traps, traps, traps, blows, blows)...)}
+		if theme != nil && r.IntN(8) > 0 {
+			f.action = pick(r, theme...)
+		}
+		if slices.Contains(traps, f.action) {
+			f.effect, f.skip = pick(r, commit, commit, produce, produce, script, script, queue, bulk, store), r.IntN(4)
 		}
 		switch f.action {
+		case overtake, abandon:
+			f.effect, f.span, f.slow = pick(r, script, queue, queue), f.span/2, f.action == overtake && r.IntN(4) > 0
 		case skew:
-			f.span = upTo(r, 2*maxSkew) - maxSkew
+			f.gap = upTo(r, 2*maxSkew) - maxSkew
+		case misset:
+			f.gap = pick[time.Duration](r, -1, 1) * (time.Hour + upTo(r, pick(r, 12*time.Hour, 10*day)))
 		case leap:
-			f.span = upTo(r, pick(r, 5*time.Minute, 2*time.Hour))
+			f.gap = upTo(r, pick(r, 5*time.Minute, 2*time.Hour))
+		case suspend:
+			f.span, f.gap = sessionTimeout+f.span/2, time.Minute+upTo(r, pick(r, time.Hour, time.Hour, day, 3*day))
+		case outage:
+			if slices.ContainsFunc(schedule, func(f fault) bool { return f.action == outage }) {
+				continue
+			}
+			f.gap = pick(r, upTo(r, 3*day), keptFor+upTo(r, 3*day))
 		}
 		schedule = append(schedule, f)
 	}

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -42,24 +43,43 @@ func TestSimulation(t *testing.T) {
 	lua.RegistrySize, lua.CallStackSize = 256, 32
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 
-	var taken, faults atomic.Uint64
+	var taken atomic.Uint64
+	tally := &tally{counts: map[action]int{}}
 	var running sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		running.Go(func() {
 			for i := taken.Add(1); i <= n && !t.Failed(); i = taken.Add(1) {
 				seed := first + i - 1
 				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-					synctest.Test(t, func(t *testing.T) { faults.Add(simulate(t, seed)) })
+					synctest.Test(t, func(t *testing.T) { simulate(t, seed, tally) })
 				})
 			}
 		})
 	}
 	running.Wait()
-	t.Logf("%d seeds, %d faults", min(n, taken.Load()), faults.Load())
+	t.Logf("%d seeds: %v", min(n, taken.Load()), tally.counts)
+	if n >= 200 && !t.Failed() {
+		for _, what := range slices.Concat(traps, blows, []action{outage, trimmedEvents, trimmedShards, forfeited}) {
+			if tally.counts[what] == 0 {
+				t.Errorf("%q never took place", what)
+			}
+		}
+	}
 }
 
-// simulate runs one seed, and returns how many of its faults took place.
-func simulate(t *testing.T, seed uint64) uint64 {
+// tally counts what took place, so that a fault that no longer strikes is noticed.
+type tally struct {
+	mu     sync.Mutex
+	counts map[action]int
+}
+
+func (t *tally) add(what action) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.counts[what]++
+}
+
+func simulate(t *testing.T, seed uint64, tally *tally) {
 	r := rand.New(rand.NewPCG(seed, 0))
 	schedule := newSchedule(r)
 	var trace bytes.Buffer
@@ -72,9 +92,8 @@ func simulate(t *testing.T, seed uint64) uint64 {
 			t.Logf("what happened:\n%s", &trace)
 		}
 	})
-	w := newWorld(t, r, &trace)
-	client := w.redis.connect()
-	t.Cleanup(func() { check(t, client.Close()) })
+	w := newWorld(t, r, &trace, tally)
+	client := w.redis.direct
 	m := &model{
 		w: w, store: shard.NewStore(client, prefix, w.kafka.Shards),
 		plays: map[string][]time.Time{}, authors: map[string]string{}, bad: map[string]bool{}, watched: map[[2]string]position{},
@@ -103,7 +122,9 @@ func simulate(t *testing.T, seed uint64) uint64 {
 	for began, at := time.Now(), time.Duration(0); at < stormFor || len(left) > 0; at += upTo(r, 400*time.Millisecond) {
 		for ; len(left) > 0 && left[0].at <= at; left = left[1:] {
 			time.Sleep(time.Until(began.Add(left[0].at)))
+			struck := time.Now()
 			w.apply(left[0], r)
+			began = began.Add(time.Since(struck)) // the schedule stands still during an outage
 		}
 		time.Sleep(time.Until(began.Add(at)))
 		switch r.IntN(8) {
@@ -148,5 +169,5 @@ func simulate(t *testing.T, seed uint64) uint64 {
 	// Nor may the workers' ending, with whatever they still held, change anything.
 	w.end()
 	check(t, m.compareIndex(true))
-	return uint64(w.faults.Load())
+	w.noteTrimming()
 }

@@ -43,6 +43,7 @@ type world struct {
 	log *slog.Logger
 
 	network  *kfake.VirtualNetwork
+	brokers  *kfake.Cluster
 	kafka    kafka.Settings
 	client   *kafka.Log
 	lineage  string
@@ -55,19 +56,26 @@ type world struct {
 	// named processes take their partitions back at once. watching is set in a world with watch history.
 	named, watching bool
 
-	leapt, faults atomic.Int64
+	leapt atomic.Int64
+	// tally counts what took place, over all seeds.
+	tally *tally
 
-	mu      sync.Mutex
-	slots   [3]*process
-	over    bool
+	mu    sync.Mutex
+	slots [3]*process
+	// skews are by how much each slot's host has the time wrong.
+	skews [3]time.Duration
+	// off is set while no process may start.
+	off bool
+	// forfeit is how many records retention deleted regardless of the workers. From then on they accept gaps.
+	forfeit int64
 	heldTo  time.Time
 	running sync.WaitGroup
 }
 
-func newWorld(t *testing.T, r *rand.Rand, trace io.Writer) *world {
+func newWorld(t *testing.T, r *rand.Rand, trace io.Writer, tally *tally) *world {
 	time.Sleep(time.Until(time.Date(2026, 3, 10, 10, 59, 0, 0, time.UTC).Add(upTo(r, 2*time.Minute))))
 	w := &world{
-		t: t, log: slog.New(slog.NewTextHandler(trace, nil)), network: &kfake.VirtualNetwork{}, kafka: kafka.Defaults(),
+		t: t, tally: tally, log: slog.New(slog.NewTextHandler(trace, nil)), network: &kfake.VirtualNetwork{}, kafka: kafka.Defaults(),
 		redis: &hotState{server: miniredis.NewMiniRedis()}, index: &searchIndex{Model: indextest.NewModel()},
 		window: aggregate.Settings{FlushEvery: pick(r, 200*time.Millisecond, time.Second), MaxPanes: 1},
 		stats:  stats.Settings{SnapshotEvery: pick(r, 0, time.Hour)}, named: pick(r, true, false), watching: r.IntN(4) == 0,
@@ -79,8 +87,11 @@ func newWorld(t *testing.T, r *rand.Rand, trace io.Writer) *world {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.ListenFn(listen), kfake.GroupMinSessionTimeout(time.Second))
 	check(t, err)
 	t.Cleanup(cluster.Close)
+	w.brokers = cluster
 	check(t, w.redis.start(t.Context()))
 	t.Cleanup(w.redis.server.Close)
+	w.redis.direct = w.redis.connect()
+	t.Cleanup(func() { check(t, w.redis.direct.Close()) })
 	w.archive = &cells{byUser: map[string]map[string]string{}}
 	for _, user := range users {
 		w.archive.byUser[user] = map[string]string{}
@@ -91,7 +102,7 @@ func newWorld(t *testing.T, r *rand.Rand, trace io.Writer) *world {
 	w.producer, err = w.client.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
 	check(t, err)
 	t.Cleanup(w.producer.Close)
-	w.kafka.Retention = pick(r, time.Hour, -time.Hour) // the second trims all that a snapshot covers
+	w.kafka.Retention = pick(r, time.Hour, 2*time.Second, -time.Hour) // none, some or all of what a snapshot covers is trimmed
 	t.Cleanup(w.end)
 	return w
 }
@@ -99,13 +110,25 @@ func newWorld(t *testing.T, r *rand.Rand, trace io.Writer) *world {
 // now is the true time. It leaps ahead of the bubble's, where an hour of idle polling would be dear.
 func (w *world) now() time.Time { return time.Now().Add(time.Duration(w.leapt.Load())) }
 
+// pass lets true time leap. No process's timers notice, as on a host that was suspended.
+func (w *world) pass(d time.Duration) {
+	w.leapt.Add(int64(d))
+	w.redis.server.FastForward(d)
+}
+
+// note records that a fault took place.
+func (w *world) note(f fault) {
+	w.log.Info("FAULT", "slot", f.slot, "action", f.action, "effect", f.effect, "span", f.span, "gap", f.gap)
+	w.tally.add(f.action)
+}
+
 // start fills a slot. The caller holds mu.
 func (w *world) start(slot int) {
-	if w.over {
+	if w.off {
 		return
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	p, instance := &process{w: w, slot: slot, stop: stop, done: make(chan struct{})}, ""
+	p, instance := &process{w: w, slot: slot, acceptGaps: w.forfeit > 0, stop: stop, done: make(chan struct{})}, ""
 	if w.named {
 		instance = fmt.Sprint("slot", slot)
 	}
@@ -143,6 +166,14 @@ func (w *world) holdFor(d time.Duration) {
 	time.Sleep(d)
 }
 
+// later does something after a while, apart from its caller. The world is not calm until then.
+func (w *world) later(d time.Duration, do func()) {
+	w.running.Go(func() {
+		w.holdFor(d)
+		do()
+	})
+}
+
 func (w *world) apply(f fault, r *rand.Rand) {
 	var slots [3]*process
 	w.locked(func() { slots = w.slots })
@@ -151,8 +182,7 @@ func (w *world) apply(f fault, r *rand.Rand) {
 		p.set(func() { p.traps = append(p.traps, f) })
 		return
 	}
-	w.log.Info("FAULT", "slot", f.slot, "action", f.action, "span", f.span)
-	w.faults.Add(1)
+	w.note(f)
 	switch f.action {
 	case restart:
 		p.stop()
@@ -181,9 +211,16 @@ func (w *world) apply(f fault, r *rand.Rand) {
 	case pushBack:
 		w.index.pushesBack.Store(time.Now().Add(f.span / 2).UnixNano())
 	case skew:
-		p.set(func() { p.skew = f.span })
+		w.locked(func() { w.skews[f.slot] = f.gap })
+	case misset:
+		w.locked(func() { w.skews[f.slot] = f.gap })
+		w.later(f.span, func() { w.locked(func() { w.skews[f.slot] = 0 }) })
 	case leap:
-		w.leapt.Add(int64(f.span))
+		w.pass(f.gap)
+	case expire:
+		w.expire()
+	case outage:
+		w.outage(f.gap)
 	}
 }
 
@@ -194,18 +231,19 @@ func (w *world) calm() {
 	w.locked(func() {
 		for _, p := range w.slots {
 			if p != nil {
-				p.set(func() { p.traps, p.skew = nil, 0 })
+				p.set(func() { p.traps = nil })
 			}
 		}
-		heldTo = w.heldTo
+		heldTo, w.skews = w.heldTo, [3]time.Duration{}
 	})
 	time.Sleep(time.Until(heldTo) + time.Millisecond)
 	w.leapt.Add(int64(w.now().Truncate(time.Minute).Add(maxSkew + time.Minute).Sub(w.now())))
 }
 
+// end stops every process, and returns once nothing that they sent is on its way.
 func (w *world) end() {
 	w.locked(func() {
-		w.over = true
+		w.off = true
 		for _, p := range w.slots {
 			if p != nil {
 				p.stop()
