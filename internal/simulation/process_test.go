@@ -65,11 +65,6 @@ func (p *process) serve(handle func(*history.Keeper) error) error {
 	return errLost
 }
 
-func (p *process) now() (now time.Time) {
-	p.w.locked(func() { now = p.w.now().Add(p.w.skews[p.slot]) })
-	return now
-}
-
 func (p *process) set(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -123,7 +118,14 @@ func (p *process) doOrCopy(e effect, send func() error, detach func() func()) er
 		p.w.holdFor(f.span)
 	case suspend:
 		p.set(func() { p.frozen = time.Now().Add(f.span) })
-		p.w.later(f.span/2, func() { p.w.pass(f.gap) })
+		p.w.later(f.span/2, func() {
+			p.w.pass(f.gap)
+			var replaced bool
+			p.w.locked(func() { replaced = p.w.slots[p.slot] != p })
+			if f.slow && !replaced {
+				p.w.misset(p.slot, -f.gap, f.span/2+2*sessionTimeout)
+			}
+		})
 		p.w.holdFor(f.span)
 	case abandon:
 		p.w.later(f.span, detach())

@@ -67,6 +67,7 @@ type fault struct {
 	// gap is how much true time passes, or by how much a clock is wrong.
 	gap time.Duration
 	// slow holds up the caller of an overtaken request until its first copy has landed.
+	// A host that was suspended wakes, if it is set, with its clock as it was.
 	slow bool
 }
 
@@ -130,7 +131,8 @@ func newSchedule(r *rand.Rand) (schedule []fault) {
 		case leap:
 			f.gap = upTo(r, pick(r, 5*time.Minute, 2*time.Hour))
 		case suspend:
-			f.span, f.gap = sessionTimeout+f.span/2, time.Minute+upTo(r, pick(r, time.Hour, time.Hour, day, 3*day))
+			f.span, f.gap = sessionTimeout*3/2+f.span/2, time.Minute+upTo(r, pick(r, time.Hour, time.Hour, day, 3*day))
+			f.slow = r.IntN(2) == 0
 		case outage:
 			if slices.ContainsFunc(schedule, func(f fault) bool { return f.action == outage }) {
 				continue

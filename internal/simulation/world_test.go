@@ -29,7 +29,6 @@ const (
 	prefix         = "freshet"
 	stormFor       = 8 * time.Second
 	sessionTimeout = 2 * time.Second
-	maxSkew        = 4 * time.Minute
 )
 
 var (
@@ -99,21 +98,13 @@ func newWorld(t *testing.T, r *rand.Rand, trace io.Writer, tally *tally) *world 
 	w.kafka.Brokers, w.kafka.Shards, w.kafka.EventPartitions, w.kafka.SessionTimeout = cluster.ListenAddrs(), 2, 2, sessionTimeout
 	w.kafka.Options = []kgo.Opt{kgo.Dialer(w.network.DialContext), kgo.ProducerBatchCompression()}
 	w.client, w.lineage = testbed.Log(t, w.kafka)
+	w.tellTime()
 	w.producer, err = w.client.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
 	check(t, err)
 	t.Cleanup(w.producer.Close)
 	w.kafka.Retention = pick(r, time.Hour, 2*time.Second, -time.Hour) // none, some or all of what a snapshot covers is trimmed
 	t.Cleanup(w.end)
 	return w
-}
-
-// now is the true time. It leaps ahead of the bubble's, where an hour of idle polling would be dear.
-func (w *world) now() time.Time { return time.Now().Add(time.Duration(w.leapt.Load())) }
-
-// pass lets true time leap. No process's timers notice, as on a host that was suspended.
-func (w *world) pass(d time.Duration) {
-	w.leapt.Add(int64(d))
-	w.redis.server.FastForward(d)
 }
 
 // note records that a fault took place.
@@ -213,8 +204,10 @@ func (w *world) apply(f fault, r *rand.Rand) {
 	case skew:
 		w.locked(func() { w.skews[f.slot] = f.gap })
 	case misset:
-		w.locked(func() { w.skews[f.slot] = f.gap })
-		w.later(f.span, func() { w.locked(func() { w.skews[f.slot] = 0 }) })
+		if f.gap < 0 {
+			f.gap -= time.Duration(w.leapt.Load()) // for the reason given at pass
+		}
+		w.misset(f.slot, f.gap, f.span)
 	case leap:
 		w.pass(f.gap)
 	case expire:
