@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/video"
+	"freshet/pipelines/delivery"
 	"freshet/pipelines/status"
 	"freshet/sinks/catalog"
 	"freshet/sinks/deadletter"
@@ -149,6 +151,16 @@ func (m *model) compareIndex(decayed bool) error {
 		return fmt.Errorf("the index has the authors %v, want %v", found, m.authors)
 	}
 	return err
+}
+
+// compareDelivery checks that Freshet's own check for lost counts raises no false alarm.
+func (m *model) compareDelivery() error {
+	goal, err := delivery.Now(m.w.t.Context(), m.w.client)
+	if err != nil {
+		return err
+	}
+	report, err := goal.Check(m.w.t.Context(), m.store, m.w.now())
+	return errors.Join(err, report.Err())
 }
 
 // compareAccount checks that each record is counted, expired or a dead letter, and the right one.

@@ -268,6 +268,7 @@ func (p *process) run(ctx context.Context, instance string) {
 	if w.watching {
 		kept, report := history.Defaults(), board.For(history.Name)
 		keeper := history.NewKeeper(kept, processArchive{p: p}, watches.NewStore(kept.Settings, client, client, prefix), log)
+		keeper.Now = p.now
 		workers = append(workers, (&history.Worker{Keeper: keeper, Log: log, Topics: topics, Counters: counters, Report: report, Now: p.now}).Run)
 		p.set(func() { p.keeper = keeper })
 		running.Go(func() {

@@ -51,6 +51,7 @@ func TestSimulation(t *testing.T) {
 			for i := taken.Add(1); i <= n && !t.Failed(); i = taken.Add(1) {
 				seed := first + i - 1
 				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+					defer time.AfterFunc(testbed.Patience, func() { hung(seed) }).Stop()
 					synctest.Test(t, func(t *testing.T) { simulate(t, seed, tally) })
 				})
 			}
@@ -65,6 +66,13 @@ func TestSimulation(t *testing.T) {
 			}
 		}
 	}
+}
+
+// hung ends a run in which a seed has taken too much real time.
+func hung(seed uint64) {
+	debug.SetTraceback("all")
+	panic(fmt.Sprintf("seed %d hangs. Virtual time stands still while a goroutine waits for a sync.Mutex or a sync.Once: "+
+		"look below for one that is held across a request or a sleep", seed))
 }
 
 // tally counts what took place, so that a fault that no longer strikes is noticed.
@@ -161,6 +169,7 @@ func simulate(t *testing.T, seed uint64, tally *tally) {
 	check(t, m.compareIndex(false))
 	check(t, m.compareAccount(observer))
 	check(t, observer.Until(ctx, nil, func(context.Context) error { return m.compareRedis() }))
+	check(t, m.compareDelivery())
 	check(t, observer.Until(ctx, nil, func(context.Context) error { return m.compareIndex(true) }))
 	if w.watching {
 		check(t, observer.Until(ctx, nil, func(context.Context) error { return m.compareHistories(r) }))

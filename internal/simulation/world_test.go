@@ -16,7 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"freshet/internal/embedded"
 	"freshet/internal/testbed"
 	"freshet/internal/video"
 	"freshet/pipelines/aggregate"
@@ -81,7 +80,7 @@ func newWorld(t *testing.T, r *rand.Rand, trace io.Writer, tally *tally) *world 
 	}
 	listen := func(network, addr string) (net.Listener, error) {
 		l, err := w.network.Listen(network, addr)
-		return embedded.Linger(l), err
+		return linger(l), err
 	}
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.ListenFn(listen), kfake.GroupMinSessionTimeout(time.Second))
 	check(t, err)
