@@ -11,7 +11,7 @@ import (
 // lingerFor is longer than a request to join a group waits for its answer.
 const lingerFor = 2 * time.Minute
 
-// linger makes the fake brokers' listener hide, for a while, that a client has gone. The log starts a new
+// linger makes kfake's listener hide, for a while, that a client has gone. kfake starts a new
 // member's session timeout only when it has answered its join, and does not answer on a connection
 // that it knows to be closed: a worker killed while joining would hold its partitions for ever.
 func linger(l net.Listener) net.Listener {
@@ -52,7 +52,7 @@ func (c lingeringConn) Read(b []byte) (int, error) {
 	return n, err
 }
 
-// Write never fails, so that the log goes on taking answers for the client.
+// Write never fails, so that kfake goes on taking answers for the client.
 func (c lingeringConn) Write(b []byte) (int, error) {
 	if _, err := c.Conn.Write(b); err != nil {
 		_ = c.Close()
