@@ -1,13 +1,18 @@
 package pipelines
 
 import (
+	"context"
+	"flag"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"freshet/internal/testbed"
@@ -183,4 +188,35 @@ func TestAVideoThatArrivesDuringADropKeepsItsCounts(t *testing.T) {
 	testbed.Eventually(t, func() error { return r.decayedTo(ids[0]+"/a/2", ids[1]+"/a/3") })
 	r.wantUnknown(0, 0)
 	r.held()
+}
+
+var strays = flag.Int("strays", 40_000, "how many unknown ids TestAFloodOfUnknownIDsStaysNearTheLimit sends")
+
+// The deltas all wait in the log before stats starts, so a drop that queued behind them would come too late.
+func TestAFloodOfUnknownIDsStaysNearTheLimit(t *testing.T) {
+	const limit = 1000
+	r := newRig(t)
+	r.stats.MaxUnknown = limit
+	r.startAggregate()
+	for first := 0; first < *strays; first += 10_000 {
+		r.send(0, r.stray(first, min(first+10_000, *strays))...)
+	}
+	check(t, r.observer().WaitCounted(r.patient(), nil))
+	var mu sync.Mutex
+	var peak int
+	testbed.Go(t, r.folder(r.log, r.tappedStore(func(_ context.Context, _ []redis.Cmder, send func() error) error {
+		err := send()
+		n := r.redis.HLen(context.Background(), "freshet:{s0}:stats").Val()
+		mu.Lock()
+		defer mu.Unlock()
+		peak = max(peak, int(n))
+		return err
+	})).Run)
+	r.wantUnknown(limit, int64(*strays-limit))
+	mu.Lock()
+	defer mu.Unlock()
+	if peak > limit/r.kafka.Shards+4096+1024 { // its share, and the largest batch
+		t.Errorf("a shard held %d ids at once", peak)
+	}
+	t.Logf("a shard held at most %d ids; %s", peak, regexp.MustCompile(`used_memory(_peak)?_human:\S+`).FindAllString(r.redis.Info(t.Context(), "memory").Val(), -1))
 }

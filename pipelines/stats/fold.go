@@ -69,7 +69,7 @@ func (f *fold) add(records []*kgo.Record) (int, error) {
 		if record.Topic == f.o.catalog.Topic {
 			offset, apply = &f.head.Offsets.Catalog, f.addChange
 		}
-		if record.Offset < *offset { // a drop, which its writer has applied already
+		if record.Offset < *offset { // limitUnknown has applied it ahead of the reader
 			continue
 		}
 		*offset = record.Offset + 1

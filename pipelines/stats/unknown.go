@@ -4,12 +4,14 @@ import (
 	"context"
 	"hash/maphash"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/video"
 	"freshet/sinks/shard"
 	"freshet/sinks/snapshot"
+	"freshet/sources/kafka"
 )
 
 const (
@@ -17,6 +19,8 @@ const (
 	maxSuspects = 16 * batchVideos
 	// dropBytes, plus the largest statistics, stays within what any broker accepts.
 	dropBytes = 256 << 10
+	// catchUpWait is how long a shard that is over its limit waits for catalog records before it goes on without them.
+	catchUpWait = 5 * time.Second
 )
 
 // flip is a video whose statistics have just appeared or vanished.
@@ -122,13 +126,15 @@ func (o *owner) limitUnknown(ctx context.Context) error {
 			return err
 		}
 	}
-	// A rebuild may have applied a drop ahead of its deltas. The count means nothing until it has those too.
-	if o.excess() <= 0 || o.head.Offsets.Deltas < o.head.Unknown.Deltas {
+	if o.excess() <= 0 || o.undoneAhead() {
 		return nil
 	}
 	// While the catalogue has changes waiting, an id that seems unknown may not be.
-	if _, end, err := o.Log.Bounds(ctx, o.catalog); err != nil || end != o.head.Offsets.Catalog {
+	if caughtUp, err := o.catchUpOnCatalog(ctx); err != nil || !caughtUp {
 		return err
+	}
+	if o.undoneAhead() {
+		return nil
 	}
 	for o.excess() > 0 {
 		if len(o.suspects) == 0 {
@@ -142,6 +148,39 @@ func (o *owner) limitUnknown(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// undoneAhead reports whether a rebuild has applied a drop ahead of the deltas that it undoes.
+// The count of unknown ids means nothing until it has those too.
+func (o *owner) undoneAhead() bool { return o.head.Offsets.Deltas < o.head.Unknown.Deltas }
+
+// catchUpOnCatalog applies what the catalog partition holds now, and reports whether nothing more came meanwhile.
+// The claim's own reader would get there only after a whole fetch of deltas, which may bring many more ids.
+func (o *owner) catchUpOnCatalog(ctx context.Context) (bool, error) {
+	_, end, err := o.Log.Bounds(ctx, o.catalog)
+	if err != nil || end <= o.head.Offsets.Catalog {
+		return err == nil, err
+	}
+	reader, err := o.Log.Read(kafka.Positions{o.catalog: o.head.Offsets.Catalog})
+	if err != nil {
+		return false, err
+	}
+	defer reader.Close()
+	for o.head.Offsets.Catalog < end {
+		records, err := reader.Next(ctx, catchUpWait)
+		if len(records) == 0 {
+			return false, err
+		}
+		for len(records) > 0 {
+			n, err := o.apply(ctx, records)
+			if err != nil {
+				return false, err
+			}
+			records = records[n:]
+		}
+	}
+	_, end, err = o.Log.Bounds(ctx, o.catalog)
+	return err == nil && end == o.head.Offsets.Catalog, err
 }
 
 // dropSuspects writes one drop to the log and applies it. It reports false if another record came first.
