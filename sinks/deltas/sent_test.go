@@ -70,3 +70,15 @@ func TestTotalsKeepTheirStoredForm(t *testing.T) {
 		t.Errorf("they read as %+v: %v", got, err)
 	}
 }
+
+func TestASpanKeepsItsStoredForm(t *testing.T) {
+	panes := window.New(video.Builtin)
+	panes.Add([]byte("7"), 0, []int64{0, 1, 2, 0, 0, 5000})
+	records, _ := Sent{From: 7, Totals: Totals{300}}.Encode("", 1, Header{Counters: video.BuiltinCounters()}, panes)
+	if h := records[0].Headers[0]; h.Key != "sent" || string(h.Value) != "\xf5\x01\x07\xac\x02\xaf\x02" {
+		t.Errorf("the header is %q", h)
+	}
+	if got := SpanOf(records[0]); got != (video.Span{From: 7, Before: 300, After: 303}) {
+		t.Errorf("it reads as %+v", got)
+	}
+}

@@ -51,7 +51,8 @@ func (l *Log) WhileOnTime(ctx context.Context, now func() time.Time, report heal
 		})
 		result = run(running)
 		stop()
-		if watching.Wait(); result != nil {
+		watching.Wait()
+		if result != nil {
 			return nil // run has reported its own error
 		}
 		return err
