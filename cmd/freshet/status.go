@@ -93,6 +93,9 @@ func describe(s status.Status) string {
 		row("gap", "%s", gap)
 	}
 	row("stats", "%d videos in %d shards, %d rebuilding; lag %d", *cmp.Or(s.Stats.Videos, &s.Stats.Rows), s.Stats.Shards, s.Stats.Rebuilding, s.Stats.Lag)
+	if u := s.Stats.Unknown; u.Videos > 0 || u.Dropped > 0 {
+		row("unknown ids", "%d have events and are not in the catalogue; %d counts dropped", u.Videos, u.Dropped)
+	}
 	if serving, err := status.Serving(s.Index.Targets); err == nil {
 		due := s.Index.Due
 		row("index", "%s; due: %d catalog, %d stats, %d decay, %d fill", serving.Name, due["catalog"], due["stats"], due["decay"], due["fill"])

@@ -118,3 +118,17 @@ func TestEveryRouteGivesTheCauseOfAStartThatHangs(t *testing.T) {
 		says(t, d.URL(path), http.StatusServiceUnavailable, d.Settings["kafka.brokers"], "kafka.brokers")
 	}
 }
+
+func TestManyIDsThatTheCatalogueLacksAreAWarning(t *testing.T) {
+	t.Parallel()
+	d := testbed.Deploy(t, nil)
+	d.Start()
+	var events []string
+	for id := range 1500 {
+		events = append(events, event(time.Now(), fmt.Sprint("u", id), "play"))
+	}
+	d.Post("/v1/events", events...)
+	d.Wait()
+	says(t, d.URL("/v1/status"), http.StatusOK, `"verdict":"warning"`, "1500 ids have events and are not in the catalogue", "stats.max_unknown")
+	says(t, d.URL("/metrics"), http.StatusOK, "freshet_fleet_unknown_videos 1500")
+}

@@ -50,7 +50,11 @@ func collectFleet(s scrape, v *status.Overview) {
 		shards := s.gauge("shards", "Shards, by whether they can be served.", "state")
 		shards(float64(now.Stats.Shards-now.Stats.Rebuilding), "servable")
 		shards(float64(now.Stats.Rebuilding), "rebuilding")
+		s.gauge("unknown_videos", "Ids that have events and are not in the catalogue.")(float64(now.Stats.Unknown.Videos))
 		s.gauge("videos", "Videos that the shards have heard of, deleted ones too.")(float64(now.Stats.Rows))
+	}
+	if up.Redis && up.Kafka {
+		s.gauge("lost_counts", "Counts of the last 7 days that were sent to the shards and never arrived.")(float64(now.Stats.Lost))
 	}
 	if up.Redis && up.Index {
 		due := s.gauge("index_due_videos", "Videos that wait for the serving index.", "reason")

@@ -565,6 +565,15 @@ components:
             lag: {type: integer, format: int64}
             rows: {type: integer}
             videos: {type: [integer, "null"], description: Rows without the deleted ones.}
+            lost: {type: integer, format: int64, description: Counts of the last 7 days that never reached the shards.}
+            unknown:
+              type: object
+              description: Ids that have events and are not in the catalogue.
+              properties:
+                counted: {type: boolean, description: False if some shard is left out.}
+                videos: {type: integer}
+                dropped: {type: integer, format: int64, description: Counts dropped by stats.max_unknown.}
+                dropped_at: {type: integer, format: int64, description: The epoch minute of the latest drop.}
             applied: {type: integer, format: int64}
         index:
           type: object

@@ -51,6 +51,9 @@ func (o *Observer) shards(ctx context.Context, r *reading) (err error) {
 	if r.videos, err = o.Store.Videos(ctx); err != nil {
 		return err
 	}
+	if r.Stats.Unknown, err = o.Store.Unknown(ctx); err != nil {
+		return err
+	}
 	if !slices.Contains(r.videos, nil) {
 		r.Stats.Videos = new(0)
 		for _, n := range r.videos {

@@ -14,6 +14,7 @@ import (
 	"freshet/internal/health"
 	"freshet/internal/video"
 	"freshet/pipelines/aggregate"
+	"freshet/pipelines/delivery"
 	"freshet/sinks/cuts"
 	"freshet/sinks/index"
 	"freshet/sinks/shard"
@@ -102,6 +103,10 @@ type Stats struct {
 	Rows int `json:"rows"`
 	// Videos leaves out the deleted ones. It is nil while a shard's count is not known.
 	Videos *int `json:"videos"`
+	// Unknown is what the shards hold for ids that the catalogue lacks.
+	Unknown shard.Unknown `json:"unknown"`
+	// Lost is how many counts of the last 7 days were sent to the shards and never arrived.
+	Lost int64 `json:"lost"`
 }
 
 // Indexing is the state of the index's queues.
@@ -130,6 +135,7 @@ type reading struct {
 	shardEnds []video.Offsets
 	videos    []*int
 	serving   index.Target
+	delivery  delivery.Report
 }
 
 // Collect reports what it can. A backend that does not answer becomes a problem, not an error.
@@ -150,7 +156,7 @@ func (o *Observer) look(ctx context.Context, watch *stopwatch) *reading {
 func (o *Observer) read(ctx context.Context) *reading {
 	r := &reading{at: time.Now()}
 	var condition kafka.Condition
-	var events, letters, groups, fleet, targets, survey, ends error
+	var events, letters, groups, fleet, targets, survey, ends, sent, received error
 	// Each step has its own time, so that a backend that hangs is the only one blamed.
 	ask := func(step func(context.Context, *reading) error) error {
 		ctx, cancel := context.WithTimeout(ctx, askFor)
@@ -164,6 +170,20 @@ func (o *Observer) read(ctx context.Context) *reading {
 	wg.Go(func() { groups = ask(o.groups) })
 	wg.Go(func() { fleet = ask(o.processes) })
 	wg.Go(func() {
+		var goal *delivery.Goal
+		sent = ask(func(ctx context.Context, _ *reading) (err error) {
+			goal, err = delivery.Now(ctx, o.Log)
+			return err
+		})
+		if sent == nil {
+			received = ask(func(ctx context.Context, r *reading) (err error) {
+				r.delivery, err = goal.Check(ctx, o.Store, r.at)
+				r.Stats.Lost = r.delivery.Lost
+				return err
+			})
+		}
+	})
+	wg.Go(func() {
 		targets = ask(o.targets)
 		if survey = ask(o.shards); survey == nil {
 			ends = ask(o.shardLag)
@@ -171,7 +191,7 @@ func (o *Observer) read(ctx context.Context) *reading {
 	})
 	wg.Wait()
 
-	kafkaErr, redisErr := cmp.Or(events, ends, letters, groups), cmp.Or(survey, fleet)
+	kafkaErr, redisErr := cmp.Or(events, ends, letters, groups, sent), cmp.Or(survey, fleet, received)
 	r.Backends = Backends{Kafka: kafkaErr == nil, Redis: redisErr == nil, Index: targets == nil || errors.Is(targets, index.ErrNoIndex)}
 	maps.DeleteFunc(r.Groups, func(worker string, g Group) bool { return !g.begun && r.Running(worker) == 0 })
 	if err := cmp.Or(condition.Problem, kafkaErr); err != nil {

@@ -48,6 +48,10 @@ func (r *reading) judge(e Expectations) {
 		r.Warnings = append(r.Warnings, r.finding("freshness", "input takes %v to become searchable, and the target is %v; most of the delay is in %s, "+
 			"which may need more processes", time.Duration(f.Searchable)*time.Second, e.Target, f.slowest()))
 	}
+	if err := r.delivery.Err(); err != nil {
+		r.Problems = append(r.Problems, r.finding("lost counts", "%v", err))
+	}
+	r.findUnknown()
 
 	r.Verdict = Fine
 	if len(r.Problems) > 0 {
@@ -68,6 +72,21 @@ func (f Freshness) slowest() string {
 		return "stats"
 	}
 	return "index"
+}
+
+// A few ids that the catalogue lacks are usual, since a video's first events can overtake its row.
+// They are worth a warning once there are this many, and they are this share of the catalogue.
+const manyUnknown, unknownShare = 1000, 0.1
+
+func (r *reading) findUnknown() {
+	const remedy = "load the catalogue, or check the mapping of video_id"
+	switch u := r.Stats.Unknown; {
+	case u.Dropped > 0 && r.at.Sub(time.Unix(60*u.DroppedAt, 0)) < time.Hour:
+		r.Warnings = append(r.Warnings, r.finding("unknown ids", "stats.max_unknown has dropped %d counts of ids that are not in the catalogue: %s", u.Dropped, remedy))
+	case u.Videos >= manyUnknown && float64(u.Videos) > unknownShare*float64(r.Stats.Rows):
+		r.Warnings = append(r.Warnings, r.finding("unknown ids", "%d ids have events and are not in the catalogue, and each takes room in Redis: %s, "+
+			"or bound them with stats.max_unknown", u.Videos, remedy))
+	}
 }
 
 // addReports adds what the processes say of themselves. A worker that has stopped comes first, since

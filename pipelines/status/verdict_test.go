@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"freshet/internal/health"
+	"freshet/pipelines/delivery"
+	"freshet/sinks/shard"
 )
 
 func TestTheVerdictPutsTheCauseFirst(t *testing.T) {
@@ -31,6 +33,15 @@ func TestTheVerdictPutsTheCauseFirst(t *testing.T) {
 		"Redis is being rebuilt": {func(r *reading, _ *Process) { r.Stats.Rebuilding = 1 }, Failing, "stats is loading 1 of 4 shards"},
 		"freshness is past its target": {
 			func(r *reading, _ *Process) { r.Freshness = Freshness{Counted: 1, Stored: 70, Searchable: 75} }, Warning, "most of the delay is in stats",
+		},
+		"a few ids are unknown": {func(r *reading, _ *Process) { r.Stats.Unknown.Videos = 999 }, Fine, ""},
+		"unknown ids were dropped": {
+			func(r *reading, _ *Process) {
+				r.at, r.Stats.Unknown = second(0), shard.Unknown{Dropped: 5, DroppedAt: epoch.Unix()/60 - 1}
+			}, Warning, "dropped 5 counts",
+		},
+		"counts were lost": {
+			func(r *reading, _ *Process) { r.delivery = delivery.Report{Lost: 9, Losses: make([]delivery.Loss, 1)} }, Failing, "9 counts",
 		},
 		"a process warns": {func(_ *reading, p *Process) { p.Warnings = []health.Problem{{Reason: "cannot trim"}} }, Warning, "cannot trim"},
 		"one worker has stopped, and another waits for it": {

@@ -103,6 +103,13 @@ groups:
           summary: "Events may have been lost before they were counted."
           runbook: docs/runbook.md#fresheteventslost
 
+      - alert: FreshetCountsLost
+        expr: max by (job) (freshet_fleet_lost_counts) > max by (job) (freshet_fleet_lost_counts offset 30m)
+        labels: {severity: critical}
+        annotations:
+          summary: "Counts that were sent to the shards never arrived."
+          runbook: docs/runbook.md#freshetcountslost
+
       - alert: FreshetDeadLetters
         expr: max by (job) (increase(freshet_fleet_dead_letters_total[30m])) > 0
         labels: {severity: warning}

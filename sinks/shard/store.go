@@ -25,7 +25,7 @@ var (
 	// ErrDamaged means that part of the shard is missing or unreadable.
 	ErrDamaged = errors.New("the shard is damaged")
 	// ErrNotWhole means that the shard is missing or half rebuilt, and must not be served.
-	ErrNotWhole = errors.New("the statistics are being rebuilt")
+	ErrNotWhole = errors.New("the statistics are not in Redis yet: the stats worker must be running, and loads them from Kafka")
 )
 
 var errKeyLost = fmt.Errorf("%w: one of its keys was evicted, deleted or changed", ErrDamaged)

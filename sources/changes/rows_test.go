@@ -219,8 +219,8 @@ func TestATableKeyedByTheIDNeedsLittleMemory(t *testing.T) {
 	for id := range 3 * LookBack {
 		record := recordOf(fmt.Sprintf(`{"id":%d}`, id), fmt.Sprintf(`{"op":"c","after":{"id":%d,"author_id":1},%s}`, id, source))
 		change := d.Decode(record)
-		if rows.Apply(record, change); s.NeedsAll(record, change) {
-			t.Fatal("all rows are asked for")
+		if _, warning := rows.Apply(record, change); warning != nil || s.NeedsAll(record, change) {
+			t.Fatalf("all rows are asked for, or there is a warning: %v", warning)
 		}
 	}
 	if n := len(rows.recent) + len(rows.older); n > 2*LookBack {
@@ -240,7 +240,9 @@ func BenchmarkRemember(b *testing.B) {
 	for ; b.Loop(); id++ {
 		key := fmt.Sprintf(`"id":%d,"published_at":1650758400000`, id)
 		record := recordOf("{"+key+"}", `{"op":"r","after":{`+key+`,"author_id":4711,"title":"A night at the market in Taipei","tags":"food,travel"},`+source+`}`)
-		rows.Apply(record, d.Decode(record))
+		if _, warning := rows.Apply(record, d.Decode(record)); warning != nil {
+			b.Fatal(warning)
+		}
 	}
 	b.ReportMetric((heap()-before)/float64(len(rows.recent)), "B/video")
 	runtime.KeepAlive(rows)

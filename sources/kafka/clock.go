@@ -111,15 +111,14 @@ func (l *Log) stampRecord(ctx context.Context) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	for _, t := range resp.Topics {
-		for _, p := range t.Partitions {
-			if err := kerr.ErrorForCode(p.ErrorCode); err != nil || p.LogAppendTime <= 0 {
-				return time.Time{}, err
-			}
-			return time.UnixMilli(p.LogAppendTime), nil
-		}
+	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
+		return time.Time{}, kerr.UnknownTopicOrPartition
 	}
-	return time.Time{}, kerr.UnknownTopicOrPartition
+	answer := resp.Topics[0].Partitions[0]
+	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil || answer.LogAppendTime <= 0 {
+		return time.Time{}, err
+	}
+	return time.UnixMilli(answer.LogAppendTime), nil
 }
 
 func emptyRecordBatch() []byte {

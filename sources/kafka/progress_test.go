@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -214,6 +215,26 @@ func TestOneFrozenBrokerIsNotAClusterThatIsDown(t *testing.T) {
 		for range 30 {
 			time.Sleep(time.Second)
 			testbed.Check(t, log.Check(t.Context()).Problem)
+		}
+	})
+}
+
+func TestATableKeepsAKeyThatIsCompactedWhileItIsRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, log := virtualLog(t)
+		table := log.Table(log.Topics.Meta)
+		testbed.Check(t, errors.Join(table.Put(t.Context(), "k", []byte("old")), table.Put(t.Context(), "other", []byte("v"))))
+		release, got := hold(t, cluster, kmsg.Fetch), make(chan string)
+		go func() {
+			value, err := table.Get(t.Context(), "k")
+			got <- fmt.Sprint(string(value), " ", err)
+		}()
+		time.Sleep(time.Second)
+		testbed.Check(t, errors.Join(table.Put(t.Context(), "k", []byte("new")), table.Put(t.Context(), "last", []byte("v"))))
+		cluster.Compact()
+		release()
+		if value := <-got; value != "new <nil>" {
+			t.Errorf("got %s", value)
 		}
 	})
 }

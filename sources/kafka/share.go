@@ -165,14 +165,17 @@ func (s *session) assign(_ context.Context, client *kgo.Client, assigned map[str
 	s.log.clock.doubted.Store(true)
 	s.log.owned.set(s.worker, owned)
 	var claims sync.WaitGroup
-	s.release = sync.OnceFunc(func() {
-		cancel()
-		claims.Wait()
+	released := sync.OnceFunc(func() {
 		s.log.owned.unset(s.worker)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.joined = sync.OnceFunc(s.report.Watch())
 	})
+	s.release = func() {
+		cancel()
+		claims.Wait()
+		released()
+	}
 	for topic, numbers := range assigned {
 		for _, number := range numbers {
 			c := &Claim{

@@ -31,13 +31,26 @@ func (t Table) Get(ctx context.Context, key string) ([]byte, error) {
 // List returns the entries whose keys start with prefix.
 func (t Table) List(ctx context.Context, prefix string) (map[string][]byte, error) {
 	entries := map[string][]byte{}
-	err := t.log.Scan(ctx, Partition{Topic: t.topic}, func(r *kgo.Record) error {
+	visit := func(r *kgo.Record) error {
 		if key := string(r.Key); r.Value == nil {
 			delete(entries, key)
 		} else if strings.HasPrefix(key, prefix) {
 			entries[key] = bytes.Clone(r.Value)
 		}
 		return nil
-	})
-	return entries, err
+	}
+	// If a key is written again during the first pass, compaction may remove its old record before
+	// that is read. The second pass reads what was added meanwhile, and so finds the new record.
+	p, read := Partition{Topic: t.topic}, int64(0)
+	for range 2 {
+		start, end, err := t.log.Bounds(ctx, p)
+		if err == nil {
+			err = t.log.ScanRange(ctx, p, max(start, read), end, visit)
+		}
+		if err != nil {
+			return nil, err
+		}
+		read = end
+	}
+	return entries, nil
 }
