@@ -88,10 +88,10 @@ func (n *node) record(paths []string) answers {
 	return all
 }
 
-// expect waits until the node gives each answer.
+// expect waits until the node gives each answer. Videos come before recall, so that a failure shows whether Redis or the index is wrong.
 func (n *node) expect(what string, want answers) {
 	n.rig.t.Helper()
-	for _, path := range slices.Sorted(maps.Keys(want)) {
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(want))) {
 		wanted := plainJSON(want[path])
 		n.rig.eventually(what+": GET "+path, func() error {
 			got, err := n.get(path).answer()

@@ -9,7 +9,7 @@ import (
 	"freshet/internal/testbed"
 )
 
-// TestSideBySide moves the work from a release to this checkout and back, as a rolling upgrade and its rollback do.
+// TestSideBySide moves the work from a release to this checkout, back and forward again, as upgrades and a rollback do.
 func TestSideBySide(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release release) {
 		t.Run("embedded in the release", func(t *testing.T) {
@@ -76,7 +76,29 @@ func (r *rig) rollForwardAndBack(openBatch bool) {
 	old.traffic()
 	old.settle("the release has rebuilt Redis from what both wrote")
 	old.Run("verify", "--timeout", patience.String())
-	fresh.Run("verify", "--timeout", patience.String())
+	fresh.expectResult(nothingLost, "verify", "--timeout", patience.String())
+
+	// The release has dropped what only the new build stores, or left it out of date.
+	check(r.t, old.Stop())
+	fresh.run()
+	fresh.traffic()
+	fresh.settle("the new build has taken the work again")
+	r.replayInTurns()
+	fresh.settle("both have replayed dead letters")
+	fresh.expectResult(nothingLost, "verify", "--timeout", patience.String())
+}
+
+// replayInTurns has the new build, the release and the new build each replay the dead letters of one type.
+func (r *rig) replayInTurns() {
+	r.send(0, r.events(60, "heart", "tap", "swipe")...)
+	r.released().Run("status", "--wait", "--timeout", patience.String())
+	aliases := map[string]string{}
+	for i, unknown := range []string{"heart", "tap", "swipe"} {
+		aliases[unknown] = "like"
+		r.mapTypes(aliases)
+		n := r.node([]string{r.present, r.release.binary}[i%2])
+		n.expectResult(object{"counted": r.model.replay()}, "deadletters", "replay", "--reason", `"`+unknown+`"`)
+	}
 }
 
 // rebalance sends input through the nodes while partitions move, and once more when they have settled on so many processes.

@@ -200,7 +200,7 @@ func (u *upgrade) goOn() {
 	api := u.api
 	// The dump has passed this row. Only a dump that starts again would find one row less.
 	api.deleteVideo(videoID(0))
-	u.upgraded().run(feeders...)
+	feeder := u.upgraded().run(feeders...)
 	api.settle("the open batch is finished")
 	u.expectRepeated(u.open)
 
@@ -231,5 +231,24 @@ func (u *upgrade) goOn() {
 	api.Run("reindex", "--rollback", "--timeout", patience.String())
 	api.traffic()
 	api.settle("Redis is rebuilt, and the release's index serves again")
-	api.Run("verify", "--timeout", patience.String())
+	api.expectResult(nothingLost, "verify", "--timeout", patience.String())
+
+	if !u.real() {
+		// The embedded log has been migrated. The release must say so, and not start again from nothing.
+		feeder.Kill()
+		api.Kill()
+		old := u.released().Spawn("run")
+		u.eventually("hosting the migrated directory with the release", func() error {
+			if old.Alive() == nil || !strings.Contains(old.Output(), "newer than supported") {
+				return fmt.Errorf("it is not refused: %s", old.Output())
+			}
+			return nil
+		})
+		api.host(servers...)
+		feeder.run(feeders...)
+		api.settle("the refusal has changed nothing")
+	}
 }
+
+// nothingLost is part of the result of the new build's verify.
+var nothingLost = object{"delivery": object{"lost": 0}}
