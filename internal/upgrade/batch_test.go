@@ -76,8 +76,13 @@ func (n *node) killWithOpen(b *batch) (out []event) {
 	r := n.rig
 	r.t.Helper()
 	shardOf := map[string]int32{}
-	for _, record := range r.records("catalog") {
-		shardOf[string(record.Key)] = record.Partition
+	for shard := range int32(shards) {
+		for _, id := range r.redis.HKeys(r.t.Context(), fmt.Sprintf("freshet:{s%d}:rows", shard)).Val() {
+			shardOf[id] = shard
+		}
+	}
+	if len(shardOf) < videoCount {
+		r.t.Fatalf("Redis has the rows of only these videos: %v", shardOf)
 	}
 	refused, split := videoID(6), 7
 	for shardOf[videoID(split)] == shardOf[refused] {
