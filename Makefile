@@ -38,6 +38,18 @@ chaos:
 	scripts/servers start brokers sentinel elasticsearch mysql cassandra && eval "$$(scripts/servers env)" && \
 	go test -tags servers,chaos -count=1 -vet=off -timeout 0 -v ./internal/chaos $(CHAOSFLAGS)
 
+# The checks that take too long for CI.
+long:
+	go test -timeout 0 ./internal/simulation -seeds 10000
+	scripts/mutants
+	go test -timeout 0 -v ./internal/e2e -run 'KillsDuring|FiftyPostsAtOnce' -parallel 1 -kills 200 -full-posts
+	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
+	scripts/servers start kafka redis elasticsearch mysql cassandra && eval "$$(scripts/servers env)" && \
+	go test -tags servers -v ./sinks/shard -run Slices -rows 1500000 && \
+	go test -tags servers -v ./pipelines -run AFloodOfUnknownIDs -strays 1000000 && \
+	scripts/old-readers
+	$(MAKE) chaos
+
 # Its servers have the optimising compiler and larger heaps. docs/performance.md lists the BENCHFLAGS.
 bench: export FRESHET_SERVERS_PORT_OFFSET ?= 600
 bench: export FRESHET_SERVERS_JAVA_OPTS ?= -XX:TieredStopAtLevel=4 -Xms2g -Xmx2g

@@ -12,38 +12,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"freshet/internal/health"
 	"freshet/internal/testbed"
 	"freshet/sources/kafka"
 )
-
-// virtualLog is a log on a fake broker, for tests in which minutes pass at once.
-func virtualLog(t *testing.T, options ...kfake.Opt) (*kfake.Cluster, *kafka.Log) {
-	var network kfake.VirtualNetwork
-	cluster, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(1), kfake.ListenFn(network.Listen)}, options...)...)
-	testbed.Check(t, err)
-	t.Cleanup(cluster.Close)
-	s := kafka.Defaults()
-	s.Brokers, s.Shards, s.EventPartitions, s.Options = cluster.ListenAddrs(), 1, 1, []kgo.Opt{kgo.Dialer(network.DialContext)}
-	log, _ := testbed.Log(t, s)
-	return cluster, log
-}
-
-// hold makes the broker leave requests of one kind unanswered, until release is called.
-func hold(t *testing.T, cluster *kfake.Cluster, key kmsg.Key) (release func()) {
-	held, release := context.WithCancel(t.Context())
-	cluster.ControlKey(int16(key), func(kmsg.Request) (kmsg.Response, error, bool) {
-		cluster.KeepControl()
-		if held.Err() == nil {
-			cluster.SleepControl(func() { <-held.Done() })
-		}
-		return nil, nil, false
-	})
-	return release
-}
 
 // consume runs a worker on the events topic, which calls handle with each batch.
 func consume(t *testing.T, log *kafka.Log, handle func(context.Context) error) *health.Board {
@@ -136,7 +110,7 @@ func TestAClaimThatRereadsTheSameRecordsIsStalled(t *testing.T) {
 func TestAClaimWhoseRecordsNeverArriveIsStalledUntilTheyDo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster, log := virtualLog(t)
-		release := hold(t, cluster, kmsg.Fetch)
+		release := cluster.hold(t, kmsg.Fetch)
 		board := consume(t, log, func(context.Context) error { return nil })
 		put(t, log)
 		staysTroubled(t, board, "no progress")
@@ -149,7 +123,7 @@ func TestAClaimWhoseRecordsNeverArriveIsStalledUntilTheyDo(t *testing.T) {
 func TestAMemberThatCannotJoinIsNotHealthy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster, log := virtualLog(t)
-		hold(t, cluster, kmsg.JoinGroup)
+		cluster.hold(t, kmsg.JoinGroup)
 		staysTroubled(t, consume(t, log, nil), "")
 	})
 }
@@ -171,7 +145,7 @@ func TestEveryCallEndsBeforeItIsAStall(t *testing.T) {
 				cluster, log := virtualLog(t)
 				put(t, log)
 				testbed.Check(t, log.Table(log.Topics.Meta).Put(ctx, "k", []byte("v")))
-				hold(t, cluster, key)
+				cluster.hold(t, key)
 				began := time.Now()
 				if err := call(log); err == nil || time.Since(began) >= health.StallAfter {
 					t.Errorf("after %v of virtual time: %v", time.Since(began), err)
@@ -205,13 +179,7 @@ func TestAWriteThatIsRefusedAgainAndAgainEnds(t *testing.T) {
 func TestOneFrozenBrokerIsNotAClusterThatIsDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster, log := virtualLog(t, kfake.Ports(9001, 9002, 9003))
-		cluster.ControlKey(int16(kmsg.Metadata), func(kmsg.Request) (kmsg.Response, error, bool) {
-			cluster.KeepControl()
-			if cluster.CurrentNode() == 1 {
-				cluster.SleepControl(func() { <-t.Context().Done() })
-			}
-			return nil, nil, false
-		})
+		cluster.holdIf(t, func(addr string, _ kmsg.Key) bool { return strings.HasSuffix(addr, ":9002") })
 		for range 30 {
 			time.Sleep(time.Second)
 			testbed.Check(t, log.Check(t.Context()).Problem)
@@ -223,8 +191,8 @@ func TestATableKeepsAKeyThatIsCompactedWhileItIsRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster, log := virtualLog(t)
 		table := log.Table(log.Topics.Meta)
-		testbed.Check(t, errors.Join(table.Put(t.Context(), "k", []byte("old")), table.Put(t.Context(), "other", []byte("v"))))
-		release, got := hold(t, cluster, kmsg.Fetch), make(chan string)
+		testbed.Check(t, errors.Join(table.Put(t.Context(), "first", []byte("v")), table.Put(t.Context(), "k", []byte("old"))))
+		release, got := cluster.hold(t, kmsg.Fetch), make(chan string)
 		go func() {
 			value, err := table.Get(t.Context(), "k")
 			got <- fmt.Sprint(string(value), " ", err)
