@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"freshet/internal/embedded/logstore"
 	"freshet/internal/health"
@@ -23,6 +24,13 @@ import (
 
 // node is the broker's id.
 const node = 0
+
+// Clients that have not logged in must not use up the file descriptors that the store needs.
+// So only this many are connected at once, and each for only this long.
+const (
+	maxStrangers = 128
+	loginWithin  = 10 * time.Second
+)
 
 // Settings say who may connect.
 type Settings struct {
@@ -55,13 +63,16 @@ func Serve(parent context.Context, l net.Listener, store *logstore.Store, s Sett
 
 	var work sync.WaitGroup
 	work.Go(func() { fail(store.Run(ctx, s.Log, b.groups.inUse)) })
-	for ctx.Err() == nil {
+	strangers := semaphore.NewWeighted(maxStrangers)
+	for strangers.Acquire(ctx, 1) == nil {
+		known := sync.OnceFunc(func() { strangers.Release(1) })
 		conn, err := l.Accept()
 		if err != nil {
+			known()
 			health.Sleep(ctx, 50*time.Millisecond) // the process may be out of file descriptors for now
 			continue
 		}
-		work.Go(func() { b.converse(ctx, conn) })
+		work.Go(func() { b.converse(ctx, conn, known) })
 	}
 	work.Wait()
 	_ = l.Close()
@@ -71,12 +82,13 @@ func Serve(parent context.Context, l net.Listener, store *logstore.Store, s Sett
 	return context.Cause(ctx)
 }
 
-// converse answers one connection until either side ends it.
-func (b *broker) converse(ctx context.Context, conn net.Conn) {
+// converse answers one connection until either side ends it. It calls known once the client has logged in or gone.
+func (b *broker) converse(ctx context.Context, conn net.Conn, known func()) {
+	defer known()
 	both, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	c := &connection{broker: b, conn: conn, trusted: b.Password == "", answers: make(chan answer, pipelined)}
-	both.Go(func() error { c.read(ctx); return nil })
+	both.Go(func() error { c.read(ctx, known); return nil })
 	both.Go(c.write)
 	_ = both.Wait() // the client sees that the connection has closed
 }

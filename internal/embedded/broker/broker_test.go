@@ -8,10 +8,13 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
@@ -90,4 +93,32 @@ func TestOnlyTheSecretLetsAClientIn(t *testing.T) {
 		answer, err := io.ReadAll(conn)
 		r.want(what, []any{answer, err, conn.Close()}, "[[] <nil> <nil>]")
 	}
+}
+
+func TestClientsThatNeverLogInAreLimitedAndDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var network kfake.VirtualNetwork
+		l, err := network.Listen("tcp", "127.0.0.1:9001")
+		check(t, err)
+		store, err := logstore.Open(t.TempDir(), time.Now)
+		check(t, err)
+		testbed.Go(t, func(ctx context.Context) error {
+			return broker.Serve(ctx, l, store, broker.Settings{User: "u", Password: "secret", Log: slog.Default()})
+		})
+		var dropped atomic.Int64
+		for range 200 {
+			go func() {
+				if conn, err := network.DialContext(t.Context(), "tcp", "127.0.0.1:9001"); err == nil {
+					_, _ = io.ReadAll(conn)
+					dropped.Add(1)
+				}
+			}()
+		}
+		for _, want := range []int64{128, 200} {
+			time.Sleep(11 * time.Second)
+			if got := dropped.Load(); got != want {
+				t.Fatalf("%d silent clients were dropped, want %d", got, want)
+			}
+		}
+	})
 }

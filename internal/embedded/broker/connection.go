@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -41,10 +42,16 @@ type answer struct {
 }
 
 // read handles requests until the client leaves or sends something that is not one.
-func (c *connection) read(ctx context.Context) {
+func (c *connection) read(ctx context.Context, known func()) {
 	defer close(c.answers)
 	r := bufio.NewReader(c.conn)
-	for !c.refused {
+	_ = c.conn.SetDeadline(time.Now().Add(loginWithin)) // it fails only on a closed connection, as the read will
+	for stranger := true; !c.refused; {
+		if stranger && c.trusted {
+			stranger = false
+			_ = c.conn.SetDeadline(time.Time{})
+			known()
+		}
 		var size [4]byte
 		if _, err := io.ReadFull(r, size[:]); err != nil {
 			return

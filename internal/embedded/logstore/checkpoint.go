@@ -105,6 +105,10 @@ func open(d disk, now func() time.Time) (*Store, error) {
 	if err := d.sync("."); err != nil {
 		return nil, err
 	}
+	// If the journal is damaged, what the sweep would delete is the only other copy. So the journal is checked first.
+	if err := s.journal.replay(s.state.Journal, func([]byte) error { return nil }); err != nil {
+		return nil, err
+	}
 	if err := s.sweep(); err != nil {
 		return nil, err
 	}
@@ -228,9 +232,9 @@ func (s *Store) capture() (data []byte, dirty, garbage []string, err error) {
 }
 
 // Close makes all changes durable, and refuses later ones. Run must have returned.
-// It writes no checkpoint, so every start takes the same path as one after a crash.
+// It leaves the journal empty. A journal that was cut short in a backup would pass for one that a crash had torn.
 func (s *Store) Close() error {
-	err := s.Barrier()()
+	err := s.checkpoint()
 	_ = s.journal.fail(errClosed)
 	return err
 }

@@ -162,7 +162,9 @@ func (s *Store) apply(c change) {
 			p.Commits = map[string]Commit{}
 		}
 		p.Commits[c.GroupName] = *c.Commit
-		s.state.Groups[c.GroupName] = s.state.Groups[c.GroupName] // a commit alone makes a group
+		if _, known := s.state.Groups[c.GroupName]; !known { // a commit alone makes a group
+			s.state.Groups[c.GroupName] = Group{}
+		}
 	case c.PutGroup != nil:
 		s.state.Groups[c.GroupName] = *c.PutGroup
 	case c.DeleteGroup != nil:

@@ -125,6 +125,37 @@ func TestDamageIsNamedAndNotSkipped(t *testing.T) {
 	}
 }
 
+func TestAStartThatIsRefusedChangesNothing(t *testing.T) {
+	t.Parallel()
+	dir, now := t.TempDir(), dawn
+	s := openAt(t, dir, &now)
+	at := create(t, s, "events", nil)
+	for range 3 { // each is too large to wait in memory, so it also goes to a segment
+		put(t, s, at, batchOf(-1, -1, Record{Value: make([]byte, 64<<10)}))
+		check(t, s.Barrier()())
+	}
+	spoiled := filesIn(t, dir)
+	spoiled[journalName(s.journal.number)][40]++
+	dir = spoiled.write(t)
+	if _, err := Open(dir, time.Now); err == nil || !reflect.DeepEqual(filesIn(t, dir), spoiled) {
+		t.Errorf("the start gave %v, and left %d of %d files", err, len(filesIn(t, dir)), len(spoiled))
+	}
+}
+
+func TestAnOrderlyStopLeavesNothingInTheJournal(t *testing.T) {
+	t.Parallel()
+	dir, now := t.TempDir(), dawn
+	s := openAt(t, dir, &now)
+	at := create(t, s, "events", nil)
+	put(t, s, at, batchOf(-1, -1, Record{Value: []byte("acknowledged")}))
+	check(t, s.Close())
+	backup := filesIn(t, dir)
+	backup[journalName(s.journal.number)] = nil
+	if got := each(t, openAt(t, backup.write(t), &now), at, 1000, func(Record) {}); got.End != 1 {
+		t.Errorf("the partition is %+v", got)
+	}
+}
+
 func heap() (inUse, allocated int64) {
 	runtime.GC()
 	var m runtime.MemStats
