@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"freshet/internal/testbed"
+	"freshet/sinks/catalog"
 	"freshet/sources/kafka"
 )
 
@@ -195,4 +196,20 @@ func TestTheDocumentedACLsAreEnough(t *testing.T) {
 	if altered, _ := admin.AlterTopicConfigs(t.Context(), nil, prefix+"events"); len(altered) != 1 || !errors.Is(altered[0].Err, kerr.TopicAuthorizationFailed) {
 		t.Errorf("the broker does not enforce the ACLs: %+v", altered)
 	}
+}
+
+// The first release never looked at the group of the other feeder, so its users may not have allowed that.
+func TestAFeederThatMayNotSeeItsRivalGoesOn(t *testing.T) {
+	t.Parallel()
+	log, _ := testbed.Log(t, testbed.Kafka(t))
+	acl := kadm.NewACLs().Groups(log.Group(catalog.Changes)).ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpAll).Deny("User:ANONYMOUS").DenyHosts("*")
+	_, err := log.Admin().CreateACLs(t.Context(), acl)
+	check(t, err)
+	testbed.Eventually(t, func() error {
+		if err := log.Admin().FindGroupCoordinators(t.Context(), log.Group(catalog.Changes)).Error(); err == nil {
+			return errors.New("the group can still be seen")
+		}
+		return nil
+	})
+	check(t, catalog.CheckFeeder(t.Context(), log, catalog.Capture))
 }

@@ -48,7 +48,7 @@ func CheckFeeder(ctx context.Context, log *kafka.Log, feeder string) error {
 	}
 	_, denied := errors.AsType[*kadm.AuthError](err)
 	switch {
-	case denied, errors.Is(err, kerr.GroupIDNotFound): // a user who may not see the group cannot join it either
+	case denied, errors.Is(err, kerr.GroupAuthorizationFailed), errors.Is(err, kerr.GroupIDNotFound): // a user who may not see the group cannot join it either
 		return nil
 	case err != nil:
 		return fmt.Errorf("kafka: describe the group %s: %w", log.Group(rival), err)

@@ -79,7 +79,10 @@ func (s *Source) lookup(ctx context.Context, tables []Table, ids []string, locki
 	found := make(map[string][]Row, len(ids))
 	for _, t := range tables {
 		id, r := t.reads[t.shape.id], newRowReader(t)
-		ending := locking
+		ending, db := locking, s.db
+		if t.idKey == unindexedID {
+			db = s.slow
+		}
 		if !t.HasUniqueID() {
 			ending = t.order() + locking
 		}
@@ -94,7 +97,7 @@ func (s *Source) lookup(ctx context.Context, tables []Table, ids []string, locki
 				continue
 			}
 			list := strings.Repeat(", "+id.placeholder(), len(args))[2:]
-			err := s.scan(ctx, t.selection()+" WHERE "+quote(id.name)+" IN ("+list+")"+ending, args, func(rows *sql.Rows) (bool, error) {
+			err := scan(ctx, db, t.selection()+" WHERE "+quote(id.name)+" IN ("+list+")"+ending, args, func(rows *sql.Rows) (bool, error) {
 				row, err := r.read(rows)
 				// To the server "a" may equal "A ", and 7 equals "07".
 				if err == nil && slices.Contains(some, row.ID) {
@@ -103,7 +106,7 @@ func (s *Source) lookup(ctx context.Context, tables []Table, ids []string, locki
 				return true, err
 			})
 			if err != nil {
-				return nil, fmt.Errorf("mysql: look up videos in %s: %w", t, err)
+				return nil, fmt.Errorf("mysql: look up videos in %s: %w", t, s.Explain(err))
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -27,6 +28,8 @@ type Source struct {
 	mapping  videos.Mapping
 	decoder  *videos.Decoder
 	db       *sql.DB
+	// slow is for lookups that must scan a table, which may send nothing until they end.
+	slow *sql.DB
 }
 
 // Open prepares a connection without reaching for the server.
@@ -43,16 +46,31 @@ func Open(s Settings, m videos.Mapping) (*Source, error) {
 	if source.decoder, err = videos.NewDecoder(m); err != nil {
 		return nil, fmt.Errorf("videos: %w", err)
 	}
+	patient := config.Clone()
+	patient.ReadTimeout = max(config.ReadTimeout, scanWithin)
+	if source.db, err = openPool(config, idleConns); err != nil {
+		return nil, err
+	}
+	if source.slow, err = openPool(patient, 0); err != nil {
+		return nil, errors.Join(err, source.db.Close())
+	}
+	return source, nil
+}
+
+// scanWithin is how long a lookup may take in a table that has no index on the id.
+const scanWithin = 2 * time.Minute
+
+func openPool(config *driver.Config, idle int) (*sql.DB, error) {
 	connector, err := driver.NewConnector(config)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: %w", err)
 	}
-	source.db = sql.OpenDB(connector)
-	source.db.SetMaxOpenConns(8)
-	source.db.SetMaxIdleConns(idleConns)
+	db := sql.OpenDB(connector)
+	db.SetMaxOpenConns(8)
+	db.SetMaxIdleConns(idle)
 	// After a failover the same name leads to another server.
-	source.db.SetConnMaxLifetime(time.Minute)
-	return source, nil
+	db.SetConnMaxLifetime(time.Minute)
+	return db, nil
 }
 
 // dropIdle closes the pool's idle connections. When the binlog's link has failed they may be as silent
@@ -72,7 +90,7 @@ func (s *Source) Fingerprint() string {
 }
 
 // Close ends the connections.
-func (s *Source) Close() error { return s.db.Close() }
+func (s *Source) Close() error { return errors.Join(s.db.Close(), s.slow.Close()) }
 
 // Row is a row of a table: a video, or the reason why it cannot be one.
 type Row struct {

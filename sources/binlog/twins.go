@@ -61,7 +61,7 @@ func (e *eventReader) remove(l *layout, row Row) {
 	switch key := e.keyOf(l); {
 	case key == uniqueID && !e.source.sharded:
 		e.change(row)
-	case key == unindexedID && !e.tx.xa:
+	case key == unindexedID && !e.tx.xa && !e.source.sharded:
 		e.change(row)
 		e.reload("a row left " + l.table + ", which has no index on the video's id")
 	default:

@@ -150,6 +150,9 @@ func note(rows []known, row Row, now moment) (_ []known, inserted int64) {
 		// counts as another only on evidence: the named one is known too, or one of them was seen inserted.
 		rows = slices.DeleteFunc(rows, func(k known) bool {
 			another := row.op == insert || row.op != read && row.was.columns == row.key.columns && (i >= 0 || k.inserted != 0)
+			if another && row.op == remove {
+				another = k.outlives(i >= 0, inserted, now)
+			}
 			return k.table() == row.table && !k.written.follows(now) && (k.video == nil || !another)
 		})
 	}
@@ -162,6 +165,17 @@ func note(rows []known, row Row, now moment) (_ []known, inserted int64) {
 		next.video = bytes.Clone(video.AppendVideo(wire.AppendHeader(buffer[:0], 1), row.Video))
 	}
 	return set(rows, row.table, row.key, next), inserted
+}
+
+// moveWithin is how long, in milliseconds, the insert and the delete of one move are taken to be apart at most.
+const moveWithin = 60_000
+
+// outlives reports whether a row with a guessed key is still there after the delete of another, which
+// was seen if named is set. Where the id is in fact the whole key, k is only an earlier state of the
+// deleted row, from before a TRUNCATE or a cascade that had no record. So it takes signs of a move to keep it.
+func (k *known) outlives(named bool, inserted int64, now moment) bool {
+	recent := func(at int64) bool { return at != 0 && now.at-at < moveWithin }
+	return recent(k.inserted) || named && (recent(inserted) || k.inserted > inserted)
 }
 
 // set replaces a row, unless a later record has. One that was keyed by other columns counts as the

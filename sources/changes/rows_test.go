@@ -165,10 +165,13 @@ func TestTheCatalogueEqualsTheTablesInAnyOrder(t *testing.T) {
 	}
 }
 
-// Each step is "op table key-columns before after", of video 7. An image is author:day.
+// Each step is "op table key-columns before after", of video 7, or "later" for an hour's pause. An image is author:day.
 func TestRowsThatTheKeyDoesNotTellApart(t *testing.T) {
 	for name, c := range map[string]struct{ steps, want, warning string }{
 		"a delete of a row from before the topic": {"c a id - x:2, d a id x:1 -, tombstone a id - -", "x", "message.key.columns"},
+		"a slow move":                     {"c a id - x:1, later, c a id - y:2, later, d a id x:1 -", "y", "message.key.columns"},
+		"a truncate that had no record":   {"c a id - x:1, later, c a id - y:2, later, d a id y:2 -", "", ""},
+		"a cascade that had no record":    {"c a id - x:1, later, d a id y:1 -", "", ""},
 		"a plain life":                    {"c a id - x:1, u a id x:1 y:2, d a id y:2 -, tombstone a id - -", "", ""},
 		"a repeat by the connector":       {"c a id - x:1, u a id x:1 y:2, c a id - x:1, u a id x:1 y:2, d a id y:2 -", "", ""},
 		"a second snapshot":               {"c a id - x:1, r a id - y:2, d a id y:2 -", "", ""},
@@ -184,7 +187,13 @@ func TestRowsThatTheKeyDoesNotTellApart(t *testing.T) {
 		"a bad row beside one that is ok": {"c a id,published_at - x:1, c a id,published_at - :2", "x", ""},
 	} {
 		got := newCatalogue(t, Debezium)
-		for i, step := range strings.Split(c.steps, ", ") {
+		at := time.UnixMilli(0)
+		for step := range strings.SplitSeq(c.steps, ", ") {
+			if step == "later" {
+				at = at.Add(time.Hour)
+				continue
+			}
+			at = at.Add(time.Millisecond)
 			words := strings.Fields(step)
 			key := map[string]any{}
 			image := func(text string) any {
@@ -197,7 +206,7 @@ func TestRowsThatTheKeyDoesNotTellApart(t *testing.T) {
 				}
 				return map[bool]any{true: row}[ok]
 			}
-			record := &kgo.Record{Topic: "db.shop.videos_" + words[1], Timestamp: time.UnixMilli(int64(1 + i))}
+			record := &kgo.Record{Topic: "db.shop.videos_" + words[1], Timestamp: at}
 			record.Value, _ = json.Marshal(map[string]any{
 				"op": words[0], "before": image(words[3]), "after": image(words[4]), "source": map[string]string{"db": "shop", "table": "videos_" + words[1]},
 			})
