@@ -114,8 +114,11 @@ func (p *process) run(parent context.Context) error {
 	server.Mount(func(ctx context.Context) error { return observer.Ready(ctx, names) }, routes...)
 	host, _ := os.Hostname() // only a label
 	self := status.Process{ID: cmp.Or(instance, rand.Text()), Host: host, PID: os.Getpid(), Workers: names, Started: time.Now().UTC()}
-	background.Go(func() { observer.Fleet.Announce(ctx, self, b.board, b.log.Owned) })
-	background.Go(func() { observer.ReportKafka(ctx, b.board.For("kafka")) })
+	// The process stays listed until its workers have given up their partitions.
+	listed, unlist := context.WithCancel(context.WithoutCancel(ctx))
+	defer unlist()
+	background.Go(func() { observer.Fleet.Announce(listed, self, b.board, b.log.Owned) })
+	background.Go(func() { observer.ReportKafka(ctx, names, b.board.For("kafka")) })
 	slog.Info("running", "workers", strings.Join(names, ","), "listen", p.config.Listen)
 
 	errs := make([]error, len(p.workers))

@@ -132,3 +132,14 @@ func TestManyIDsThatTheCatalogueLacksAreAWarning(t *testing.T) {
 	says(t, d.URL("/v1/status"), http.StatusOK, `"verdict":"warning"`, "1500 ids have events and are not in the catalogue", "stats.max_unknown")
 	says(t, d.URL("/metrics"), http.StatusOK, "freshet_fleet_unknown_videos 1500")
 }
+
+func TestATopicThatNoRunningWorkerNeedsLeavesTheProcessReady(t *testing.T) {
+	t.Parallel()
+	d := testbed.Deploy(t, nil)
+	d.Start()
+	log := d.Log()
+	_, err := log.Admin().DeleteTopic(t.Context(), log.Topics.Replays)
+	check(t, err)
+	says(t, d.URL("/v1/status"), http.StatusOK, `"healthy":false`, log.Topics.Replays+" has been deleted")
+	check(t, d.TryGet("/readyz", new(any)))
+}

@@ -20,7 +20,7 @@ func (o *Observer) Ready(ctx context.Context, workers []string) error {
 	runs := func(names ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(workers, name) })
 	}
-	if err := o.Log.Check(ctx).Problem; err != nil || !runs("stats", "index", "serve") {
+	if err := o.kafkaProblem(ctx, workers); err != nil || !runs("stats", "index", "serve") {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, askFor)
@@ -47,9 +47,23 @@ func (o *Observer) Ready(ctx context.Context, workers []string) error {
 	return err
 }
 
+// kafkaProblem returns what is wrong with the topics that the workers cannot do without.
+func (o *Observer) kafkaProblem(ctx context.Context, workers []string) error {
+	t := o.Log.Topics
+	needs := map[string][]string{
+		"capture": {t.Catalog, t.Meta}, "changes": {t.Catalog, t.Meta}, "aggregate": {t.Events, t.Deltas, t.Cuts},
+		"stats": {t.Catalog, t.Deltas}, "history": {t.Events, t.Stale}, "serve": {t.Events, t.Catalog},
+	}
+	var topics []string
+	for _, worker := range workers {
+		topics = append(topics, needs[worker]...)
+	}
+	return o.Log.Check(ctx).ProblemWith(topics...)
+}
+
 // ReportKafka keeps Kafka's condition on a board until ctx ends, so that it is logged even while nothing is written.
-func (o *Observer) ReportKafka(ctx context.Context, report health.Reporter) {
+func (o *Observer) ReportKafka(ctx context.Context, workers []string, report health.Reporter) {
 	for health.Sleep(ctx, kafkaEvery) {
-		report.Report(o.Log.Check(ctx).Problem)
+		report.Report(o.kafkaProblem(ctx, workers))
 	}
 }

@@ -136,6 +136,8 @@ type reading struct {
 	videos    []*int
 	serving   index.Target
 	delivery  delivery.Report
+	// handingOver is set just after a process has stopped in good order.
+	handingOver bool
 }
 
 // Collect reports what it can. A backend that does not answer becomes a problem, not an error.
@@ -194,7 +196,7 @@ func (o *Observer) read(ctx context.Context) *reading {
 	kafkaErr, redisErr := cmp.Or(events, ends, letters, groups, sent), cmp.Or(survey, fleet, received)
 	r.Backends = Backends{Kafka: kafkaErr == nil, Redis: redisErr == nil, Index: targets == nil || errors.Is(targets, index.ErrNoIndex)}
 	maps.DeleteFunc(r.Groups, func(worker string, g Group) bool { return !g.begun && r.Running(worker) == 0 })
-	if err := cmp.Or(condition.Problem, kafkaErr); err != nil {
+	if err := cmp.Or(condition.Problem(), kafkaErr); err != nil {
 		r.Problems = append(r.Problems, r.finding("kafka", "%v", err))
 	}
 	if redisErr != nil {
@@ -220,7 +222,7 @@ func (s *Status) Running(worker string) (n int) {
 }
 
 func (o *Observer) processes(ctx context.Context, r *reading) (err error) {
-	r.Processes, err = o.Fleet.List(ctx)
+	r.Processes, r.handingOver, err = o.Fleet.list(ctx)
 	return err
 }
 

@@ -174,7 +174,7 @@ func (r *reading) findAbsent(e Expectations) {
 // process cannot report its own stall, and its group waits for kafka.session_timeout.
 func (r *reading) findUnowned(e Expectations) {
 	for _, in := range r.inputs(e) {
-		unowned, settled := in.partitions, r.Running(in.worker) > 0
+		unowned, settled := in.partitions, r.Running(in.worker) > 0 && !r.handingOver
 		for _, p := range r.Processes {
 			// A process that is joining the group watches that itself.
 			n, joined := p.Partitions[in.worker]

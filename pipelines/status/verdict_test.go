@@ -52,7 +52,8 @@ func TestTheVerdictPutsTheCauseFirst(t *testing.T) {
 		"a silent process holds partitions with input": {
 			func(r *reading, p *Process) { p.Partitions["stats"], r.Stats.Lag = 3, 1 }, Failing, "1 of its 4 partitions",
 		},
-		"the group is rebalancing": {func(r *reading, p *Process) { p.Partitions, r.Stats.Lag = nil, 1 }, Fine, ""},
+		"a process has just stopped": {func(r *reading, p *Process) { p.Partitions["stats"], r.Stats.Lag, r.handingOver = 3, 1, true }, Fine, ""},
+		"the group is rebalancing":   {func(r *reading, p *Process) { p.Partitions, r.Stats.Lag = nil, 1 }, Fine, ""},
 	} {
 		r := pipelineAt(1, 1, 1, 1)
 		r.Stats.Shards, r.Processes = 4, []Process{{Workers: all, Partitions: map[string]int{"aggregate": 1, "stats": 4, "index": 4}}}

@@ -1,9 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -24,10 +26,24 @@ const (
 
 // Condition is what the brokers say of Freshet's own topics.
 type Condition struct {
-	// Problem is why a write would fail now.
-	Problem error
 	// Warnings are risks that stop nothing yet.
 	Warnings []error
+
+	// general is a problem with every topic, and byTopic has those with one.
+	general error
+	byTopic map[string]error
+}
+
+// Problem returns why a write to one of Freshet's topics would fail now.
+func (c Condition) Problem() error { return c.ProblemWith(slices.Sorted(maps.Keys(c.byTopic))...) }
+
+// ProblemWith is Problem for some of the topics.
+func (c Condition) ProblemWith(topics ...string) error {
+	err := c.general
+	for _, topic := range topics {
+		err = cmp.Or(err, c.byTopic[topic])
+	}
+	return err
 }
 
 // checked is the state of Check.
@@ -48,7 +64,7 @@ type checked struct {
 func (l *Log) Check(ctx context.Context) Condition {
 	c := &l.checked
 	if err := c.turn.Acquire(ctx, 1); err != nil {
-		return Condition{Problem: err}
+		return Condition{general: err}
 	}
 	defer c.turn.Release(1)
 	if time.Since(c.at) >= checkEvery {
@@ -75,24 +91,22 @@ func (l *Log) ownMetadata(ctx context.Context) (*kmsg.MetadataResponse, error) {
 func (l *Log) check(ctx context.Context) Condition {
 	resp, err := l.ownMetadata(ctx)
 	if err != nil {
-		return Condition{Problem: err}
+		return Condition{general: err}
 	}
-	var c Condition
+	c := Condition{byTopic: map[string]error{}}
 	topics, err := topicsOf(resp)
 	if err == nil {
 		err = l.adoptLocked(topics)
 	}
 	if err != nil {
-		c.Problem = err
-		return c
+		return Condition{general: err}
 	}
 	for _, own := range l.Own() {
 		if _, exists := topics[own.Name]; !exists && own.Optional {
 			c.Warnings = append(c.Warnings, fmt.Errorf("the topic %s does not exist, so a host with a wrong clock is not noticed: "+
 				"let Freshet create it, or create it with message.timestamp.type=LogAppendTime", own.Name))
 		} else if !exists {
-			c.Problem = fmt.Errorf("the topic %s has been deleted: create it again, or restart Freshet, which does that", own.Name)
-			return c
+			c.byTopic[own.Name] = fmt.Errorf("the topic %s has been deleted: create it again, or restart Freshet, which does that", own.Name)
 		}
 	}
 	l.readMinimums(ctx, resp)
@@ -107,9 +121,9 @@ func (l *Log) check(ctx context.Context) Condition {
 			switch {
 			case *t.Topic == l.Topics.Clock:
 			case p.Leader < 0:
-				c.Problem = fmt.Errorf("%s has no leader: start the brokers that are down", name)
+				c.byTopic[name.Topic] = fmt.Errorf("%s has no leader: start the brokers that are down", name)
 			case len(p.ISR) < min(needed, copies):
-				c.Problem = fmt.Errorf("%s has %d of %d replicas in sync and min.insync.replicas is %d, so Kafka refuses writes: "+
+				c.byTopic[name.Topic] = fmt.Errorf("%s has %d of %d replicas in sync and min.insync.replicas is %d, so Kafka refuses writes: "+
 					"start the brokers that are down", name, len(p.ISR), copies, needed)
 			case len(p.ISR) < copies:
 				degraded = errors.New("some of Kafka's replicas are not in sync, so the loss of another broker may stop writes: start the brokers that are down")

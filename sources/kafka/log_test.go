@@ -49,7 +49,7 @@ func TestAShardsLogThatWasCreatedAgainNeedsAnOperator(t *testing.T) {
 	log, _ := testbed.Log(t, testbed.Kafka(t))
 	recreate(t, log, log.Topics.Deltas, int32(log.Shards()))
 	testbed.Eventually(t, func() error {
-		if err := log.Check(t.Context()).Problem; !health.IsPermanent(err) || !strings.Contains(err.Error(), log.Topics.Deltas) {
+		if err := log.Check(t.Context()).Problem(); !health.IsPermanent(err) || !strings.Contains(err.Error(), log.Topics.Deltas) {
 			return errors.Join(errors.New("no problem names the topic"), err)
 		}
 		return nil

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/health"
 )
 
 func (l *Log) newProducer() (*kgo.Client, error) {
@@ -28,8 +31,9 @@ func (l *Log) Produce(ctx context.Context, records ...*kgo.Record) error {
 
 // Receipt stands for records on their way to the brokers.
 type Receipt struct {
-	log  *Log
-	done chan struct{}
+	log       *Log
+	done      chan struct{}
+	confirmed atomic.Int64
 
 	mu      sync.Mutex
 	pending int
@@ -45,7 +49,7 @@ func (l *Log) Send(ctx context.Context, records ...*kgo.Record) *Receipt {
 		close(receipt.done)
 		return receipt
 	}
-	room, cancel := context.WithTimeout(ctx, callFor)
+	room, cancel := receipt.patience(ctx)
 	defer cancel()
 	// The client fails a whole partition's buffer when its first record's context ends, and the
 	// buffer is shared: one caller who gives up must not fail the others. So the context that the
@@ -55,7 +59,7 @@ func (l *Log) Send(ctx context.Context, records ...*kgo.Record) *Receipt {
 	settle, topic, client := receipt.settle, "", l.client
 	for _, r := range records {
 		if room.Err() != nil { // a record must not overtake one that found no room
-			settle(r, errors.Join(errUnconfirmed, room.Err()))
+			settle(r, fmt.Errorf("%w: %w", errUnconfirmed, context.Cause(room)))
 			continue
 		}
 		if r.Topic != topic {
@@ -73,6 +77,10 @@ func (r *Receipt) settle(record *kgo.Record, err error) {
 	if err != nil && r.err == nil {
 		r.err = fmt.Errorf("produce to %s: %w", record.Topic, err)
 	}
+	if err == nil {
+		r.confirmed.Add(1)
+		r.log.producers.confirmed.Add(1)
+	}
 	if r.pending--; r.pending == 0 {
 		close(r.done)
 	}
@@ -80,14 +88,52 @@ func (r *Receipt) settle(record *kgo.Record, err error) {
 
 // Wait returns once the brokers hold all the records, or one has failed, or they are overdue.
 func (r *Receipt) Wait(ctx context.Context) error {
-	waiting, cancel := context.WithTimeout(ctx, callFor)
+	waiting, cancel := r.patience(ctx)
 	defer cancel()
 	select {
 	case <-r.done:
 		return r.log.explain(ctx, r.err)
 	case <-waiting.Done():
-		return r.log.explain(ctx, fmt.Errorf("%w: %w", errUnconfirmed, waiting.Err()))
+		return r.log.explain(ctx, fmt.Errorf("%w: %w", errUnconfirmed, context.Cause(waiting)))
 	}
+}
+
+// queueFor is how long records may wait behind other writes that the brokers are confirming.
+const queueFor = 2 * time.Minute
+
+// patience returns a context that ends when the records are overdue, unless ctx has a deadline of its own.
+//
+// It measures silence, not the whole write. A batch has to be repeated exactly, so one that is too large
+// for a slow link would fail a fixed deadline for ever.
+func (r *Receipt) patience(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, limited := ctx.Deadline(); limited {
+		return context.WithCancel(ctx)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		own, all := silence{of: &r.confirmed}, silence{of: &r.log.producers.confirmed}
+		for own.length() < queueFor && all.length() < callFor {
+			if !health.Sleep(ctx, time.Second) {
+				return
+			}
+		}
+		cancel(context.DeadlineExceeded)
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+// silence measures how long a counter has stood still.
+type silence struct {
+	of    *atomic.Int64
+	last  int64
+	since time.Time
+}
+
+func (s *silence) length() time.Duration {
+	if n := s.of.Load(); n != s.last || s.since.IsZero() {
+		s.last, s.since = n, time.Now()
+	}
+	return time.Since(s.since)
 }
 
 // explain adds to a failed write what the brokers say is wrong. The client retries most of their
@@ -96,7 +142,7 @@ func (l *Log) explain(ctx context.Context, err error) error {
 	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
-	if cause := l.Check(context.WithoutCancel(ctx)).Problem; cause != nil {
+	if cause := l.Check(context.WithoutCancel(ctx)).Problem(); cause != nil {
 		return fmt.Errorf("%w (%w)", cause, err)
 	}
 	return err
@@ -110,6 +156,8 @@ type producers struct {
 	mu      sync.RWMutex
 	byTopic map[string]*kgo.Client
 	closed  bool
+	// confirmed counts the records that the brokers have confirmed to any of the log's clients.
+	confirmed atomic.Int64
 }
 
 func (l *Log) producerOf(topic string) *kgo.Client {

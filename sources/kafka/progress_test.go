@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -182,7 +183,7 @@ func TestOneFrozenBrokerIsNotAClusterThatIsDown(t *testing.T) {
 		cluster.holdIf(t, func(addr string, _ kmsg.Key) bool { return strings.HasSuffix(addr, ":9002") })
 		for range 30 {
 			time.Sleep(time.Second)
-			testbed.Check(t, log.Check(t.Context()).Problem)
+			testbed.Check(t, log.Check(t.Context()).Problem())
 		}
 	})
 }
@@ -204,5 +205,35 @@ func TestATableKeepsAKeyThatIsCompactedWhileItIsRead(t *testing.T) {
 		if value := <-got; value != "new <nil>" {
 			t.Errorf("got %s", value)
 		}
+	})
+}
+
+func TestALargeWriteOverASlowLinkIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, log := virtualLog(t)
+		cluster.holdIf(t, func(_ string, key kmsg.Key) bool {
+			if key == kmsg.Produce {
+				time.Sleep(time.Second)
+			}
+			return false
+		})
+		lines, random, began := make([][]byte, 40), rand.NewChaCha8([32]byte{}), time.Now()
+		for i := range lines {
+			lines[i] = make([]byte, 900_000) // one fills a request
+			_, _ = random.Read(lines[i])
+		}
+		if err := log.PutEvents(context.Background(), lines); err != nil || time.Since(began) < 30*time.Second {
+			t.Errorf("after %v of virtual time: %v", time.Since(began), err)
+		}
+	})
+}
+
+func TestAWriteWithADeadlineOfItsOwnOutlastsAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, log := virtualLog(t)
+		time.AfterFunc(40*time.Second, cluster.hold(t, kmsg.Produce))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		testbed.Check(t, log.PutEvents(ctx, [][]byte{nil}))
 	})
 }

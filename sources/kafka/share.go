@@ -166,12 +166,12 @@ func (s *session) assign(_ context.Context, client *kgo.Client, assigned map[str
 	s.log.owned.set(s.worker, owned)
 	var claims sync.WaitGroup
 	released := sync.OnceFunc(func() {
-		s.log.owned.unset(s.worker)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.joined = sync.OnceFunc(s.report.Watch())
 	})
 	s.release = func() {
+		s.log.owned.unset(s.worker)
 		cancel()
 		claims.Wait()
 		released()
