@@ -99,6 +99,8 @@ func guessTime(n int64) (c column, or string) {
 		return column{kind: datetimeKind, unit: time.Microsecond}, ""
 	case year >= 1800 && year <= 2200, (year%1000 == 999 || year%1000 <= 1) && (day == "01-01" || day == "12-31"): // such as 9999-12-31, for "never"
 		return column{kind: datetimeKind, unit: time.Millisecond}, ""
+	case n > 0 && (n%1e3 == 0 && n%1e6 != 0 || n%dayMS == 0 && n%(1e3*dayMS) != 0): // a whole second or day only in milliseconds, such as 9999-09-09
+		return column{kind: datetimeKind, unit: time.Millisecond}, ""
 	}
 	return c, fmt.Sprintf("a DATETIME(6) in %d, or a DATETIME in the year %d", time.UnixMicro(n).UTC().Year(), year)
 }
