@@ -117,6 +117,16 @@ func (c *cluster) start(slot int) {
 	c.spawned[fmt.Sprintf("process%d-from-%s.log", slot, time.Now().Format("150405.000"))] = c.processes[slot]
 }
 
+// stop ends a process in good order. One that has only just been started cannot handle the signal yet,
+// so stop first waits for it to log something.
+func (c *cluster) stop(slot int) error {
+	p := c.processes[slot]
+	for deadline := time.Now().Add(testbed.Patience); p.Output() == "" && p.Alive() == nil && time.Now().Before(deadline); {
+		time.Sleep(50 * time.Millisecond)
+	}
+	return p.Stop()
+}
+
 // keepEvidence writes all that the processes and the health routes said to a folder that outlives the test.
 func (c *cluster) keepEvidence(tl *timeline) {
 	dir, err := os.MkdirTemp("", "freshet-chaos-")

@@ -40,12 +40,12 @@ func processFaults(slot int, span time.Duration) []fault {
 		}},
 		{name: "rolling restart", lane: lane, strike: func(c *cluster) error {
 			defer c.start(slot)
-			return c.processes[slot].Stop()
+			return c.stop(slot)
 		}},
 		{name: "scale up and down", lane: "extra", strike: func(c *cluster) error {
 			c.start(fleetSize)
 			time.Sleep(5*time.Second + span)
-			return c.processes[fleetSize].Stop()
+			return c.stop(fleetSize)
 		}},
 	}
 }
