@@ -50,6 +50,9 @@ func collectFleet(s scrape, v *status.Overview) {
 		shards := s.gauge("shards", "Shards, by whether they can be served.", "state")
 		shards(float64(now.Stats.Shards-now.Stats.Rebuilding), "servable")
 		shards(float64(now.Stats.Rebuilding), "rebuilding")
+		if n := now.Stats.Videos; n != nil {
+			s.gauge("live_videos", "Videos in the shards, without the deleted ones.")(float64(*n))
+		}
 		s.gauge("unknown_videos", "Ids that have events and are not in the catalogue.")(float64(now.Stats.Unknown.Videos))
 		s.gauge("videos", "Videos that the shards have heard of, deleted ones too.")(float64(now.Stats.Rows))
 	}

@@ -102,6 +102,7 @@ func TestARunningProcess(t *testing.T) {
 		_, scrape = d.Do(http.MethodGet, "/metrics", "")
 		return missing(scrape,
 			`freshet_fleet_events_received_total 1`, `freshet_fleet_events_read_total{outcome="counted"} 1`, `freshet_fleet_videos 1`,
+			`freshet_fleet_live_videos 1`, `freshet_fleet_verdict{verdict="ok"} 1`, `freshet_fleet_lost_counts 0`,
 			`freshet_fleet_processes{worker="index"} 1`, `freshet_fleet_lag_records{worker="history"} 0`, `freshet_fleet_shards{state="servable"} 4`,
 			`freshet_recall_answers_total{level="miss"} 1`, `freshet_recall_answers_total{level="local"} 1`,
 			`freshet_index_limit_per_second 1000`, `freshet_history_redis_up 1`,
