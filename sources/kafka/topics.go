@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -44,7 +45,8 @@ func (l *Log) metadata(ctx context.Context, topics ...string) (*kmsg.MetadataRes
 		resp *kmsg.MetadataResponse
 		err  error
 	}
-	others := l.client.DiscoveredBrokers()
+	// The seeds have connections of their own, and may include a broker that was down when the others were last listed.
+	others := slices.Concat(l.client.DiscoveredBrokers(), l.client.SeedBrokers())
 	answers := make(chan answer, 1+len(others))
 	ask := func(broker kmsg.Requestor) {
 		req := kmsg.NewPtrMetadataRequest()
