@@ -43,7 +43,7 @@ long:
 	go test -timeout 0 ./internal/simulation -seeds 10000
 	scripts/mutants
 	go test -timeout 0 -v ./internal/e2e -run 'KillsDuring|FiftyPostsAtOnce' -parallel 1 -kills 200 -full-posts
-	FRESHET_TEST_KAFKA= scripts/old-readers embedded-log
+	FRESHET_TEST_KAFKA= scripts/old-readers snapshot embedded-log
 	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
 	scripts/servers start kafka redis elasticsearch mysql cassandra && eval "$$(scripts/servers env)" && \
 	go test -tags servers -v ./sinks/shard -run Slices -rows 1500000 && \
