@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
-
 	"freshet/internal/video"
 )
 
@@ -102,17 +100,12 @@ func (w *Writer) countVideos(ctx context.Context) (int, error) {
 // Videos returns how many videos each shard holds: disabled ones too, but not deleted ones. An entry is
 // nil if the shard cannot be served, or was last written by a release that keeps no count.
 func (s *Store) Videos(ctx context.Context) ([]*int, error) {
-	cmds := make([]*redis.SliceCmd, s.Shards())
-	pipe := s.client.Pipeline()
-	for n := range cmds {
-		cmds[n] = pipe.HMGet(ctx, s.keys[n][0], "token", censusField, "phase")
+	metas, err := s.readMetas(ctx, s.All(), "token", censusField, "phase")
+	if err != nil {
+		return nil, err
 	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, explain(err)
-	}
-	counts := make([]*int, len(cmds))
-	for n, cmd := range cmds {
-		fields := texts(cmd.Val())
+	counts := make([]*int, len(metas))
+	for n, fields := range metas {
 		if c := parseCensus(fields[1]); c.holdsAt(fields[0]) && Phase(fields[2]).Servable() {
 			counts[n] = &c.videos
 		}

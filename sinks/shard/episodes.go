@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
-
 	"freshet/internal/video"
 	"freshet/internal/wire"
 )
@@ -92,18 +90,12 @@ func (s *Store) Episodes(ctx context.Context, shows ...string) ([][]video.Episod
 	if len(shows) == 0 {
 		return nil, nil
 	}
-	fields := showFields(shows, "phase", "n:rows")
-	cmds := make([]*redis.SliceCmd, s.Shards())
-	pipe := s.client.Pipeline()
-	for n := range cmds {
-		cmds[n] = pipe.HMGet(ctx, s.keys[n][0], fields...)
-	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, explain(err)
+	metas, err := s.readMetas(ctx, s.All(), showFields(shows, "phase", "n:rows")...)
+	if err != nil {
+		return nil, err
 	}
 	lists := make([][]video.Episode, len(shows))
-	for n, cmd := range cmds {
-		stored := texts(cmd.Val())
+	for n, stored := range metas {
 		if condemned := strings.HasPrefix(stored[1], "-"); condemned || !Phase(stored[0]).Servable() {
 			return nil, ErrNotWhole
 		}

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
-
 	"freshet/internal/video"
 	"freshet/sinks/hot"
 )
@@ -69,22 +67,16 @@ func (s *Store) Survey(ctx context.Context, shards []int, targets []string) ([]S
 			fields = append(fields, "n:due:"+name, "n:work:"+name, "done:"+name)
 		}
 	}
-	cmds := make([]*redis.SliceCmd, len(shards))
-	if _, err := s.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-		for i, n := range shards {
-			cmds[i] = pipe.HMGet(ctx, s.keys[n][0], fields...)
-		}
-		return nil
-	}); err != nil {
-		return nil, explain(err)
+	metas, err := s.readMetas(ctx, shards, fields...)
+	if err != nil {
+		return nil, err
 	}
 	number := func(text string) int {
 		n, _ := strconv.Atoi(text) // an absent field is 0
 		return n
 	}
 	summaries := make([]Summary, len(shards))
-	for i, cmd := range cmds {
-		v := texts(cmd.Val())
+	for i, v := range metas {
 		sum := Summary{
 			Shard: shards[i], Phase: Phase(v[0]), Offsets: parseVersion(v[1]), Rows: number(v[2]),
 			Targets: strings.Fields(v[3]), Backlogs: make([][Classes]Backlog, len(targets)),

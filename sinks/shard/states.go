@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-
-	"github.com/redis/go-redis/v9"
 )
 
 // State is a shard's head and labels at one moment. A shard that is missing or unreadable has the zero State.
@@ -37,17 +35,12 @@ func (s *Store) Unknown(ctx context.Context) (Unknown, error) {
 
 // states reads the head, and the labels if they are the second of the fields.
 func (s *Store) states(ctx context.Context, fields ...string) ([]State, error) {
-	cmds := make([]*redis.SliceCmd, s.Shards())
-	pipe := s.client.Pipeline()
-	for n := range cmds {
-		cmds[n] = pipe.HMGet(ctx, s.keys[n][0], fields...)
+	metas, err := s.readMetas(ctx, s.All(), fields...)
+	if err != nil {
+		return nil, err
 	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, explain(err)
-	}
-	states := make([]State, len(cmds))
-	for n, cmd := range cmds {
-		values := texts(cmd.Val())
+	states := make([]State, len(metas))
+	for n, values := range metas {
 		head, err := parseHead(values[0])
 		if err != nil && !errors.Is(err, ErrDamaged) {
 			return nil, err

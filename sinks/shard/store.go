@@ -3,6 +3,7 @@
 package shard
 
 import (
+	"context"
 	"crypto/rand"
 	"embed"
 	"encoding/json"
@@ -186,4 +187,21 @@ func texts(reply any) []string {
 		out[i], _ = item.(string)
 	}
 	return out
+}
+
+// readMetas returns the same fields of each given shard's meta hash, from one pipeline. An absent field is empty.
+func (s *Store) readMetas(ctx context.Context, shards []int, fields ...string) ([][]string, error) {
+	cmds := make([]*redis.SliceCmd, len(shards))
+	pipe := s.client.Pipeline()
+	for i, n := range shards {
+		cmds[i] = pipe.HMGet(ctx, s.keys[n][0], fields...)
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, explain(err)
+	}
+	metas := make([][]string, len(cmds))
+	for i, cmd := range cmds {
+		metas[i] = texts(cmd.Val())
+	}
+	return metas, nil
 }
