@@ -96,15 +96,21 @@ func (r *reading) addReports() {
 	for _, p := range r.Processes {
 		problems, r.Warnings = append(problems, p.Problems...), append(r.Warnings, p.Warnings...)
 	}
-	rank := func(p health.Problem) int { return slices.Index([]bool{p.Stopped, !p.Stalled, true}, true) }
-	slices.SortStableFunc(problems, func(a, b health.Problem) int { return cmp.Compare(rank(a), rank(b)) })
-	for _, p := range problems {
-		// Every process checks Kafka as the status does.
-		said := func(own health.Problem) bool { return own.Subject == "kafka" && p.Worker == "kafka" }
-		if !slices.ContainsFunc(r.Problems, said) {
-			r.Problems = append(r.Problems, p)
+	rank := func(p health.Problem) int {
+		switch {
+		case p.Stopped:
+			return 0
+		case p.Stalled:
+			return 2
 		}
+		return 1
 	}
+	slices.SortStableFunc(problems, func(a, b health.Problem) int { return cmp.Compare(rank(a), rank(b)) })
+	// Every process checks Kafka as the status does, and once is enough to say it.
+	if slices.ContainsFunc(r.Problems, func(p health.Problem) bool { return p.Subject == "kafka" }) {
+		problems = slices.DeleteFunc(problems, func(p health.Problem) bool { return p.Worker == "kafka" })
+	}
+	r.Problems = append(r.Problems, problems...)
 }
 
 // input is the work of one worker.
@@ -132,11 +138,10 @@ func (r *reading) inputs(e Expectations) (all []input) {
 	for _, n := range r.Index.Due {
 		due = due || n > 0
 	}
-	unlisted := r.Stats.Rows > 0 && len(r.Index.Fills) > 0
 	all = append(all,
 		input{"aggregate", len(r.eventEnds), r.Events.Lag > 0},
 		input{"stats", r.Stats.Shards, r.Stats.Lag > 0 || r.Stats.Rebuilding > 0},
-		input{"index", r.Stats.Shards, due || unlisted || r.Backends.Index && r.serving.ID == ""},
+		input{"index", r.Stats.Shards, due || len(r.Index.Fills) > 0 || r.Backends.Index && r.serving.ID == ""},
 	)
 	addGroup("history", 1) // it also reads the stale topic
 	return all
