@@ -23,7 +23,8 @@ func (l *Log) newProducer() (*kgo.Client, error) {
 }
 
 // Produce writes records in order and returns once the brokers hold them all, with each Offset set.
-// A record goes to the Partition it names, except in the events topic, where any will do.
+// A record goes to the Partition it names, except in the events topic. There the key decides, or any
+// partition will do if there is none, unless the record has a header.
 // After an error some may still arrive, so the caller must not touch the records again.
 func (l *Log) Produce(ctx context.Context, records ...*kgo.Record) error {
 	return l.Send(ctx, records...).Wait(ctx)
@@ -213,7 +214,21 @@ type partitioner struct{ events string }
 
 func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
 	if topic == p.events {
-		return kgo.UniformBytesPartitioner(256<<10, false, false, nil).ForTopic(topic)
+		return eventsPartitioner{kgo.UniformBytesPartitioner(256<<10, false, true, nil).ForTopic(topic).(kgo.TopicBackupPartitioner)}
 	}
 	return kgo.ManualPartitioner().ForTopic(topic)
+}
+
+// eventsPartitioner leaves a record that has a header in the partition that it names. Only re-keyed events have one.
+type eventsPartitioner struct{ kgo.TopicBackupPartitioner }
+
+func (p eventsPartitioner) RequiresConsistency(r *kgo.Record) bool {
+	return len(r.Headers) > 0 || p.TopicBackupPartitioner.RequiresConsistency(r)
+}
+
+func (p eventsPartitioner) PartitionByBackup(r *kgo.Record, n int, backup kgo.TopicBackupIter) int {
+	if len(r.Headers) > 0 {
+		return int(r.Partition)
+	}
+	return p.TopicBackupPartitioner.PartitionByBackup(r, n, backup)
 }

@@ -24,6 +24,7 @@ type Decoder struct {
 	counts  []int64
 	scratch []byte // the current record's unescaped strings and rewritten numbers
 
+	items   []Item
 	scanner scanner
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"freshet/internal/video"
 )
@@ -23,6 +24,8 @@ type Fields struct {
 	Type       string `koanf:"type" json:"type,omitempty"`
 	PlayMS     string `koanf:"play_ms" json:"play_ms,omitempty"`
 	PositionMS string `koanf:"position_ms" json:"position_ms,omitempty"`
+	// EventID has no default: in a user's source, a field named event_id may mean something else.
+	EventID string `koanf:"event_id" json:"event_id,omitempty"`
 }
 
 // Mapping says how a source's records become events. The zero Mapping reads canonical events.
@@ -38,6 +41,53 @@ type Mapping struct {
 	// Flags maps a type to a field. A record also counts as that type if the field is true or
 	// above 0. It never counts as one type twice.
 	Flags map[string]string `koanf:"flags" json:"flags,omitempty"`
+
+	// Each names an array of events in the record. A field that an element lacks is taken from the record.
+	Each string `koanf:"each" json:"each,omitempty"`
+	// IgnoreTypes are values of the type field whose events are passed over. "*" is every value that is not mapped.
+	IgnoreTypes []string `koanf:"ignore_types" json:"ignore_types,omitempty"`
+	// PositionUnit and PlayUnit are ms (the default) or s.
+	PositionUnit string `koanf:"position_unit" json:"position_unit,omitempty"`
+	PlayUnit     string `koanf:"play_unit" json:"play_unit,omitempty"`
+	// PositionTypes are the types that move a watch position; all by default.
+	PositionTypes []string `koanf:"position_types" json:"position_types,omitempty"`
+	// PlayTimeTypes are the types that add their play time; play by default.
+	PlayTimeTypes []string `koanf:"play_time_types" json:"play_time_types,omitempty"`
+	// TimeZone is the zone of times that state none; UTC by default.
+	TimeZone string `koanf:"time_zone" json:"time_zone,omitempty"`
+	// DateOrder is dmy or mdy, for dates such as 01/02/2026.
+	DateOrder string `koanf:"date_order" json:"date_order,omitempty"`
+	// Attrs maps the name of each attribute to its field.
+	Attrs map[string]string `koanf:"attrs" json:"attrs,omitempty"`
+	// DropIf is an expression over the canonical event. An event for which it is true is ignored.
+	DropIf  string  `koanf:"drop_if" json:"drop_if,omitempty"`
+	Repeats Repeats `koanf:"repeats" json:"repeats,omitzero"`
+	// Canonical makes the mapping read event_id and attrs under those names, as Freshet's own topic has them.
+	Canonical bool `koanf:"-" json:"canonical,omitempty"`
+}
+
+// Repeats says how events that are sent more than once are dropped.
+type Repeats struct {
+	// Within is how long an event's id is remembered.
+	Within time.Duration `koanf:"within" json:"within,omitempty"`
+	// MaxIDs bounds the ids that one partition remembers, and the records that its next owner must read again.
+	MaxIDs int `koanf:"max_ids" json:"max_ids,omitempty"`
+	// Rekey is for a topic in which the copies of an event can land in different partitions.
+	Rekey bool `koanf:"rekey" json:"rekey,omitempty"`
+}
+
+// OrDefaults fills in the limits that are not set.
+func (r Repeats) OrDefaults() Repeats {
+	return Repeats{cmp.Or(r.Within, time.Hour), cmp.Or(r.MaxIDs, 1_000_000), r.Rekey}
+}
+
+// HasIDs reports whether the mapping reads event ids.
+func (m Mapping) HasIDs() bool { return m.Canonical || m.Fields.EventID != "" }
+
+// Released returns m without the settings that version 1 of the decoding rules lacks.
+func (m Mapping) Released() Mapping {
+	m.Fields.EventID = ""
+	return Mapping{Fields: m.Fields, TimeUnit: m.TimeUnit, Type: m.Type, TypeValues: m.TypeValues, Flags: m.Flags}
 }
 
 // Sources returns the source fields that m reads, each once, for matching a file's header.

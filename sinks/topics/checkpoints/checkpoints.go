@@ -23,12 +23,14 @@ const (
 	maxReason   = 300
 )
 
-// Tally accounts for every record read: Read = Counted + Expired + DeadLettered.
+// Tally accounts for every event read: Read = Counted + Expired + DeadLettered + Repeats + Ignored.
 type Tally struct {
 	Read         int64 `json:"read"`
 	Counted      int64 `json:"counted"`
 	Expired      int64 `json:"expired"`
 	DeadLettered int64 `json:"dead_lettered"`
+	Repeats      int64 `json:"repeats"`
+	Ignored      int64 `json:"ignored"`
 	// Gaps is how often records may have been lost before they were read.
 	Gaps int64 `json:"gaps"`
 }
@@ -39,6 +41,8 @@ func (t *Tally) Add(other Tally) {
 	t.Counted += other.Counted
 	t.Expired += other.Expired
 	t.DeadLettered += other.DeadLettered
+	t.Repeats += other.Repeats
+	t.Ignored += other.Ignored
 	t.Gaps += other.Gaps
 }
 
@@ -75,6 +79,20 @@ type Checkpoint struct {
 	Recent Recent `json:"recent,omitzero"`
 	// Sent has the running totals of the counts that the batches before Offset sent to the shards.
 	Sent deltas.Sent `json:"sent,omitzero"`
+	// LookBack describes the records before Offset whose event ids are remembered.
+	LookBack LookBack `json:"look_back,omitzero"`
+}
+
+// LookBack is the range of records, ending at a checkpoint's offset, in which an event's earlier copy makes it a repeat.
+type LookBack struct {
+	// Rules is the key of the rules that the range was chosen under.
+	Rules string `json:"rules,omitempty"`
+	// Offsets is the range's length. It is 0 if no record in reach has an event id.
+	Offsets int64 `json:"offsets,omitempty"`
+	// WithinMS is the setting repeats.within, and CoveredMS the span in which a repeat is in fact dropped. That is
+	// shorter if repeats.max_ids was reached. Both are 0 if Offsets is.
+	WithinMS  int64 `json:"within_ms,omitempty"`
+	CoveredMS int64 `json:"covered_ms,omitempty"`
 }
 
 // Source returns the name under which the shards know the partition as a source of deltas.

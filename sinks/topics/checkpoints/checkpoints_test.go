@@ -10,7 +10,7 @@ import (
 
 func TestACheckpointFitsACommit(t *testing.T) {
 	p := Checkpoint{
-		TopicID: strings.Repeat("a", 32), Offset: 1 << 40, Tally: Tally{1 << 40, 1 << 40, 1 << 30, 1 << 30, 9},
+		TopicID: strings.Repeat("a", 32), Offset: 1 << 40, Tally: Tally{1 << 40, 1 << 40, 1 << 30, 1 << 30, 1 << 30, 1 << 30, 9},
 		Open:   &Batch{End: 1 << 41, Records: 1 << 20, Began: 1 << 41, Closed: 1 << 41, Rules: strings.Repeat("r", 16)},
 		Recent: Recent{At: 1 << 41, Read: 1, Dead: 1, Reason: strings.Repeat("<", 2000), ForReason: 1},
 		Sent:   deltas.Sent{Totals: slices.Repeat(deltas.Totals{1 << 40}, 64)},
