@@ -43,6 +43,10 @@ func newStatusCommand() *cobra.Command {
 // startTimeout is how long `status --wait` waits for a `freshet run` that was started just before it to come up.
 const startTimeout = 5 * time.Second
 
+func duration(seconds float64) time.Duration {
+	return time.Duration(seconds * float64(time.Second)).Round(time.Millisecond)
+}
+
 func describe(s status.Status) string {
 	var lines []string
 	row := func(name, format string, args ...any) {
@@ -55,7 +59,11 @@ func describe(s status.Status) string {
 		row("freshness", "not known")
 	}
 	e := s.Events
-	row("events", "%d read = %d counted + %d expired + %d dead-lettered; lag %d", e.Read, e.Counted, e.Expired, e.DeadLettered, e.Lag)
+	row("events", "%d read = %d counted + %d expired + %d dead-lettered + %d repeats + %d ignored; lag %d records",
+		e.Read, e.Counted, e.Expired, e.DeadLettered, e.Repeats, e.Ignored, e.Lag)
+	if span := e.LookBack; span.Within > 0 {
+		row("repeats", "dropped within %v; repeats.within is %v", duration(span.Covered), duration(span.Within))
+	}
 	for _, gap := range e.LastGaps {
 		row("gap", "%s", gap)
 	}

@@ -526,13 +526,21 @@ components:
         problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
         events:
           type: object
-          description: read = counted + expired + dead_lettered.
+          description: read = counted + expired + dead_lettered + repeats + ignored, in events. received and lag count records, which may each hold many events.
           properties:
             received: {type: integer, format: int64}
             read: {type: integer, format: int64}
             counted: {type: integer, format: int64}
             expired: {type: integer, format: int64}
             dead_lettered: {type: integer, format: int64}
+            repeats: {type: integer, format: int64, description: Further copies of an event that has an id.}
+            ignored: {type: integer, format: int64, description: Passed over by ignore_types or drop_if.}
+            look_back:
+              type: object
+              description: The shortest span in which a partition drops repeats. Absent if no event has an id.
+              properties:
+                covered_seconds: {type: number}
+                within_seconds: {type: number, description: That partition's setting repeats.within.}
             gaps: {type: integer, format: int64}
             lag: {type: integer, format: int64}
             last_gaps: {type: array, items: {type: string}}
@@ -610,6 +618,10 @@ components:
             rate: {type: number}
             cap: {type: number}
             reasons: {type: array, items: {type: string}}
+        outcomes:
+          type: object
+          description: Events a second that were counted, expired, dead_lettered, repeats or ignored. Empty while that is not known.
+          additionalProperties: {type: number}
         recall:
           type: object
           description: Answers a second that were local, redis, stale, miss or failed.

@@ -114,7 +114,7 @@ groups:
         expr: max by (job) (increase(freshet_fleet_dead_letters_total[30m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: "About {{ $value | humanize }} records were dead-lettered in 30 minutes."
+          summary: "About {{ $value | humanize }} dead letters were written in 30 minutes."
           runbook: docs/runbook.md#freshetdeadletters
 
       - alert: FreshetShardsRebuilding

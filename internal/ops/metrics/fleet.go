@@ -35,10 +35,14 @@ func collectFleet(s scrape, v *status.Overview) {
 
 	if e := now.Events; up.Kafka {
 		s.counter("events_received_total", "Records written to the behaviour topics.")(float64(e.Received))
-		read := s.counter("events_read_total", "Records of the behaviour topics, by what became of them.", "outcome")
-		read(float64(e.Counted), "counted")
-		read(float64(e.Expired), "expired")
-		read(float64(e.DeadLettered), "dead_lettered")
+		read := s.counter("events_read_total", "Events of the behaviour topics, by what became of them.", "outcome")
+		for outcome, n := range e.Outcomes() {
+			read(float64(n), outcome)
+		}
+		if span := e.LookBack; span.Within > 0 {
+			s.gauge("repeats_covered_seconds", "The shortest span in which a partition drops repeats.")(span.Covered)
+			s.gauge("repeats_within_seconds", "That partition's repeats.within.")(span.Within)
+		}
 		done := s.counter("done_records_total", "Records that a worker's consumer group has passed.", "worker")
 		for worker, g := range now.Groups {
 			done(float64(g.Done), worker)

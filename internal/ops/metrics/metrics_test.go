@@ -25,6 +25,7 @@ import (
 	"freshet/internal/testing/testbed"
 	"freshet/pipelines/capture"
 	indexworker "freshet/pipelines/index"
+	"freshet/sinks/topics/checkpoints"
 )
 
 func read(t *testing.T, path string) string {
@@ -60,12 +61,24 @@ func troubledScrape() string {
 	board.For("stats").About("shard 1").Report(errors.New("one"))
 	board.For("stats").About("shard 2").Report(errors.New("another"))
 	board.For("stats").Warn(errors.New("cannot trim"))
+	return scrapeOf(board, status.Status{
+		Verdict: status.Failing, Backends: status.Backends{Redis: true},
+		Problems: []health.Problem{{Worker: "index", Stalled: true}}, Warnings: board.Warnings(),
+	})
+}
+
+// repeatsScrape is that of a deployment whose events have ids, and have met every outcome.
+func repeatsScrape() string {
+	return scrapeOf(health.NewBoard(slog.New(slog.DiscardHandler)), status.Status{Backends: status.Backends{Kafka: true}, Events: status.Events{
+		Tally:    checkpoints.Tally{Read: 31, Counted: 16, Expired: 1, DeadLettered: 2, Repeats: 4, Ignored: 8},
+		LookBack: status.LookBack{Covered: 90, Within: 3600},
+	}})
+}
+
+func scrapeOf(board *health.Board, s status.Status) string {
 	mux, w := http.NewServeMux(), httptest.NewRecorder()
 	metrics.Route{Board: board, Overview: func(context.Context) (*status.Overview, error) {
-		return &status.Overview{Status: status.Status{
-			Verdict: status.Failing, Backends: status.Backends{Redis: true},
-			Problems: []health.Problem{{Worker: "index", Stalled: true}}, Warnings: board.Warnings(),
-		}}, nil
+		return &status.Overview{Status: s}, nil
 	}}.Register(mux)
 	mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return w.Body.String()
@@ -83,6 +96,15 @@ func TestTroubleIsReportedAndNothingIsMadeUp(t *testing.T) {
 	if unknown := all(`(freshet_fleet_(?:events|dead_letters|index_due)\w+)`, scrape); unknown != nil {
 		t.Errorf("without Kafka and the index there is no telling %v", unknown)
 	}
+}
+
+func TestEveryEventIsAccountedFor(t *testing.T) {
+	const read = "freshet_fleet_events_read_total"
+	testbed.Check(t, missing(repeatsScrape(),
+		read+`{outcome="counted"} 16`, read+`{outcome="expired"} 1`, read+`{outcome="dead_lettered"} 2`,
+		read+`{outcome="repeats"} 4`, read+`{outcome="ignored"} 8`,
+		`freshet_fleet_repeats_covered_seconds 90`, `freshet_fleet_repeats_within_seconds 3600`,
+	))
 }
 
 func TestARunningProcess(t *testing.T) {
@@ -116,14 +138,18 @@ func TestARunningProcess(t *testing.T) {
 		t.Errorf("a request's own text became a label: %v", all(`(?i)(.*private.*)`, scrape))
 	}
 
+	if strings.Contains(scrape, "freshet_fleet_repeats_") {
+		t.Error("there is a span for repeats, though no event has an id")
+	}
+
 	t.Run("names are conventional", func(t *testing.T) {
-		for _, text := range []string{scrape, troubledScrape()} {
+		for _, text := range []string{scrape, troubledScrape(), repeatsScrape()} {
 			if problems, err := promlint.New(strings.NewReader(text)).Lint(); err != nil || len(problems) > 0 {
 				t.Error(problems, err)
 			}
 		}
 	})
-	both := scrape + troubledScrape()
+	both := scrape + troubledScrape() + repeatsScrape()
 	t.Run("the docs list exactly what is exported", func(t *testing.T) {
 		if exported, listed := all(`# TYPE (freshet_\w+)`, both), all("`(freshet_\\w+)`", read(t, "docs/monitoring.md")); !slices.Equal(exported, listed) {
 			t.Errorf("exported %v\nlisted   %v", exported, listed)

@@ -16,6 +16,8 @@ type Overview struct {
 	Freshness Freshness `json:"freshness"`
 	Stages    []Stage   `json:"stages"`
 	Limiter   *Limiter  `json:"limiter"`
+	// Outcomes has the events read per second, by what became of them. It is empty while that is not known.
+	Outcomes map[string]float64 `json:"outcomes"`
 	// Recall has the answers per second from each cache level, and the failures per second.
 	Recall map[string]float64 `json:"recall"`
 	Points []Point            `json:"points"`
@@ -28,6 +30,7 @@ type Stage struct {
 	State     State  `json:"state"`
 	Processes int    `json:"processes"`
 	// Rate, which is per second, and Lag count the stage's input records. For the index worker they count videos.
+	// The aggregate worker's Rate counts events, of which a record may hold many.
 	Rate *float64 `json:"rate"`
 	Lag  *int64   `json:"lag"`
 	// Delay is the stage's own share of the freshness.
@@ -86,6 +89,9 @@ func (o *overviewBuilder) observe(r *reading) *Overview {
 	totals, events := map[counter]int64{}, Stage{Name: "events", State: Unknown}
 	if r.Backends.Kafka {
 		totals[counter{name: events.Name}], events.State = r.Events.Received, OK
+		for outcome, n := range r.Events.Outcomes() {
+			totals[counter{name: "events " + outcome}] = n
+		}
 	}
 	for _, w := range o.workers {
 		if done := r.backlog(w).done; done != nil {
@@ -100,6 +106,12 @@ func (o *overviewBuilder) observe(r *reading) *Overview {
 	rates := o.meter.observe(r.at, totals)
 	for _, outcome := range recallOutcomes {
 		v.Recall[outcome] = rates["recall "+outcome]
+	}
+	v.Outcomes = map[string]float64{}
+	for outcome := range r.Events.Outcomes() {
+		if rate, known := rates["events "+outcome]; known {
+			v.Outcomes[outcome] = rate
+		}
 	}
 	events.Rate = lookUp(rates, events.Name)
 	point := Point{TS: r.at.UnixMilli(), Freshness: v.Freshness.Searchable, Events: events.Rate}

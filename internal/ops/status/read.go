@@ -129,12 +129,7 @@ func (o *Observer) readEvents(ctx context.Context, r *reading) error {
 			c = checkpoints.Checkpoint{}
 		}
 		r.counted[p] = c.Offset
-		e.Add(c.Tally)
-		e.Received += end
-		e.Lag += max(0, end-c.Offset)
-		if c.LastGap != "" {
-			e.LastGaps = append(e.LastGaps, c.LastGap)
-		}
+		e.addPartition(c, end)
 	}
 	slices.Sort(e.LastGaps)
 	return nil

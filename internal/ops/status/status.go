@@ -11,7 +11,6 @@ import (
 	"freshet/internal/kafka"
 	"freshet/sinks/index"
 	"freshet/sinks/shard"
-	"freshet/sinks/topics/checkpoints"
 )
 
 // askTimeout is how long a backend has to answer before it is reported as down.
@@ -62,16 +61,6 @@ type Backends struct {
 	Kafka bool `json:"kafka"`
 	Redis bool `json:"redis"`
 	Index bool `json:"index"`
-}
-
-// Events accounts for the records of the behaviour topics.
-type Events struct {
-	checkpoints.Tally
-	// Received is the sum of the topics' end offsets.
-	Received int64 `json:"received"`
-	// Lag is how many offsets are not yet counted.
-	Lag      int64    `json:"lag"`
-	LastGaps []string `json:"last_gaps,omitempty"`
 }
 
 // Stats is the state of the shards.

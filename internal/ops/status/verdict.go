@@ -60,6 +60,7 @@ func (r *reading) judge(workers Workers, target time.Duration) {
 		r.problem("lost counts", "%v", err)
 	}
 	r.findUnknown()
+	r.findIgnored()
 
 	r.Verdict = Fine
 	if len(r.Problems) > 0 {

@@ -63,7 +63,7 @@ type backlog struct {
 	waiting bool
 	// partitions is how many partitions the worker's group shares out.
 	partitions int
-	// done and lag count the input that is and is not yet processed.
+	// done and lag count the input that is and is not yet processed. For Uncounted, done counts events and lag records.
 	done, lag *int64
 	// delay is the worker's share of the freshness, in seconds.
 	delay *float64

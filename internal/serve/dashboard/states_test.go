@@ -160,6 +160,55 @@ func TestTheHeaderWarnsOfDeadLetters(t *testing.T) {
 	b.screenshot("dead-letters")
 }
 
+func TestThePageAccountsForEveryEvent(t *testing.T) {
+	b, d := visit(t, map[string]string{"events.drop_if": `user_id == "bot"`, "events.repeats.max_ids": "1000"})
+	d.Start()
+	b.open(d.URL("/"))
+	b.see("#outcomes", "No event has been read")
+	send := func(values ...string) {
+		var records []*kgo.Record
+		log := d.Log()
+		for _, value := range values {
+			records = append(records, &kgo.Record{Topic: log.Topics.Events, Key: []byte("u"), Value: []byte(value)})
+		}
+		testbed.Check(t, log.Produce(t.Context(), records...))
+	}
+	withID := func(id int) string { return fmt.Sprintf(`{"event_id":%d,%s`, id, play(time.Now())[1:]) }
+
+	send(slices.Repeat([]string{strings.Replace(play(time.Now()), `"u"`, `"bot"`, 1)}, 200)...)
+	b.see("#problems", "200 of the 200 events read were ignored")
+	b.see("#outcomes header", "no recent event has an id")
+	seeVerdict(b, d, "warning")
+
+	send("["+withID(1)+","+withID(2)+","+withID(1)+"]", withID(2), withID(3), withID(4), play(time.Now().AddDate(0, 0, -8)), `{}`, `{}`, `{}`)
+	for outcome, want := range map[string]string{"counted": "4", "repeats": "2", "ignored": "200", "expired": "1", "dead_lettered": "3"} {
+		b.await(`[data-outcome="`+outcome+`"] .value`, func(text string) bool { return text == want })
+	}
+	b.see("#counted", "of 210 read")
+	b.see("#outcomes header", "within 60 min, as set")
+	seeVerdict(b, d, "ok")
+	text := d.Run("status")
+	if !strings.Contains(text, "210 read = 4 counted + 1 expired + 3 dead-lettered + 2 repeats + 200 ignored; lag 0") ||
+		!strings.Contains(text, "dropped within 1h0m0s; repeats.within is 1h0m0s") {
+		t.Errorf("the status is\n%s", text)
+	}
+
+	var many []string
+	for id := range 3000 {
+		many = append(many, withID(5+id))
+	}
+	send(many...)
+	b.see("#outcomes header .warn", "of the 60 min set")
+	seeVerdict(b, d, "warning")
+	for _, width := range []int{1280, 390} {
+		b.resize(width, 900)
+		if b.eval(`() => document.documentElement.scrollWidth > innerWidth`) != "false" {
+			t.Errorf("the page is wider than %d px", width)
+		}
+		b.screenshot(fmt.Sprint("outcomes-", width))
+	}
+}
+
 func TestTheHeaderWarnsOfLateInput(t *testing.T) {
 	// The aggregate worker is healthy, but it keeps a partition's second micro-batch open for longer than the test lasts.
 	b, d := visit(t, map[string]string{"window.flush_every": "5m", "kafka.event_partitions": "1"})

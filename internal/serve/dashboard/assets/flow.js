@@ -8,6 +8,10 @@ import { badge, bar, code, empty, figure, figures, Panel, quiet, table } from ".
 
 const levels = [["local", "Local", "good"], ["redis", "Redis", "blue"], ["stale", "Stale", "warn"], ["miss", "Index", "violet"], ["failed", "Failed", "bad"]];
 
+const outcomeNames = [
+  ["counted", "Counted", "good"], ["repeats", "Repeats", "blue"], ["ignored", "Ignored", "violet"], ["expired", "Too old", "warn"], ["dead_lettered", "Dead letters", "bad"],
+];
+
 const queries = (recall) => levels.reduce((sum, [name]) => sum + recall[name], 0);
 const hitRatio = (recall) => (recall.local + recall.redis) / queries(recall);
 
@@ -15,8 +19,8 @@ function tiles({ status, stages, limiter, recall }) {
   const { backends: up, freshness } = status;
   const tile = (id, label, value, note) => h("div", { id, class: "panel" }, figure(label, value), quiet(note));
   return [
-    tile("events", "Events a second", rate(stages.find((s) => s.name === "events").rate), "over the last 30 s"),
-    tile("counted", "Events counted", count(up.kafka ? status.events.counted : null), up.kafka ? `${count(status.events.expired)} too old to count` : "needs Kafka"),
+    tile("events", "Events a second", rate(stages.find((s) => s.name === "aggregate").rate), "read over the last 30 s"),
+    tile("counted", "Events counted", count(up.kafka ? status.events.counted : null), up.kafka ? `of ${count(status.events.read)} read` : "needs Kafka"),
     tile("searchable", "Searchable after", freshness.known ? seconds(freshness.searchable_seconds) : "not known", `target ${seconds(freshness.target_seconds)}`),
     tile("writes", "Index writes a second", rate(limiter?.written), limiter ? `limit ${compact(limiter.rate)}` : "no index worker reports"),
     tile("hits", "Cache hit ratio", percent(hitRatio(recall)), up.redis ? `of ${rate(queries(recall))} recalls/s` : "needs Redis"),
@@ -30,6 +34,22 @@ function pipeline(panel, { status, stages, recall }) {
     events: status.backends.kafka ? `${compact(status.events.received)} in all` : "",
     serve: queries(recall) > 0 ? `${percent(hitRatio(recall))} from cache` : "",
   }));
+}
+
+function lookBack({ covered_seconds: covered, within_seconds: within }) {
+  return covered < within
+    ? badge("warn", `repeats dropped within ${seconds(covered)}, of the ${seconds(within)} set`)
+    : badge("good", `repeats dropped within ${seconds(within)}, as set`);
+}
+
+function eventsRead(panel, { status: { events, backends }, outcomes }) {
+  panel.note(backends.kafka && events.read > 0 && (events.look_back ? lookBack(events.look_back) : "no recent event has an id, so repeats would count"));
+  if (!backends.kafka) return panel.show(empty("Not available", "The account of events is kept in Kafka."));
+  if (events.read === 0) return panel.show(empty("No event has been read", "What becomes of each one appears here."));
+  panel.show(
+    bar(...outcomeNames.map(([name, , tone]) => [tone, events[name] / events.read])),
+    h("div", { class: "outcomes" }, outcomeNames.map(([name, label, tone]) => h("div", { "data-outcome": name },
+      figure(label, count(events[name]), tone), quiet(`${percent(events[name] / events.read)} · ${rate(outcomes[name])}/s now`)))));
 }
 
 function writes(panel, { limiter, points }) {
@@ -77,6 +97,7 @@ function fleet(panel, { status: { processes, backends } }) {
 // outdated returns an overview without the values that would mislead when old: states, rates and freshness.
 const outdated = ({ status, stages, limiter, ...rest }) => ({
   ...rest,
+  outcomes: {},
   status: { ...status, freshness: { ...status.freshness, known: false } },
   stages: stages.map(({ name, state }) => ({ name, state: state === "off" ? state : "unknown" })),
   limiter: limiter && { ...limiter, arrivals: null, written: null },
@@ -87,6 +108,7 @@ export function flowPanels() {
   const strip = h("div", { class: "tiles" });
   const panels = new Map([
     [pipeline, new Panel("pipeline", "Pipeline", "")],
+    [eventsRead, new Panel("outcomes", "Events read", "")],
     [writes, new Panel("limiter", "Arrivals and index writes", "third")],
     [fresh, new Panel("freshness", "Freshness", "third")],
     [cache, new Panel("cache", "Recall cache", "third")],

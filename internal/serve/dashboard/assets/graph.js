@@ -8,12 +8,12 @@ const layout = {
   content: { column: 0, row: 0, unit: "messages", off: "needs content.topic", does: "Writes the content topic to MySQL" },
   capture: { column: 1, row: 0, unit: "changes", off: "needs mysql.dsn", does: "Follows MySQL's binlog" },
   changes: { column: 1, row: 0, unit: "records", does: "Reads Debezium's or Canal's change records" },
-  events: { column: 0, row: 1, unit: "events", does: "What is written to the behaviour topics" },
-  aggregate: { column: 1, row: 1, unit: "events", does: "Counts events by video and minute" },
+  events: { column: 0, row: 1, unit: "records", does: "What is written to the behaviour topics. A record may hold many events" },
+  aggregate: { column: 1, row: 1, unit: "events", does: "Counts events by video and minute. Its lag is in records" },
   stats: { column: 2, row: 1, unit: "records", does: "Merges counts and rows into Redis" },
   index: { column: 3, row: 1, unit: "videos", does: "Writes changed videos to the index" },
   serve: { column: 4, row: 1, unit: "recalls", does: "Answers the API" },
-  history: { column: 1, row: 2, unit: "events", does: "Stores watch positions" },
+  history: { column: 1, row: 2, unit: "records", does: "Stores watch positions" },
 };
 
 // An edge is [from, to, label, the side of `to` that it enters].

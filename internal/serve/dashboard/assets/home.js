@@ -9,6 +9,6 @@ export function homePage(signal) {
   const { elements: e, draw } = flowPanels();
   return {
     title: "Freshet", draw,
-    content: [e.tiles, e.pipeline, e.limiter, e.freshness, e.cache, topVideos(signal), shardsPanel(signal), lettersPanel(signal), reindexPanel(signal), e.fleet],
+    content: [e.tiles, e.pipeline, e.outcomes, e.limiter, e.freshness, e.cache, topVideos(signal), shardsPanel(signal), lettersPanel(signal), reindexPanel(signal), e.fleet],
   };
 }
