@@ -70,6 +70,7 @@ linters:
           files:
             - "${config-path}/internal/history/**"
             - "${config-path}/internal/shardstate/**"
+            - "${config-path}/internal/repeats/**"
             - "!$test"
           allow:
             - freshet/internal/kafka
@@ -82,6 +83,7 @@ linters:
             - freshet/sinks/
             - freshet/internal/history
             - freshet/internal/shardstate
+            - freshet/internal/repeats
           deny:
             - pkg: freshet/
               desc: Workers, jobs and the API share this package, so it imports none of them.
@@ -102,6 +104,7 @@ linters:
             - freshet/sinks/
             - freshet/internal/history
             - freshet/internal/shardstate
+            - freshet/internal/repeats
             - freshet/pipelines/capture/dump
           deny:
             - pkg: freshet/

@@ -128,6 +128,7 @@ func (s *session) join() (*kgo.Client, error) {
 	revoke := func(context.Context, *kgo.Client, map[string][]int32) { s.revoke() }
 	shared := slices.DeleteFunc(slices.Sorted(maps.Keys(s.topics)), func(t string) bool { return slices.Contains(s.companions, t) })
 	options := []kgo.Opt{
+		kgo.ClientID(memberClientID),
 		kgo.ConsumerGroup(s.group),
 		kgo.ConsumeTopics(shared...),
 		kgo.Balancers(kgo.StickyBalancer()),

@@ -8,15 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"freshet/internal/health"
 )
 
 const (
-	// rivalEvery is how often a worker checks whether its rival runs, and rivalTimeout how long Kafka has to answer.
-	rivalEvery, rivalTimeout = 2 * time.Second, 10 * time.Second
+	// rivalEvery is how often a worker checks whether its rival runs.
+	rivalEvery = 2 * time.Second
 	// handoverWithin is how long a killed rival may take to drop out of its group. After that, an operator is needed.
 	handoverWithin = 30 * time.Second
 )
@@ -74,23 +71,11 @@ func (e Election) Run(ctx context.Context, report health.Reporter, lead func(con
 
 // CheckRival returns an error that wraps Conflict if the rival's consumer group has a member.
 func (e Election) CheckRival(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, rivalTimeout)
-	defer cancel()
-	name := e.Log.Group(e.Rival)
-	groups, err := e.Log.admin.DescribeGroups(ctx, name)
-	if err == nil {
-		err = groups[name].Err
+	members, err := e.Log.members(ctx, e.Rival)
+	if len(members) == 0 {
+		return err
 	}
-	_, denied := errors.AsType[*kadm.AuthError](err)
-	switch {
-	case denied, errors.Is(err, kerr.GroupAuthorizationFailed), errors.Is(err, kerr.GroupIDNotFound):
-		return nil // a Kafka user who may not describe the group cannot join it either
-	case err != nil:
-		return fmt.Errorf("kafka: describe the group %s: %w", name, err)
-	case len(groups[name].Members) == 0:
-		return nil
-	}
-	return fmt.Errorf("%w, and %s is running on %s. %s", e.Conflict, e.Rival, strings.TrimPrefix(groups[name].Members[0].ClientHost, "/"), e.Remedy)
+	return fmt.Errorf("%w, and %s is running on %s. %s", e.Conflict, e.Rival, strings.TrimPrefix(members[0].ClientHost, "/"), e.Remedy)
 }
 
 // awaitNoRival reports a problem for as long as the rival runs. It returns false if ctx ends first.

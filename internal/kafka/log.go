@@ -103,7 +103,7 @@ func Open(s Settings) (*Log, error) {
 // NewClient returns a further client of the same brokers. The caller closes it.
 func (l *Log) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 	client, err := kgo.NewClient(slices.Concat(l.connection, []kgo.Opt{
-		kgo.ClientID("freshet"),
+		kgo.ClientID(clientID),
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.RetryTimeout(callFor),

@@ -4,6 +4,9 @@
 // It works in micro-batches, each a range of one partition's offsets. It commits a batch's range before
 // it sends the deltas, so that after a crash the next owner can send the very same ones. The shards drop
 // those that they already have.
+//
+// An event that its sender sent twice is dropped by its id: see lookback.go, and rekey.go for a topic
+// in which the two copies can be in different partitions.
 package aggregate
 
 import (
@@ -19,6 +22,7 @@ import (
 	"freshet/internal/video"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/deltas"
+	"freshet/sinks/topics/rekeyed"
 	"freshet/sources/events"
 	"freshet/sources/registry"
 	"freshet/window"
@@ -63,15 +67,17 @@ type Worker struct {
 func (w *Worker) Run(ctx context.Context) error {
 	store, topics := checkpoints.NewStore(w.Log), slices.Sorted(maps.Keys(w.Topics))
 	for _, topic := range topics {
-		r := w.rulesFor(topic)
-		if err := w.Report.Retry(ctx, func(ctx context.Context) error { return store.SaveRules(ctx, r.key(), r.encode()) }); err != nil {
-			return err
+		for _, r := range []rules{w.rulesFor(topic, firstRules), w.rulesFor(topic, rulesFormat)} {
+			if err := w.Report.Retry(ctx, func(ctx context.Context) error { return store.SaveRules(ctx, r.key(), r.encode()) }); err != nil {
+				return err
+			}
 		}
 	}
+	upgrade, kept := &upgrade{log: w.Log}, &keptLookBacks{}
 	defer health.Background(ctx, w.warn)()
 	return w.Log.WhileOnTime(ctx, w.Now, w.Report, func(ctx context.Context) error {
 		return w.Log.ConsumeGroup(ctx, Name, topics, w.Report, func(ctx context.Context, claim *kafka.Claim) error {
-			return (&partition{Worker: w, claim: claim, store: store}).run(ctx)
+			return (&partition{Worker: w, claim: claim, store: store, upgrade: upgrade, kept: kept}).run(ctx)
 		})
 	})
 }
@@ -81,8 +87,13 @@ type partition struct {
 	*Worker
 	claim      *kafka.Claim
 	store      checkpoints.Store
+	upgrade    *upgrade
+	kept       *keptLookBacks
 	checkpoint checkpoints.Checkpoint
 	reader     *kafka.Reader
+	// lookBack and received cover the records up to the last one counted, which may be in a batch that is not committed yet.
+	lookBack *lookBack
+	received checkpoints.Received
 	// pending are the records that were fetched but are not yet in a batch.
 	pending []*kgo.Record
 }
@@ -91,6 +102,10 @@ func (p *partition) run(ctx context.Context) (err error) {
 	if err := p.resume(ctx); err != nil {
 		return err
 	}
+	if err := p.loadReceived(ctx); err != nil {
+		return err
+	}
+	p.lookBack = p.kept.take(p.claim.Partition)
 	p.reader = p.claim.Read(kafka.Positions{p.claim.Partition: p.checkpoint.Offset})
 	defer p.reader.Close()
 	p.claim.Report.Report(nil)
@@ -99,7 +114,14 @@ func (p *partition) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	b, err := p.newBatcher(p.rulesFor(p.claim.Partition.Topic))
+	version, err := p.upgrade.version(ctx)
+	if err != nil {
+		return err
+	}
+	b, err := p.newBatcher(p.rulesFor(p.claim.Partition.Topic, version))
+	if err == nil {
+		err = b.prepare(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -112,22 +134,31 @@ func (p *partition) run(ctx context.Context) (err error) {
 		if b.batch.Records == 0 {
 			continue
 		}
-		if err := p.claim.Current(drain); err != nil {
-			return err
-		}
-		if b.batch.Closed, err = p.now(drain); err != nil {
-			return err
-		}
-		// The batch is committed as open before any delta is sent, so that a later owner repeats exactly this range.
-		p.checkpoint.Open = new(b.batch)
-		if err := p.save(drain); err != nil {
+		if err := p.open(drain, b); err != nil {
 			return err
 		}
 		if err := p.emit(drain, b); err != nil {
 			return err
 		}
 	}
+	p.kept.put(p.claim.Partition, p.lookBack)
 	return nil
+}
+
+// open commits a batch as open. That comes before any delta is sent, so that a later owner repeats exactly this range.
+func (p *partition) open(ctx context.Context, b *batcher) (err error) {
+	if err := p.claim.Current(ctx); err != nil {
+		return err
+	}
+	if b.batch.Closed, err = p.now(ctx); err != nil {
+		return err
+	}
+	if err := b.saveReceived(ctx); err != nil {
+		return err
+	}
+	b.batch.Repeats = b.tally.Repeats
+	p.checkpoint.Open = new(b.batch)
+	return p.save(ctx)
 }
 
 // fetch waits for records, unless some are pending.
@@ -144,21 +175,22 @@ func (p *partition) now(ctx context.Context) (int64, error) {
 	return at.UnixMilli(), err
 }
 
-// emit sends the deltas and dead letters of the checkpoint's open batch, and then commits the offset after that batch.
+// emit sends the deltas, dead letters and re-keyed events of the checkpoint's open batch, and then commits the offset after that batch.
 func (p *partition) emit(ctx context.Context, b *batcher) error {
 	c, open := &p.checkpoint, p.checkpoint.Open
+	source, id := c.Source(p.claim.Partition), video.SequenceID{Start: c.Offset, End: open.End}
 	records, sent := c.Sent.Encode(p.Log.Topics.Deltas, p.Log.Shards(), deltas.Header{
-		Source:     c.Source(p.claim.Partition),
-		SequenceID: video.SequenceID{Start: c.Offset, End: open.End},
-		Clock:      window.Minute(open.Closed),
-		Counters:   b.counters,
+		Source: source, SequenceID: id, Clock: window.Minute(open.Closed), Counters: b.rules.Counters,
 	}, b.panes)
-	if err := p.Log.Produce(ctx, append(records, b.letters...)...); err != nil {
+	forwarded := b.forward.Records(p.Log.Topics.Events, rekeyed.Header{Source: source, SequenceID: id, Counters: b.rules.Counters})
+	if err := p.Log.Produce(ctx, slices.Concat(records, b.letters, forwarded)...); err != nil {
 		return err
 	}
 	c.Tally.Add(b.tally)
 	c.Recent = b.recentAfter(c.Recent, open.Closed)
 	c.Offset, c.Open, c.Sent = open.End, nil, sent
+	c.Forwards = c.Forwards || len(forwarded) > 0
+	p.lookBack.noteIn(c)
 	return p.save(ctx)
 }
 

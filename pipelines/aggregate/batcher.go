@@ -3,13 +3,16 @@ package aggregate
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/internal/repeats"
 	"freshet/internal/video"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/deadletter"
+	"freshet/sinks/topics/rekeyed"
 	"freshet/sources/events"
 	"freshet/sources/registry"
 	"freshet/window"
@@ -25,15 +28,18 @@ const (
 	maxLetterBytes = 2 << 20
 	// letterOverhead is about what a dead letter takes in memory besides its value.
 	letterOverhead = 512
+	// maxCopyBytes bounds the copies of one record that the letters of its bad events hold. The first letter always has it.
+	maxCopyBytes = 64 << 10
+	// maxForwardBytes closes a batch of a re-keyed topic, whose events also wait in memory until it is committed.
+	maxForwardBytes = 2 << 20
 )
 
 // batcher counts a partition's records into one micro-batch after another.
 type batcher struct {
 	*partition
+	rules    rules
 	decoder  *events.Decoder
-	counters video.Counters
 	maxPanes int
-	event    events.Event
 	schemas  registry.Reader
 	// saved has the hashes of the schemas that are known to be in the checkpoint store.
 	saved map[schemaHash]bool
@@ -44,20 +50,33 @@ type batcher struct {
 	batch       checkpoints.Batch
 	pinned      map[uint32]*registry.Schema
 	panes       *window.Panes
+	forward     *rekeyed.Batch
 	tally       checkpoints.Tally
 	letters     []*kgo.Record
 	letterBytes int
 	reasons     reasons
+	// receivedBefore is the partition's received as it was when the batch began.
+	receivedBefore checkpoints.Received
 }
 
 func (p *partition) newBatcher(r rules) (*batcher, error) {
-	decoder, err := events.NewDecoder(r.Mapping, r.Counters)
+	decoder, err := r.decoder()
 	return &batcher{
-		partition: p, decoder: decoder, counters: r.Counters, batch: checkpoints.Batch{Rules: r.key()}, reasons: reasons{},
+		partition: p, rules: r, decoder: decoder, batch: checkpoints.Batch{Rules: r.key()}, reasons: reasons{},
 		panes: window.New(len(r.Counters)), maxPanes: max(minPanes, p.Settings.MaxPanes/p.claim.Owned),
 		schemas: registry.Reader{Client: p.Registry, Topic: p.claim.Partition.Topic, Mapping: r.Mapping},
 		saved:   map[schemaHash]bool{}, pinned: map[uint32]*registry.Schema{},
 	}, err
+}
+
+// prepare gets what is needed to drop the repeats among new batches: the look-back, or the topic to forward events to.
+func (b *batcher) prepare(ctx context.Context) (err error) {
+	if b.rules.Mapping.Repeats.Rekey {
+		if b.batch.Rekey, err = b.ownPartitions(ctx); err != nil {
+			return err
+		}
+	}
+	return b.loadLookBack(ctx)
 }
 
 // gather counts records until the batch is full, or the flush interval has passed since the previous batch closed.
@@ -66,7 +85,10 @@ func (b *batcher) gather(ctx context.Context) error {
 	b.panes.Reset()
 	clear(b.reasons)
 	clear(b.pinned)
-	b.batch, b.tally, b.letters, b.letterBytes = checkpoints.Batch{Rules: b.batch.Rules}, checkpoints.Tally{}, nil, 0
+	b.batch, b.forward = checkpoints.Batch{Rules: b.batch.Rules, Rekey: b.batch.Rekey}, rekeyed.NewBatch(b.batch.Rekey)
+	b.tally, b.letters, b.letterBytes = checkpoints.Tally{}, nil, 0
+	b.receivedBefore = b.received
+	b.received.Last = maps.Clone(b.received.Last)
 	deadline := b.closed.Add(b.Settings.FlushEvery)
 	defer func() { b.closed = time.Now() }()
 	for {
@@ -88,58 +110,120 @@ func (b *batcher) gather(ctx context.Context) error {
 			b.batch.Began = now
 		}
 		for i, record := range b.pending {
-			if id, framed := registry.SchemaID(record.Value); framed {
-				if ok, err := b.pin(ctx, id, record); !ok {
-					b.pending = b.pending[i:]
-					return err
-				}
-			}
-			full := b.batch.Records%measureEvery == 0 && b.panes.Len() >= b.maxPanes
-			if full || b.letterBytes >= maxLetterBytes || !b.count(record, now) {
+			if ok, err := b.admit(ctx, record, now); !ok {
 				b.pending = b.pending[i:]
-				return nil
+				return err
 			}
 		}
 		b.pending = nil
 	}
 }
 
-// count adds a record to the batch. It reports false, and leaves the record for the next batch, if the
-// record's timestamp is too far ahead of the batch's clock reading but not of the time now.
-func (b *batcher) count(record *kgo.Record, now int64) bool {
-	if !record.Attrs.IsControl() {
-		var err error
-		value := record.Value
-		if id, framed := registry.SchemaID(value); framed {
-			value, err = b.toJSON(id, value)
+// admit counts a record, or reports false if the batch must close before it.
+func (b *batcher) admit(ctx context.Context, record *kgo.Record, now int64) (bool, error) {
+	if b.batch.Records%measureEvery == 0 && b.panes.Len() >= b.maxPanes || b.letterBytes >= maxLetterBytes ||
+		b.forward.Bytes >= maxForwardBytes {
+		return false, nil
+	}
+	if id, framed := registry.SchemaID(record.Value); framed {
+		if ok, err := b.pin(ctx, id, record); !ok {
+			return false, err
 		}
-		if err == nil {
-			err = b.decoder.Decode(value, b.batch.Began, &b.event)
+	}
+	return b.count(ctx, record, now)
+}
+
+// count adds a record to the batch. It reports false, and leaves the record for the next batch, if the time
+// of one of its events is too far ahead of the batch's clock reading but not of the time now.
+func (b *batcher) count(ctx context.Context, record *kgo.Record, now int64) (bool, error) {
+	switch {
+	case record.Attrs.IsControl():
+	case b.isRekeyed(record):
+		if ok, err := b.receive(ctx, record); !ok {
+			return false, err
 		}
-		switch {
-		case errors.Is(err, events.ErrFuture) && b.decoder.Decode(value, now, &b.event) == nil:
-			return false
-		case err != nil:
-			b.deadLetter(record, err)
-		case video.Expired(window.Minute(b.event.TS), window.Minute(b.batch.Began)):
-			b.tally.Expired++
-		default:
-			b.tally.Counted++
-			if b.event.Counted() {
-				b.panes.Add(b.event.VideoID, b.event.TS, b.event.Counts)
+	default:
+		items := b.decode(record, b.pinned, b.batch.Began)
+		for i := range items {
+			if err := items[i].Err; err != nil && errors.Is(err, events.ErrFuture) && items[i].TS-events.MaxAhead <= now {
+				return false, nil
 			}
 		}
-		b.tally.Read++
+		b.countItems(record, items)
 	}
 	b.batch.Records++
 	b.batch.End = record.Offset + 1
-	return true
+	return true, nil
 }
 
-func (b *batcher) deadLetter(record *kgo.Record, reason error) {
-	letter := deadletter.Of(Name, record, b.checkpoint.TopicID, reason).Record(b.Log.Topics.DeadLetters)
-	b.letters = append(b.letters, letter)
-	b.letterBytes += len(letter.Value) + letterOverhead
+// decode returns a record's events. An Avro or Protobuf record is read with one of the given schemas.
+func (b *batcher) decode(record *kgo.Record, schemas map[uint32]*registry.Schema, now int64) []events.Item {
+	value := record.Value
+	if id, framed := registry.SchemaID(value); framed {
+		var err error
+		if value, err = b.toJSON(id, schemas[id], value); err != nil {
+			return []events.Item{{Err: err}}
+		}
+	}
+	return b.decoder.Events(value, now)
+}
+
+// countItems gives each of a record's events its one outcome.
+func (b *batcher) countItems(record *kgo.Record, items []events.Item) {
+	b.lookBack.next(record, len(items))
+	copied := 0
+	for i := range items {
+		item := &items[i]
+		key, identified := b.keyOf(item)
+		switch {
+		case identified && b.batch.Rekey > 0 && item.Err == nil:
+			b.forward.Add(rekeyed.Event{Key: key, TS: item.TS, VideoID: item.VideoID, Counts: item.Counts})
+			continue // the partition that receives it does the tally
+		case identified && b.batch.Rekey == 0 && b.lookBack.Repeat(key):
+			b.tally.Repeats++
+		case item.Err == nil:
+			b.add(&item.Event)
+		case errors.Is(item.Err, events.ErrIgnored):
+			b.tally.Ignored++
+		default:
+			b.deadLetter(record, item.Place, item.Err, copied < maxCopyBytes)
+			copied += len(record.Value)
+		}
+		b.tally.Read++
+	}
+}
+
+// keyOf returns the key by which an event's copies are recognised, if it has an id.
+func (b *batcher) keyOf(item *events.Item) (uint64, bool) {
+	if len(item.ID) == 0 {
+		return 0, false
+	}
+	return repeats.KeyOf(b.claim.Partition.Topic, item, b.rules.Counters)
+}
+
+// add counts an event into its pane, unless it is too old for every horizon.
+func (b *batcher) add(e *video.Event) {
+	if video.Expired(window.Minute(e.TS), window.Minute(b.batch.Began)) {
+		b.tally.Expired++
+		return
+	}
+	b.tally.Counted++
+	if e.Counted() {
+		b.panes.Add(e.VideoID, e.TS, e.Counts)
+	}
+}
+
+func (b *batcher) deadLetter(record *kgo.Record, place events.Place, reason error, withValue bool) {
+	letter := deadletter.Letter{
+		Worker: Name, Origin: deadletter.OriginIn(record, place.String(), b.checkpoint.TopicID).String(),
+		Reason: reason.Error(), Size: len(record.Value),
+	}
+	if withValue {
+		letter.Value = record.Value
+	}
+	encoded := letter.Record(b.Log.Topics.DeadLetters)
+	b.letters = append(b.letters, encoded)
+	b.letterBytes += len(encoded.Value) + letterOverhead
 	b.tally.DeadLettered++
-	b.reasons.add(reason.Error(), 1)
+	b.reasons.add(letter.Reason, 1)
 }

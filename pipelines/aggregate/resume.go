@@ -9,6 +9,7 @@ import (
 	"freshet/internal/kafka"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/deltas"
+	"freshet/sinks/topics/rekeyed"
 )
 
 // resume loads the partition's checkpoint, checks that the records from there on still exist, and commits it under this claim.
@@ -38,7 +39,7 @@ func (p *partition) resume(ctx context.Context) error {
 		return health.Stop("%s ends at offset %d, but records up to %d were counted: Kafka has lost data. "+
 			"Delete and recreate the topic, or send events to a new one", p.claim.Partition, at.End, c.Offset)
 	case at.Finding == kafka.Gap:
-		return p.onGap(ctx, max(at.Start, openEnd))
+		return p.onGap(ctx, max(at.Start, openEnd), deletedUnread)
 	}
 	return p.save(ctx)
 }
@@ -61,10 +62,11 @@ func (p *partition) load(ctx context.Context, commit kafka.Commit) (found bool, 
 	return true, nil
 }
 
-// onGap stops the worker because uncounted records were deleted. If the operator has accepted such losses, it skips to the given offset instead.
-func (p *partition) onGap(ctx context.Context, to int64) error {
-	what := fmt.Sprintf("gap in %s: records between offsets %d and %d were deleted before they were counted",
-		p.claim.Partition, p.checkpoint.Offset, to)
+const deletedUnread = "were deleted before they were counted"
+
+// onGap stops the worker because some records cannot be counted. If the operator has accepted such losses, it skips to the given offset instead.
+func (p *partition) onGap(ctx context.Context, to int64, fate string) error {
+	what := fmt.Sprintf("gap in %s: records between offsets %d and %d %s", p.claim.Partition, p.checkpoint.Offset, to, fate)
 	if !p.Settings.AcceptGaps {
 		return health.Stop("%s. To go on without them, start once with `freshet run --accept-gaps`", what)
 	}
@@ -81,10 +83,11 @@ func (p *partition) skip(to int64, why string) {
 	}
 	c.Offset, c.Open, c.LastGap, c.GapAt = to, nil, why, p.Now().UnixMilli()
 	c.Tally.Gaps++
+	c.LookBack, p.lookBack = checkpoints.LookBack{}, nil
 }
 
 // repeat counts and sends the micro-batch that the previous owner left open. It uses the mapping,
-// schemas and clock readings that the batch first had, so that the deltas are identical.
+// schemas, look-back and clock readings that the batch first had, so that the deltas are identical.
 func (p *partition) repeat(ctx context.Context) error {
 	open := *p.checkpoint.Open
 	r, err := p.rulesOf(ctx, open)
@@ -98,20 +101,28 @@ func (p *partition) repeat(ctx context.Context) error {
 	if err := b.loadPinned(ctx, open.Schemas); err != nil {
 		return err
 	}
-	b.batch.Began = open.Began
+	b.batch.Began, b.batch.Rekey, b.forward = open.Began, open.Rekey, rekeyed.NewBatch(open.Rekey)
+	if err := b.loadLookBack(ctx); err != nil {
+		return err
+	}
 	for b.batch.End < open.End && len(p.pending) == 0 {
 		if err := p.fetch(ctx, time.Minute); err != nil {
 			return err
 		}
 		for ; len(p.pending) > 0 && p.pending[0].Offset < open.End; p.pending = p.pending[1:] {
-			b.count(p.pending[0], open.Began)
+			if _, err := b.count(ctx, p.pending[0], open.Began); err != nil {
+				return err
+			}
 		}
 	}
 	if err := p.claim.Current(ctx); err != nil {
 		return err
 	}
 	if b.batch.Records != open.Records { // compaction has removed some of the batch's records
-		return p.onGap(ctx, open.End)
+		return p.onGap(ctx, open.End, deletedUnread)
+	}
+	if b.tally.Repeats != open.Repeats {
+		return p.onGap(ctx, open.End, "cannot be counted again as before, since earlier records that tell which of them are repeats were deleted")
 	}
 	return p.emit(ctx, b)
 }

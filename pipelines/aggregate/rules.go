@@ -13,18 +13,35 @@ import (
 	"freshet/sources/events"
 )
 
-const rulesFormat = 1
+// The versions of the decoding rules. Version 1 is that of Freshet's first release: one event in a record, and no ids.
+const firstRules, rulesFormat = 1, 2
 
 // rules are the part of the configuration that a micro-batch's output depends on.
 // They are saved in the checkpoint store under their hash, and each batch records that hash.
 type rules struct {
+	// Format is the version of the decoding rules.
 	Format   int            `json:"format"`
 	Mapping  events.Mapping `json:"mapping"`
 	Counters video.Counters `json:"counters"`
 }
 
-func (w *Worker) rulesFor(topic string) rules {
-	return rules{rulesFormat, w.Topics[topic], w.Counters}
+// rulesFor returns a topic's rules in the given version, or in the latest if its mapping has a setting that the first lacks.
+func (w *Worker) rulesFor(topic string, version int) rules {
+	m := w.Topics[topic]
+	first, all := rules{firstRules, m.Released(), w.Counters}, rules{firstRules, m, w.Counters}
+	all.Mapping.Canonical = false
+	if version == firstRules && first.key() == all.key() {
+		return first
+	}
+	m.Repeats = m.Repeats.OrDefaults()
+	return rules{rulesFormat, m, w.Counters}
+}
+
+func (r rules) decoder() (*events.Decoder, error) {
+	if r.Format == firstRules {
+		return events.NewReleasedDecoder(r.Mapping, r.Counters)
+	}
+	return events.NewDecoder(r.Mapping, r.Counters)
 }
 
 func (r rules) encode() []byte {
@@ -39,8 +56,10 @@ func (r rules) key() string {
 
 // rulesOf returns the mapping and counters that an open batch was counted with. The configuration may have changed since.
 func (p *partition) rulesOf(ctx context.Context, open checkpoints.Batch) (old rules, err error) {
-	if present := p.rulesFor(p.claim.Partition.Topic); open.Rules == present.key() {
-		return present, nil
+	for _, version := range []int{rulesFormat, firstRules} {
+		if present := p.rulesFor(p.claim.Partition.Topic, version); open.Rules == present.key() {
+			return present, nil
+		}
 	}
 	data, err := p.store.Rules(ctx, open.Rules)
 	if err != nil {

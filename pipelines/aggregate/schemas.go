@@ -37,9 +37,8 @@ func hashOf(source []byte) schemaHash {
 
 func (h schemaHash) key() string { return fmt.Sprintf("schema-%x", h[:]) }
 
-// toJSON converts an Avro or Protobuf record, using the schema that the batch has for its schema id.
-func (b *batcher) toJSON(id uint32, record []byte) ([]byte, error) {
-	schema := b.pinned[id]
+// toJSON converts an Avro or Protobuf record. Its schema is nil if an open batch lists that as refused.
+func (b *batcher) toJSON(id uint32, schema *registry.Schema, record []byte) ([]byte, error) {
 	if schema == nil {
 		return nil, fmt.Errorf("schema %d: it was unknown or unusable when the record was first read", id)
 	}
@@ -56,7 +55,8 @@ func (b *batcher) lookUp(ctx context.Context, id uint32) (*registry.Schema, erro
 }
 
 // pin adds the schema that a record names to the batch's list. It reports false if the batch must close before this
-// record: either the list is full, or the registry is unavailable and the records counted so far should not wait for it.
+// record: the list is full, the look-back must be read again with this schema, or the registry is unavailable and the
+// records counted so far should not wait for it.
 func (b *batcher) pin(ctx context.Context, id uint32, record *kgo.Record) (bool, error) {
 	if b.pinned[id] != nil || record.Attrs.IsControl() {
 		return true, nil
@@ -74,6 +74,12 @@ func (b *batcher) pin(ctx context.Context, id uint32, record *kgo.Record) (bool,
 			return err
 		})
 		return false, errors.Join(err, ctx.Err())
+	}
+	if b.lookBack.missed(id, schema) {
+		if b.batch.Records > 0 {
+			return false, nil
+		}
+		return false, b.chooseLookBack(ctx)
 	}
 	var hash schemaHash
 	if source := schema.Source(); source != nil {
@@ -102,6 +108,7 @@ func (b *batcher) loadPinned(ctx context.Context, pins string) error {
 	for pin := range slices.Chunk(data, pinBytes) {
 		id, hash := binary.BigEndian.Uint32(pin), schemaHash(pin[4:])
 		if hash == (schemaHash{}) {
+			b.pinned[id] = nil
 			continue
 		}
 		source, err := b.store.Rules(ctx, hash.key())

@@ -55,7 +55,8 @@ func fading(millis int64) float64 {
 
 // recentAfter adds the batch, which closed at the given time, to the weighted counts of a partition's recent events.
 func (b *batcher) recentAfter(old checkpoints.Recent, closed int64) checkpoints.Recent {
-	weight := fading(closed-old.At) * math.Exp2(-float64(b.tally.Read)/halfLifeEvents)
+	read := float64(b.tally.Read) + float64(b.forward.Events)
+	weight := fading(closed-old.At) * math.Exp2(-read/halfLifeEvents)
 	all := reasons{}
 	all.add(old.Reason, float64(old.ForReason)*weight)
 	for _, r := range b.reasons {
@@ -63,7 +64,7 @@ func (b *batcher) recentAfter(old checkpoints.Recent, closed int64) checkpoints.
 	}
 	now := checkpoints.Recent{
 		At:   closed,
-		Read: float32(float64(old.Read)*weight + float64(b.tally.Read)),
+		Read: float32(float64(old.Read)*weight + read),
 		Dead: float32(float64(old.Dead)*weight + float64(b.tally.DeadLettered)),
 	}
 	if top := all.commonest(); top.weight >= 0.01 {
@@ -74,7 +75,7 @@ func (b *batcher) recentAfter(old checkpoints.Recent, closed int64) checkpoints.
 	return now
 }
 
-// warn keeps the warnings about dead letters and gaps current until ctx ends. It reads the group's commits,
+// warn keeps the warnings about dead letters, gaps and short look-backs current until ctx ends. It reads the group's commits,
 // so it covers other processes' partitions too, and is correct at once after a restart.
 func (w *Worker) warn(ctx context.Context) {
 	for ok := true; ok; ok = health.Sleep(ctx, warnEvery) {
@@ -94,6 +95,7 @@ func (w *Worker) setWarnings(committed map[kafka.Partition]checkpoints.Checkpoin
 	for topic := range w.Topics {
 		w.Report.About(topic).Warn(deadLetterWarning(topic, byTopic[topic], w.Now()))
 		w.Report.About("gap in " + topic).Warn(gapWarning(byTopic[topic], w.Now()))
+		w.Report.About("repeats in " + topic).Warn(lookBackWarning(topic, byTopic[topic], w.Now()))
 	}
 }
 
@@ -132,4 +134,21 @@ func gapWarning(partitions []checkpoints.Checkpoint, now time.Time) error {
 	}
 	return fmt.Errorf("counts may be too low since %s: %s. Send those events again if you still have them",
 		at.UTC().Format(time.RFC3339), latest.LastGap)
+}
+
+// lookBackWarning returns a warning if a topic's events come so fast that their ids are forgotten too soon.
+func lookBackWarning(topic string, partitions []checkpoints.Checkpoint, now time.Time) error {
+	var shortest *checkpoints.LookBack
+	for _, p := range partitions {
+		l := &p.LookBack
+		if l.CoveredMS < l.WithinMS && now.UnixMilli()-p.Recent.At < l.WithinMS && (shortest == nil || l.CoveredMS < shortest.CoveredMS) {
+			shortest = l
+		}
+	}
+	if shortest == nil {
+		return nil
+	}
+	return fmt.Errorf("repeats in %s are dropped only within %s, and not the %s of events.repeats.within. "+
+		"Raise events.repeats.max_ids, give the topic more partitions, or shorten the span",
+		topic, (time.Duration(shortest.CoveredMS) * time.Millisecond).Round(time.Second), time.Duration(shortest.WithinMS)*time.Millisecond)
 }

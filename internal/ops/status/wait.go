@@ -49,7 +49,25 @@ func (o *Observer) Until(ctx context.Context, waiting Waiting, check func(contex
 
 // WaitCounted returns once the events that the behaviour topics held at the call have become deltas.
 func (o *Observer) WaitCounted(ctx context.Context, waiting Waiting) error {
-	return o.Until(ctx, waiting, o.Log.Goal(checkpoints.Worker, checkpoints.Decode, o.EventTopics...).Reached("records to count"))
+	wait := func(topics ...string) error {
+		return o.Until(ctx, waiting, o.Log.Goal(checkpoints.Worker, checkpoints.Decode, topics...).Reached("records to count"))
+	}
+	if err := wait(o.EventTopics...); err != nil {
+		return err
+	}
+	// Re-keyed events have only now reached Freshet's own topic.
+	var rekeys bool
+	err := o.Until(ctx, waiting, func(ctx context.Context) error {
+		committed, err := checkpoints.Committed(ctx, o.Log)
+		for _, c := range committed {
+			rekeys = rekeys || c.Forwards
+		}
+		return err
+	})
+	if err != nil || !rekeys {
+		return err
+	}
+	return wait(o.Log.Topics.Events)
 }
 
 // WaitIndexed returns once what the shards' partitions held at the call is searchable in the index

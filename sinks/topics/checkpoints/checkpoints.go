@@ -58,6 +58,10 @@ type Batch struct {
 	Rules string `json:"rules"`
 	// Schemas lists the registry's schema ids in the records, each with a hash of the schema that it was read by.
 	Schemas string `json:"schemas,omitempty"`
+	// Repeats is how many of its events were dropped as repeats. It shows whether the look-back could be restored whole.
+	Repeats int64 `json:"repeats,omitempty"`
+	// Rekey is the number of partitions over which its events were forwarded, or 0 if the topic is not re-keyed.
+	Rekey int `json:"rekey,omitempty"`
 }
 
 // Checkpoint is where the worker stands in a partition.
@@ -81,6 +85,10 @@ type Checkpoint struct {
 	Sent deltas.Sent `json:"sent,omitzero"`
 	// LookBack describes the records before Offset whose event ids are remembered.
 	LookBack LookBack `json:"look_back,omitzero"`
+	// Forwards is set once a batch has re-keyed events, which are counted in Freshet's own topic.
+	Forwards bool `json:"forwards,omitempty"`
+	// Receives is set once the partition has had re-keyed events, so that the checkpoint store has its Received.
+	Receives bool `json:"receives,omitempty"`
 }
 
 // LookBack is the range of records, ending at a checkpoint's offset, in which an event's earlier copy makes it a repeat.
@@ -143,6 +151,10 @@ func Parse(metadata string) (Checkpoint, bool, error) {
 	err := json.Unmarshal([]byte(metadata), &c)
 	if c.Format <= 0 {
 		return c, false, nil
+	}
+	// The first release drops the counts of repeats and of ignored events when it commits. Their sum is then shown as ignored.
+	if t := &c.Tally; t.Repeats+t.Ignored == 0 {
+		t.Ignored = max(0, t.Read-t.Counted-t.Expired-t.DeadLettered)
 	}
 	newer := wire.CheckFormat("the aggregate group's commit metadata", c.Format, format)
 	return c, err == nil && newer == nil, newer

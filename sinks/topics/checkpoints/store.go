@@ -25,7 +25,7 @@ func NewStore(log *kafka.Log) Store {
 // store, so under a single key a former owner that was paused could overwrite its successor's checkpoint.
 const slots = 8
 
-const checkpointPrefix, rulesPrefix = "place/", "rules/"
+const checkpointPrefix, rulesPrefix, receivedPrefix = "place/", "rules/", "received/"
 
 func keyOf(p kafka.Partition, generation int32) string {
 	return fmt.Sprintf("%s%s/%d", checkpointPrefix, p, generation%slots)
@@ -39,15 +39,13 @@ func (s Store) Save(ctx context.Context, claim *kafka.Claim, c Checkpoint) error
 // Latest returns the furthest checkpoint in the claim's partition. If there is none under the topic's
 // present id, it returns one under an earlier id, and if there is none at all, nil.
 func (s Store) Latest(ctx context.Context, claim *kafka.Claim) (*Checkpoint, error) {
-	// A process's claims all start together, and share one read of the topic. A read that is under way
-	// began in this generation, so it has every checkpoint that earlier owners saved in theirs.
-	entries, err, _ := s.scans.Do("", func() (any, error) { return s.table.List(ctx, checkpointPrefix) })
+	entries, err := s.list(ctx, checkpointPrefix)
 	if err != nil {
 		return nil, err
 	}
 	var latest *Checkpoint
 	for slot := range int32(slots) {
-		c, ok, err := Parse(string(entries.(map[string][]byte)[keyOf(claim.Partition, slot)]))
+		c, ok, err := Parse(string(entries[keyOf(claim.Partition, slot)]))
 		if err != nil {
 			return nil, err
 		}
@@ -56,6 +54,13 @@ func (s Store) Latest(ctx context.Context, claim *kafka.Claim) (*Checkpoint, err
 		}
 	}
 	return latest, nil
+}
+
+// list returns the entries under a prefix. A process's claims all start together, and share one read of the topic.
+// A read that is under way began in this generation, so it has all that earlier owners saved in theirs.
+func (s Store) list(ctx context.Context, prefix string) (map[string][]byte, error) {
+	entries, err, _ := s.scans.Do(prefix, func() (any, error) { return s.table.List(ctx, prefix) })
+	return entries.(map[string][]byte), err
 }
 
 // after reports whether c is a later checkpoint than other, in a topic whose present id is given.

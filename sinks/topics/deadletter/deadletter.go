@@ -4,7 +4,6 @@ package deadletter
 
 import (
 	"bytes"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -27,22 +26,14 @@ type Letter struct {
 	Origin string
 	Reason string
 	Value  []byte
-	// Size is the length of the bad record, which exceeds len(Value) if the value was truncated.
+	// Size is the length of the bad record, which exceeds len(Value) if the value was truncated. A record with
+	// very many bad events is kept only in their first letters, and the later ones have no Value.
 	Size int
 }
 
 // Of returns the letter for a Kafka record that a worker has refused.
 func Of(worker string, r *kgo.Record, topicID string, reason error) Letter {
 	return Letter{Worker: worker, Origin: OriginOf(r, topicID), Reason: reason.Error(), Value: r.Value}
-}
-
-// OriginOf names a Kafka record as topic/partition/offset, followed by @ and its topic's id if that is given.
-func OriginOf(r *kgo.Record, topicID string) string {
-	origin := fmt.Sprintf("%s/%d/%d", r.Topic, r.Partition, r.Offset)
-	if topicID != "" {
-		origin += "@" + topicID
-	}
-	return origin
 }
 
 // KindOf leaves the quoted values and the numbers out of a reason, so that the reasons for one kind of fault are equal.

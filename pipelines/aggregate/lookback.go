@@ -1,0 +1,217 @@
+package aggregate
+
+// An event is a repeat if a copy of it is in the look-back: a range of records, just before it in the same partition.
+// The range's start is in the checkpoint. So a new owner gets the same ids by reading those records under the same
+// rules, and a repeated batch drops the same events.
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/kafka"
+	"freshet/internal/repeats"
+	"freshet/internal/video"
+	"freshet/internal/wire"
+	"freshet/sinks/topics/checkpoints"
+	"freshet/sinks/topics/rekeyed"
+	"freshet/sources/registry"
+)
+
+const (
+	// keepFor is how long a process keeps the look-back of a partition that it has lost, in case it gets it back.
+	keepFor = time.Minute
+	// progressEvery is how many offsets of a look-back are read between two reports of progress.
+	progressEvery = 1024
+)
+
+// lookBack has the ids of a partition's recent events. It is nil if the partition's rules need none.
+type lookBack struct {
+	*repeats.Set
+	rules  string
+	within time.Duration
+	// refused has the schema ids that were unknown or unusable, so that the set lacks the ids in their records.
+	refused map[uint32]bool
+	// noted is the latest checkpoint that the set was equal to.
+	noted lookBackAt
+}
+
+type lookBackAt struct {
+	topicID string
+	offset  int64
+	checkpoints.LookBack
+}
+
+func lookBackOf(c *checkpoints.Checkpoint) lookBackAt {
+	return lookBackAt{c.TopicID, c.Offset, c.LookBack}
+}
+
+// next moves on to a record that has n events.
+func (l *lookBack) next(record *kgo.Record, n int) {
+	if l != nil {
+		l.Next(record.Offset, record.Timestamp.UnixMilli(), n)
+	}
+}
+
+// missed notes whether a schema is usable, and reports true if it has become so since records were passed over for lack of it.
+func (l *lookBack) missed(id uint32, schema *registry.Schema) bool {
+	if l == nil {
+		return false
+	}
+	if schema != nil && schema.Source() != nil {
+		return l.refused[id]
+	}
+	if len(l.refused) < maxSaved {
+		l.refused[id] = true
+	}
+	return false
+}
+
+// noteIn describes the look-back in a checkpoint. The set must have had exactly the records before that checkpoint's offset.
+func (l *lookBack) noteIn(c *checkpoints.Checkpoint) {
+	c.LookBack = checkpoints.LookBack{}
+	if l == nil {
+		return
+	}
+	c.LookBack.Rules = l.rules
+	if start, ok := l.Start(); ok {
+		c.LookBack.Offsets, c.LookBack.WithinMS, c.LookBack.CoveredMS = c.Offset-start, l.within.Milliseconds(), l.Covered().Milliseconds()
+	}
+	l.noted = lookBackOf(c)
+}
+
+// loadLookBack gives the partition the look-back that its checkpoint describes. If that was made under other rules, it chooses a new one.
+func (b *batcher) loadLookBack(ctx context.Context) error {
+	c := &b.checkpoint
+	switch m := b.rules.Mapping; {
+	case !m.HasIDs() || m.Repeats.Rekey:
+		b.lookBack = nil
+		return nil
+	case c.LookBack.Rules != b.batch.Rules:
+		return b.chooseLookBack(ctx)
+	case b.lookBack != nil && b.lookBack.noted == lookBackOf(c):
+		return nil
+	}
+	return b.readLookBack(ctx, c.Offset-c.LookBack.Offsets, c.LookBack.Offsets > 0)
+}
+
+// chooseLookBack reads the latest records that were counted, as far back as the settings reach. Those that
+// could not be read then may have ids now, and their dead letters count as the first copies when they are replayed.
+func (b *batcher) chooseLookBack(ctx context.Context) error {
+	c, limits := &b.checkpoint, b.rules.Mapping.Repeats
+	from := c.Offset
+	if c.Tally.Read > 0 || c.Forwards {
+		latest := b.Now()
+		if c.Recent.At > 0 {
+			latest = time.UnixMilli(c.Recent.At)
+		}
+		first, err := b.Log.OffsetAt(ctx, b.claim.Partition, latest.Add(-limits.Within))
+		if err != nil {
+			return err
+		}
+		if first >= 0 {
+			from = max(first, c.Offset-int64(limits.MaxIDs))
+		}
+	}
+	return b.readLookBack(ctx, from, false)
+}
+
+// readLookBack makes a look-back of the records from an offset up to the checkpoint, as far as the partition
+// still has them. If restore is set, an earlier owner's look-back began at that offset.
+func (b *batcher) readLookBack(ctx context.Context, from int64, restore bool) error {
+	limits := b.rules.Mapping.Repeats
+	l := &lookBack{Set: repeats.New(limits), rules: b.batch.Rules, within: limits.Within, refused: map[uint32]bool{}}
+	// An open batch's schemas hold for its look-back too, since the registry's answers may have changed.
+	schemas := maps.Clone(b.pinned)
+	read := func() error {
+		return b.readBack(ctx, from, func(record *kgo.Record) error { return b.remember(ctx, l, record, schemas) })
+	}
+	b.lookBack = nil // so that its memory can be used again
+	var err error
+	if restore {
+		err = l.Restore(read)
+	} else {
+		err = read()
+	}
+	if err == nil {
+		b.lookBack = l
+		l.noteIn(&b.checkpoint)
+	}
+	return err
+}
+
+// readBack visits the records from an offset up to the checkpoint, leaving out those that have been deleted.
+func (p *partition) readBack(ctx context.Context, from int64, visit func(*kgo.Record) error) error {
+	if from >= p.checkpoint.Offset {
+		return nil
+	}
+	start, _, err := p.Log.Bounds(ctx, p.claim.Partition)
+	if err != nil {
+		return err
+	}
+	return p.Log.ScanRange(ctx, p.claim.Partition, max(start, from), p.checkpoint.Offset, func(record *kgo.Record) error {
+		if record.Offset >= from+progressEvery {
+			from = record.Offset
+			p.claim.Report.Progress()
+		}
+		return visit(record)
+	})
+}
+
+// remember gives a look-back the ids in a record that was counted before, exactly as counting it did.
+func (b *batcher) remember(ctx context.Context, l *lookBack, record *kgo.Record, schemas map[uint32]*registry.Schema) (err error) {
+	if b.isRekeyed(record) {
+		forwarded, err := rekeyed.Decode(record.Value)
+		if errors.Is(err, wire.ErrMalformed) {
+			return nil
+		}
+		l.next(record, len(forwarded.Events))
+		for _, e := range forwarded.Events {
+			l.Repeat(e.Key)
+		}
+		return err
+	}
+	if id, framed := registry.SchemaID(record.Value); framed {
+		if _, known := schemas[id]; !known {
+			if len(schemas) >= maxSaved {
+				maps.DeleteFunc(schemas, func(id uint32, _ *registry.Schema) bool { _, pinned := b.pinned[id]; return !pinned })
+			}
+			if schemas[id], err = b.lookUp(ctx, id); err != nil {
+				return err
+			}
+		}
+		l.missed(id, schemas[id])
+	}
+	items := b.decode(record, schemas, video.MaxEpochMS)
+	l.next(record, len(items))
+	for i := range items {
+		if key, ok := b.keyOf(&items[i]); ok {
+			l.Repeat(key)
+		}
+	}
+	return nil
+}
+
+// keptLookBacks carries look-backs from one claim to the next. Every rebalance ends all claims, though most
+// partitions return to the same process, which then need not read their look-backs again.
+type keptLookBacks struct{ byPartition sync.Map }
+
+func (k *keptLookBacks) put(p kafka.Partition, l *lookBack) {
+	if l != nil {
+		slot := &l // a later claim may put the same look-back again, and this timer must leave that alone
+		k.byPartition.Store(p, slot)
+		time.AfterFunc(keepFor, func() { k.byPartition.CompareAndDelete(p, slot) })
+	}
+}
+
+// take returns a partition's look-back, or nil. Another process may have counted more of the partition since.
+func (k *keptLookBacks) take(p kafka.Partition) *lookBack {
+	if slot, ok := k.byPartition.LoadAndDelete(p); ok {
+		return *slot.(**lookBack)
+	}
+	return nil
+}
