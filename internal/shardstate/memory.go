@@ -57,6 +57,23 @@ func (m *Memory) Entry(id string) (e shard.Entry, err error) {
 	return e, err
 }
 
+// KeepHours forgets the rows, the videos that are no longer covered, and the statistics of the hours
+// outside a span of minutes. It returns how many buckets are left.
+func (m *Memory) KeepHours(from, to int64) (buckets int, err error) {
+	kept := map[string]encoded{}
+	var stats video.Stats
+	for id, v := range m.videos {
+		if _, err := stats.Decode(v.stats, len(m.Head.Counters)); err != nil {
+			return 0, err
+		}
+		if n := stats.KeepHours(from, to); n > 0 && m.Covers(id) {
+			kept[id], buckets = encoded{stats: stats.Append(nil, 0)}, buckets+n
+		}
+	}
+	m.videos = kept
+	return buckets, nil
+}
+
 // Apply folds records into the shard. A record of any topic but catalogTopic is a delta.
 func (m *Memory) Apply(catalogTopic string, records []*kgo.Record) (err error) {
 	for len(records) > 0 && err == nil {

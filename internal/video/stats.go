@@ -83,7 +83,7 @@ func (s *Stats) Events() (n int64) {
 
 // Trim drops the buckets that no horizon needs at minute now.
 func (s *Stats) Trim(now int64) {
-	s.trim(&s.minutes, now-skew-keptMinutes+1)
+	s.trim(&s.minutes, oldestMinute(now))
 	s.trim(&s.hours, (now-skew)/hourMinutes-keptHours+1)
 }
 
@@ -91,6 +91,60 @@ func (s *Stats) trim(b *buckets, oldest int64) {
 	i, _ := slices.BinarySearch(b.starts, oldest)
 	b.starts = slices.Delete(b.starts, 0, i)
 	b.counts = slices.Delete(b.counts, 0, i*s.width)
+}
+
+// KeepHours drops the buckets of the hours that have no minute from one minute up to another, and returns how many buckets are left.
+func (s *Stats) KeepHours(from, to int64) int {
+	first, end := from/hourMinutes, (to-1)/hourMinutes+1
+	s.keep(&s.hours, first, end)
+	s.keep(&s.minutes, first*hourMinutes, end*hourMinutes)
+	return len(s.hours.starts) + len(s.minutes.starts)
+}
+
+func (s *Stats) keep(b *buckets, first, end int64) {
+	i, _ := slices.BinarySearch(b.starts, end)
+	b.starts, b.counts = b.starts[:i], b.counts[:i*s.width]
+	s.trim(b, first)
+}
+
+// Bucket returns the first minute of the shortest bucket that holds a minute, in stats that were trimmed no later than the minute now.
+func Bucket(minute, now int64) int64 {
+	if minute >= oldestMinute(now) {
+		return minute
+	}
+	return minute / hourMinutes * hourMinutes
+}
+
+// BucketEnd rounds a minute up to the edge of a bucket, as Bucket rounds it down.
+func BucketEnd(minute, now int64) int64 {
+	if Bucket(minute, now) == minute {
+		return minute
+	}
+	return (minute/hourMinutes + 1) * hourMinutes
+}
+
+// Oldest returns the first minute that has not Expired at the minute now.
+func Oldest(now int64) int64 { return (now/hourMinutes - keptHours + 1) * hourMinutes }
+
+func oldestMinute(now int64) int64 { return now - skew - keptMinutes + 1 }
+
+// Panes yields counts that give s again when they are passed to Add, each under its Bucket at the minute now.
+// An hour's first minute has the counts of all its minutes that are no longer kept.
+func (s *Stats) Panes(now int64, visit func(minute int64, counts []int64)) {
+	rest := make([]int64, s.width)
+	m, _ := slices.BinarySearch(s.minutes.starts, oldestMinute(now))
+	for h, hour := range s.hours.starts {
+		copy(rest, s.row(&s.hours, h))
+		for ; m < len(s.minutes.starts) && s.minutes.starts[m]/hourMinutes <= hour; m++ {
+			visit(s.minutes.starts[m], s.row(&s.minutes, m))
+			for c, n := range s.row(&s.minutes, m) {
+				rest[c] -= n
+			}
+		}
+		if slices.ContainsFunc(rest, func(n int64) bool { return n != 0 }) {
+			visit(hour*hourMinutes, rest)
+		}
+	}
 }
 
 // Empty reports whether no bucket is left.

@@ -25,7 +25,7 @@ const MaxLimit = 10_000
 
 // Filter picks letters. The zero Filter picks all.
 type Filter struct {
-	// Origins may each leave out the @ and the topic's id.
+	// Origins may each leave out the @ and the topic's id, and the place within the record.
 	Origins       []string
 	Worker, Topic string
 	// Reason picks the letters whose reason contains this text.
@@ -36,9 +36,15 @@ type Filter struct {
 }
 
 func (f Filter) picks(l deadletter.Letter, at time.Time) bool {
-	named := func(origin string) bool { return l.Origin == origin || strings.HasPrefix(l.Origin, origin+"@") }
+	named := func(origin string) bool { return names(origin, l) }
 	return (len(f.Origins) == 0 || slices.ContainsFunc(f.Origins, named)) && (f.Worker == "" || f.Worker == l.Worker) &&
 		(f.Topic == "" || f.Topic == topicOf(l)) && strings.Contains(l.Reason, f.Reason) && !at.Before(f.Since)
+}
+
+// names reports whether an origin, as a user gave it, means the letter.
+func names(origin string, l deadletter.Letter) bool {
+	rest, ok := strings.CutPrefix(l.Origin, origin)
+	return ok && (rest == "" || rest[0] == '@' || rest[0] == '#')
 }
 
 func topicOf(l deadletter.Letter) string {
@@ -150,7 +156,7 @@ func readReplays(ctx context.Context, log *kafka.Log, visit func(*replays.Batch)
 
 // scan visits the letters that the filter picks, oldest first, and each origin once.
 func scan(ctx context.Context, log *kafka.Log, filter Filter, visit func(deadletter.Letter, time.Time) error) error {
-	seen := origins{}
+	seen, values := origins{}, recordValues{}
 	_, err := log.ScanFrom(ctx, kafka.Partition{Topic: log.Topics.DeadLetters}, filter.From, func(record *kgo.Record) error {
 		letter, err := deadletter.Decode(record)
 		if errors.Is(err, wire.ErrMalformed) {
@@ -162,6 +168,7 @@ func scan(ctx context.Context, log *kafka.Log, filter Filter, visit func(deadlet
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", deadletter.OriginOf(record, ""), err)
 		}
+		values.share(&letter)
 		if !filter.picks(letter, record.Timestamp) {
 			return nil
 		}
@@ -171,4 +178,35 @@ func scan(ctx context.Context, log *kafka.Log, filter Filter, visit func(deadlet
 		return visit(letter, record.Timestamp)
 	})
 	return err
+}
+
+// valuesBytes is how much of the latest letters' records a scan keeps at least.
+const valuesBytes = 16 << 20
+
+// recordValues has the records of the latest letters that are about a part of a record. Only the first
+// letters of a record with very many bad events hold it, and the others follow closely.
+type recordValues struct {
+	newer, older map[deadletter.Origin][]byte
+	bytes        int
+}
+
+// share remembers a letter's record, or fills it in if the letter lacks it.
+func (v *recordValues) share(l *deadletter.Letter) {
+	record, ok := deadletter.ParseOrigin(l.Origin)
+	if !ok || record.Place == "" {
+		return
+	}
+	record.Place = ""
+	if len(l.Value) == 0 {
+		l.Value = v.newer[record]
+		if l.Value == nil {
+			l.Value = v.older[record]
+		}
+		return
+	}
+	if v.newer == nil || v.bytes >= valuesBytes {
+		v.newer, v.older, v.bytes = map[deadletter.Origin][]byte{}, v.newer, 0
+	}
+	v.newer[record] = l.Value
+	v.bytes += len(l.Value) + len(l.Origin)
 }

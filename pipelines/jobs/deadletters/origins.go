@@ -2,8 +2,8 @@ package deadletters
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
+
+	"freshet/sinks/topics/deadletter"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -22,13 +22,13 @@ type block struct {
 
 // locate returns an origin's entry in the map, and its bit in that entry.
 func locate(origin string) (block, uint64) {
-	record, topicID, _ := strings.Cut(origin, "@")
-	digits := strings.LastIndexByte(record, '/') + 1
-	offset, err := strconv.ParseUint(record[digits:], 10, 63)
-	if err != nil || strconv.FormatUint(offset, 10) != record[digits:] {
+	o, ok := deadletter.ParseOrigin(origin)
+	if !ok {
 		return block{xxhash.Sum64String(origin), 1 << 63}, 1 // not a Kafka record
 	}
-	return block{xxhash.Sum64String(record[:digits] + "@" + topicID), offset / 64}, 1 << (offset % 64)
+	offset := uint64(o.Offset)
+	o.Offset = 0
+	return block{xxhash.Sum64String(o.String()), offset / 64}, 1 << (offset % 64)
 }
 
 func (s origins) has(origin string) bool {

@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"freshet/internal/kafka"
-	"freshet/internal/ops/delivery"
+	"freshet/internal/repeats"
 	"freshet/internal/video"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/deadletter"
@@ -26,6 +23,8 @@ import (
 const (
 	// batchBytes keeps a batch, which is one Kafka record, within the size that brokers accept by default.
 	batchBytes = 512 << 10
+	// maxHeld is how many events wait in memory for one search of the topics for their earlier copies.
+	maxHeld = 500_000
 	// writeFor is how long the log may take over one batch.
 	writeFor = time.Minute
 	// shownFailures is how many of the letters that stay bad an Outcome names.
@@ -45,17 +44,22 @@ type Replay struct {
 	Registry *registry.Client // may be nil
 	Counters video.Counters
 	Filter   Filter
+	// Covers, if set, picks the events to replay. The others stay as they are, and so do those that the mapping ignores.
+	Covers func(deadletter.Origin, *events.Event) bool
 	// DryRun reports what would happen, and writes nothing.
 	DryRun bool
 	Now    func() time.Time
 }
 
-// Outcome accounts for every letter that the filter picked.
+// Outcome accounts for every letter that the filter picked, and for each event of a letter that has several.
 type Outcome struct {
 	DryRun bool `json:"dry_run"`
 	// Counted and Expired were replayed now; the expired are older than every horizon.
 	Counted int64 `json:"counted"`
 	Expired int64 `json:"expired"`
+	// Repeats and Ignored were marked as replayed, and not counted.
+	Repeats int64 `json:"repeats"`
+	Ignored int64 `json:"ignored"`
 	// Before counts the letters that an earlier replay took. Resumed counts the letters of the batch that
 	// an earlier replay left unfinished, whether or not the filter picks them.
 	Before  int64 `json:"replayed_before"`
@@ -73,70 +77,101 @@ type Failure struct {
 	Reason string `json:"reason"`
 }
 
-// replayRun is the state of one call of Run.
-type replayRun struct {
+// Lease is a replay that has read the replays topic. Once another replay or recount has written
+// to that topic, it can write nothing more, and fails with replays.ErrOvertaken.
+type Lease struct {
 	Replay
 	now      int64 // epoch milliseconds
-	decoders map[string]*events.Decoder
+	readers  map[string]*topicReader
 	replayed *replays.Replays
 	taken    origins
 	// sent has the running totals of the batches before the open one.
 	sent    deltas.Sent
 	outcome Outcome
 
-	// These describe the batch that is being collected.
-	entries []replays.Entry
-	bytes   int
-	expired int64
+	// held has the entries that are not yet written, and heldKeys says whether any has a key.
+	held     []heldEntry
+	heldKeys bool
+}
+
+// heldEntry is an entry with the position of its event in a behaviour topic.
+type heldEntry struct {
+	replays.Entry
+	partition kafka.Partition
+	position
 }
 
 // Run replays the letters that the topic holds now. With an error, the Outcome says how far it got.
 func (r Replay) Run(ctx context.Context) (Outcome, error) {
-	run := &replayRun{Replay: r, outcome: Outcome{DryRun: r.DryRun, NotEvents: map[string]int64{}}}
-	err := run.run(ctx)
-	return run.outcome, err
+	lease, err := r.Begin(ctx)
+	if err != nil {
+		return lease.outcome, err
+	}
+	return lease.TakeAll(ctx)
 }
 
-func (r *replayRun) run(ctx context.Context) (err error) {
+// Begin reads what earlier replays have done, and finishes one that was cut short.
+func (r Replay) Begin(ctx context.Context) (*Lease, error) {
+	l := &Lease{Replay: r, readers: map[string]*topicReader{}, outcome: Outcome{DryRun: r.DryRun, NotEvents: map[string]int64{}}}
 	// The clock is checked because it decides which events have expired, and the deltas move the shards' clocks forward to it for good.
 	now, err := r.Log.ReadClock(ctx, r.Now)
 	if err != nil {
-		return err
+		return l, err
 	}
-	r.now = now.UnixMilli()
-	r.decoders = map[string]*events.Decoder{}
-	for topic, mapping := range r.Topics {
-		if r.decoders[topic], err = events.NewDecoder(mapping, r.Counters); err != nil {
-			return fmt.Errorf("the mapping of %s: %w", topic, err)
+	l.now = now.UnixMilli()
+	for topic := range r.Topics {
+		if l.readers[topic], err = r.newReader(topic); err != nil {
+			return l, err
 		}
 	}
-	if r.replayed, r.taken, r.sent, err = readTotals(ctx, r.Log); err != nil {
-		return err
+	if l.replayed, l.taken, l.sent, err = readTotals(ctx, r.Log); err != nil || l.replayed.Open == nil {
+		return l, err
 	}
-	if open := r.replayed.Open; open != nil {
-		if err := r.write(ctx, nil); err != nil {
-			return err
+	open := l.replayed.Open
+	if err := l.write(ctx, nil); err != nil {
+		return l, err
+	}
+	for _, entry := range open.Entries {
+		if len(entry.Event.VideoID) > 0 {
+			l.outcome.Resumed++
 		}
-		r.outcome.Resumed = int64(len(open.Entries))
 	}
+	return l, nil
+}
+
+// Clock returns the reading, in epoch milliseconds, by which the replay decides whether an event is too new.
+func (r *Lease) Clock() int64 { return r.now }
+
+// TakeAll replays the letters that the topic holds now.
+func (r *Lease) TakeAll(ctx context.Context) (Outcome, error) {
 	missing := slices.Clone(r.Filter.Origins)
-	if err := scan(ctx, r.Log, r.Filter, func(l deadletter.Letter, _ time.Time) error {
-		missing = slices.DeleteFunc(missing, func(origin string) bool { return strings.HasPrefix(l.Origin+"@", origin+"@") })
-		if err := r.take(ctx, l); err != nil || r.bytes < batchBytes {
+	err := scan(ctx, r.Log, r.Filter, func(l deadletter.Letter, _ time.Time) error {
+		missing = slices.DeleteFunc(missing, func(origin string) bool { return names(origin, l) })
+		if err := r.take(ctx, l); err != nil || len(r.held) < maxHeld && (r.heldKeys || len(r.held) < maxHeld/100) {
 			return err
 		}
 		return r.flush(ctx)
-	}); err != nil {
-		return err
+	})
+	if err == nil {
+		err = r.flush(ctx)
 	}
-	if err := r.flush(ctx); err != nil || len(missing) == 0 {
-		return err
+	if err == nil && len(missing) > 0 {
+		err = errNoLetter(missing[0])
 	}
-	return errNoLetter(missing[0])
+	return r.outcome, err
 }
 
-// take adds a letter to the batch, or counts in the outcome why it was left out. It fails if the schema registry is unavailable.
-func (r *replayRun) take(ctx context.Context, l deadletter.Letter) error {
+// Fence proves that nothing else was replayed since Begin. It returns the name of the replays as a source
+// of deltas, and a number that is above the offset of every batch so far and below that of every later one.
+func (r *Lease) Fence(ctx context.Context) (source string, token int64, err error) {
+	batch := &replays.Batch{Clock: window.Minute(r.now), Counters: r.Counters, Offset: r.replayed.Finished()}
+	err = r.write(ctx, batch)
+	return r.replayed.Source, batch.Offset, err
+}
+
+// take holds a letter's events for the next flush, or counts in the outcome why it leaves them out.
+// It fails if the schema registry is unavailable.
+func (r *Lease) take(ctx context.Context, l deadletter.Letter) error {
 	if l.Worker != checkpoints.Worker {
 		r.outcome.NotEvents[l.Worker]++
 		return nil
@@ -145,118 +180,96 @@ func (r *replayRun) take(ctx context.Context, l deadletter.Letter) error {
 		r.outcome.Before++
 		return nil
 	}
-	var e events.Event
-	var err error
-	switch decoder := r.decoders[topicOf(l)]; {
-	case decoder == nil:
-		err = fmt.Errorf("events.topics does not list %s, so its mapping is unknown", topicOf(l))
-	case l.Size > len(l.Value):
-		err = fmt.Errorf("the record has %d bytes; the limit is %d", l.Size, video.MaxRecordBytes)
-	default:
-		framed := registry.Reader{Client: r.Registry, Topic: topicOf(l), Mapping: r.Topics[topicOf(l)]}
-		if l.Value, err = framed.JSON(ctx, l.Value); err == nil {
-			err = decoder.Decode(l.Value, r.now, &e)
-		}
+	origin, _ := deadletter.ParseOrigin(l.Origin)
+	reader := r.readers[origin.Topic]
+	if reader == nil {
+		r.stillBad(l.Origin, fmt.Errorf("events.topics does not list %s, so its mapping is unknown", origin.Topic))
+		return nil
 	}
+	items, err := reader.letter(ctx, l, origin, r.now)
 	if errors.Is(err, registry.ErrUnavailable) {
 		return err
 	} else if err != nil {
-		r.outcome.StillBad++
-		if len(r.outcome.Failures) < shownFailures {
-			r.outcome.Failures = append(r.outcome.Failures, Failure{l.Origin, err.Error()})
+		r.stillBad(l.Origin, err)
+		return nil
+	}
+	// Each event is marked by its own origin, so that the good ones count now even if others are still bad.
+	whole := true
+	for i := range items {
+		whole = r.takeItem(origin, &items[i]) && whole
+	}
+	if n := len(r.held); whole && (n == 0 || r.held[n-1].Origin != l.Origin) {
+		r.held = append(r.held, heldEntry{Entry: replays.Entry{Origin: l.Origin}})
+	}
+	return nil
+}
+
+// takeItem is take for one event of the letter with the given origin. It reports false if the event must wait for a later replay.
+func (r *Lease) takeItem(origin deadletter.Origin, item *events.Item) bool {
+	element := origin
+	element.Place = events.Place{Element: item.Place.Element}.String()
+	if place := item.Place.String(); len(place) > len(origin.Place) {
+		origin.Place = place
+	}
+	entry := heldEntry{Entry: replays.Entry{Origin: origin.String()}, partition: origin.Partition, position: position{origin.Offset, item.Place}}
+	switch {
+	case r.taken.has(entry.Origin), item.Place.Video > 0 && r.taken.has(element.String()):
+		r.outcome.Before++
+		return true
+	case errors.Is(item.Err, events.ErrIgnored):
+		if r.Covers != nil {
+			return false
 		}
-		return nil
+		r.outcome.Ignored++
+	case item.Err != nil:
+		r.stillBad(entry.Origin, item.Err)
+		return false
+	case r.Covers != nil && !r.Covers(origin, &item.Event):
+		return false
+	default:
+		entry.Key, _ = repeats.KeyOf(origin.Topic, item, r.Counters)
+		entry.Event = video.Event{
+			TS: item.TS, VideoID: bytes.Clone(item.VideoID), UserID: bytes.Clone(item.UserID), Counts: slices.Clone(item.Counts),
+			PositionMS: item.PositionMS, HasPosition: item.HasPosition,
+		}
 	}
-	if video.Expired(window.Minute(e.TS), window.Minute(r.now)) {
-		r.expired++
-	}
-	e.VideoID, e.UserID, e.Counts = bytes.Clone(e.VideoID), bytes.Clone(e.UserID), slices.Clone(e.Counts)
-	r.entries = append(r.entries, replays.Entry{Origin: l.Origin, Event: e})
-	r.bytes += len(l.Origin) + len(e.VideoID) + len(e.UserID) + 64
-	return nil
+	r.held, r.heldKeys = append(r.held, entry), r.heldKeys || entry.Key != 0
+	return true
 }
 
-func (r *replayRun) flush(ctx context.Context) error {
-	if len(r.entries) == 0 {
-		return nil
+func (r *Lease) stillBad(origin string, reason error) {
+	r.outcome.StillBad++
+	if len(r.outcome.Failures) < shownFailures {
+		r.outcome.Failures = append(r.outcome.Failures, Failure{origin, reason.Error()})
 	}
-	if err := r.write(ctx, &replays.Batch{Clock: window.Minute(r.now), Counters: r.Counters, Entries: r.entries}); err != nil {
-		return err
-	}
-	r.outcome.Counted += int64(len(r.entries)) - r.expired
-	r.outcome.Expired += r.expired
-	r.entries, r.bytes, r.expired = nil, 0, 0
-	return nil
 }
 
-// write appends a batch to the replays topic, sends it and marks it as done. Given nil, it does the last two for the open batch.
-func (r *replayRun) write(ctx context.Context, batch *replays.Batch) error {
-	if r.DryRun {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, writeFor)
-	defer cancel()
-	if batch != nil {
-		if err := r.replayed.Begin(ctx, batch); err != nil {
+// flush drops the repeats among the held entries, and writes them all in batches.
+func (r *Lease) flush(ctx context.Context) error {
+	if r.heldKeys {
+		if err := r.dropRepeats(ctx); err != nil {
 			return err
 		}
 	}
-	records, sent := deltasOf(r.Log, r.replayed.Source, r.replayed.Open, r.sent)
-	if err := r.Log.Produce(ctx, append(heartbeats(r.Log, r.replayed.Open), records...)...); err != nil {
-		return err
-	}
-	r.sent = sent
-	return r.replayed.Finish(ctx)
-}
-
-// heartbeats returns a progress event for each playback position in a batch, for the history worker to store.
-// They are safe to send twice: a progress event adds to no counter, and storing a position again changes nothing.
-func heartbeats(log *kafka.Log, b *replays.Batch) (records []*kgo.Record) {
-	for _, entry := range b.Entries {
-		if e := entry.Event; e.HasPosition && len(e.UserID) > 0 {
-			e.Counts = nil
-			line := bytes.TrimSpace(events.AppendCanonical(nil, &e, b.Counters))
-			records = append(records, &kgo.Record{Topic: log.Topics.Events, Value: line})
+	for held := r.held; len(held) > 0; {
+		batch, after := &replays.Batch{Clock: window.Minute(r.now), Counters: r.Counters}, r.outcome
+		for size := 0; len(held) > 0 && size < batchBytes; held = held[1:] {
+			entry := held[0].Entry
+			batch.Entries = append(batch.Entries, entry)
+			size += len(entry.Origin) + len(entry.Event.VideoID) + len(entry.Event.UserID) + 64
+			switch {
+			case len(entry.Event.VideoID) == 0:
+			case video.Expired(window.Minute(entry.Event.TS), batch.Clock):
+				after.Expired++
+			default:
+				after.Counted++
+			}
 		}
-	}
-	return records
-}
-
-// deltasOf returns a batch's deltas, whose values are a pure function of it, and the running totals after them.
-func deltasOf(log *kafka.Log, source string, b *replays.Batch, sent deltas.Sent) ([]*kgo.Record, deltas.Sent) {
-	panes := window.New(len(b.Counters))
-	for _, entry := range b.Entries {
-		if e := &entry.Event; e.Counted() && !video.Expired(window.Minute(e.TS), b.Clock) {
-			panes.Add(e.VideoID, e.TS, e.Counts)
+		if err := r.write(ctx, batch); err != nil {
+			return err
 		}
+		r.outcome = after
 	}
-	if !sent.Kept() {
-		sent = deltas.Sent{From: b.Offset, Totals: make(deltas.Totals, log.Shards())}
-	}
-	return sent.Encode(log.Topics.Deltas, log.Shards(), deltas.Header{
-		Source: source, SequenceID: video.SequenceID{Start: b.Offset, End: b.Offset + 1}, Clock: b.Clock, Counters: b.Counters,
-	}, panes)
-}
-
-// readTotals is readReplays that also adds up the counts that the finished batches have sent. The batches
-// hold all that this depends on, so the totals are not stored, and begin at the topic's first batch.
-func readTotals(ctx context.Context, log *kafka.Log) (*replays.Replays, origins, deltas.Sent, error) {
-	var before, after deltas.Sent
-	replayed, taken, err := readReplays(ctx, log, func(b *replays.Batch) {
-		before = after
-		_, after = deltasOf(log, "", b, before)
-	})
-	if err == nil && replayed.Open != nil {
-		return replayed, taken, before, nil
-	}
-	return replayed, taken, after, err
-}
-
-// Sent returns what replays have sent to the shards, if anything, for checking that it arrived.
-func Sent(ctx context.Context, log *kafka.Log) ([]delivery.Source, error) {
-	replayed, _, sent, err := readTotals(ctx, log)
-	if err != nil || !sent.Kept() {
-		return nil, err
-	}
-	return []delivery.Source{{Name: replayed.Source, Offset: replayed.Finished(), Sent: sent}}, nil
+	r.held, r.heldKeys = nil, false
+	return nil
 }

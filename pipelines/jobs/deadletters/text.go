@@ -65,6 +65,9 @@ func (o Outcome) String() string {
 	}
 	lines := []string{fmt.Sprintf("%s %d events: %d counted, %d older than 7 days. %d were replayed before, and %d are still bad.",
 		verb, o.Counted+o.Expired, o.Counted, o.Expired, o.Before, o.StillBad)}
+	if o.Repeats+o.Ignored > 0 {
+		lines = append(lines, fmt.Sprintf("Not counted: %d repeats of other events, and %d that the mapping ignores.", o.Repeats, o.Ignored))
+	}
 	if o.Resumed > 0 {
 		lines = append(lines, fmt.Sprintf("%s also the last %d events of a replay that was cut short.", verb, o.Resumed))
 	}

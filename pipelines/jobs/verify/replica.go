@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sort"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/kafka"
 	"freshet/internal/shardstate"
@@ -22,6 +24,9 @@ const replicaBytes = 64 << 20
 // Replica is what Redis ought to hold: a shard, or a slice of a large one, folded in memory from its snapshot and log.
 type Replica struct {
 	*shardstate.Memory
+	// Skips, if set, picks the records that Advance leaves out.
+	Skips func(*kgo.Record) bool
+
 	log   *kafka.Log
 	shard int32
 }
@@ -29,15 +34,15 @@ type Replica struct {
 // Replicate calls visit with each slice of shard n in turn, as of the shard's latest snapshot.
 func Replicate(ctx context.Context, log *kafka.Log, logID string, n int, visit func(*Replica) error) error {
 	snapshots := snapshot.Of(log, n)
-	for slice, slices := uint64(0), uint64(1); slice < slices; slice++ {
+	for slice, count := uint64(0), uint64(1); slice < count; slice++ {
 		m, err := snapshots.Latest(ctx, logID)
 		if err != nil {
 			return err
 		}
 		if m != nil && slice == 0 {
-			slices += uint64(m.Bytes / replicaBytes)
+			count += uint64(m.Bytes / replicaBytes)
 		}
-		covers := func(id string) bool { return xxhash.Sum64String(id)>>32%slices == slice }
+		covers := func(id string) bool { return xxhash.Sum64String(id)>>32%count == slice }
 		r := &Replica{Memory: shardstate.NewMemory(covers), log: log, shard: int32(n)}
 		if m != nil {
 			r.Head, r.SequenceIDs = m.Head, m.SequenceIDs
@@ -84,9 +89,14 @@ func (r *Replica) advance(ctx context.Context, topic string, at *int64, to int64
 		if n == 0 {
 			return cmp.Or(err, fmt.Errorf("%s has no record at offset %d", p, *at))
 		}
-		if err := r.Apply(r.log.Topics.Catalog, records[:n]); err != nil {
+		records, next := records[:n], records[n-1].Offset+1
+		if r.Skips != nil {
+			records = slices.DeleteFunc(slices.Clone(records), r.Skips)
+		}
+		if err := r.Apply(r.log.Topics.Catalog, records); err != nil {
 			return err
 		}
+		*at = next
 	}
 	return nil
 }

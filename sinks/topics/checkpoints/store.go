@@ -3,7 +3,11 @@ package checkpoints
 import (
 	"context"
 	"fmt"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/singleflight"
 
 	"freshet/internal/kafka"
@@ -69,6 +73,33 @@ func (c Checkpoint) after(other Checkpoint, topicID string) bool {
 		return c.Offset > other.Offset || c.Offset == other.Offset && c.Open != nil
 	}
 	return c.TopicID == topicID || other.TopicID != topicID && c.Tally.Read > other.Tally.Read
+}
+
+// ReadBy returns, for each partition from which anything was ever read, a time by which all of that had been read.
+// That includes the partitions of topics that are no longer configured, or no longer exist.
+func ReadBy(ctx context.Context, log *kafka.Log) (map[kafka.Partition]time.Time, error) {
+	times := map[kafka.Partition]time.Time{}
+	err := log.Scan(ctx, kafka.Partition{Topic: log.Topics.Checkpoints}, func(record *kgo.Record) error {
+		parts := strings.Split(string(record.Key), "/")
+		if len(parts) != 4 || parts[0]+"/" != checkpointPrefix {
+			return nil
+		}
+		c, ours, err := Parse(string(record.Value))
+		if !ours || c.Tally.Read == 0 && c.Open == nil && !c.Forwards {
+			return err
+		}
+		// The first release noted no times. A checkpoint is saved at every start too, so its record's own time is the last resort.
+		at := record.Timestamp
+		if millis := max(c.Recent.At, c.GapAt, c.Sent.Since); millis > 0 && c.Open == nil {
+			at = time.UnixMilli(millis)
+		}
+		number, _ := strconv.ParseInt(parts[2], 10, 32)
+		if p := (kafka.Partition{Topic: parts[1], Number: int32(number)}); at.After(times[p]) {
+			times[p] = at
+		}
+		return nil
+	})
+	return times, err
 }
 
 // SaveRules keeps a mapping or a schema, so that an open batch can be repeated after the configuration has changed.

@@ -20,7 +20,7 @@ func TestTheLatestCheckpointIsTheFurthestAndNotTheLastWritten(t *testing.T) {
 	log, _ := testbed.Log(t, testbed.Kafka(t))
 	store, present := checkpoints.NewStore(log), kafka.TopicID{3}
 	at := func(topic byte, offset, read int64, open *checkpoints.Batch) checkpoints.Checkpoint {
-		return checkpoints.Checkpoint{TopicID: kafka.TopicID{topic}.String(), Offset: offset, Tally: checkpoints.Tally{Read: read}, Open: open}
+		return checkpoints.Checkpoint{TopicID: kafka.TopicID{topic}.String(), Offset: offset, Tally: checkpoints.Tally{Read: read, Counted: read}, Open: open}
 	}
 	// In each case the first checkpoint wins, whichever generation saved it.
 	for n, pair := range [][2]checkpoints.Checkpoint{

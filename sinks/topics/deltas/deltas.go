@@ -46,10 +46,24 @@ func encode(topic string, shards int, h Header, panes *window.Panes) (records []
 		}
 		d.panes++
 		weights[d.index] += max(1, video.Events(pane.Counts))
-		b := binary.AppendVarint(wire.AppendBytes(d.record.Value, pane.Key), h.Clock-pane.Minute)
-		d.record.Value = wire.AppendCounts(b, pane.Counts)
+		d.record.Value = h.appendPane(d.record.Value, pane)
 	}
 	return records, weights
+}
+
+// Correction returns one delta for a shard, whose counts may be negative. A shard applies a delta all at once.
+// Its running total counts deltas and not events, and begins anew with each SequenceID.Start.
+func Correction(topic string, shard int, h Header, panes []window.Pane) *kgo.Record {
+	value := h.append(nil)
+	for _, pane := range panes {
+		value = h.appendPane(value, pane)
+	}
+	span := video.Span{From: h.SequenceID.Start, Before: h.SequenceID.Seq, After: h.SequenceID.Seq + 1}
+	return &kgo.Record{Topic: topic, Partition: int32(shard), Value: value, Headers: headersOf(span)}
+}
+
+func (h *Header) appendPane(b []byte, pane window.Pane) []byte {
+	return wire.AppendCounts(binary.AppendVarint(wire.AppendBytes(b, pane.Key), h.Clock-pane.Minute), pane.Counts)
 }
 
 func (h *Header) append(b []byte) []byte {
@@ -88,13 +102,24 @@ type Delta struct {
 	Panes []window.Pane
 }
 
+// DecodeHeader reads the start of a record's value.
+func DecodeHeader(value []byte) (Header, bool) {
+	r := wire.Open("a delta", value, format)
+	h := readHeader(&r)
+	return h, h.Source != ""
+}
+
+func readHeader(r *wire.Reader) Header {
+	return Header{
+		Source: r.Text(), SequenceID: video.SequenceID{Start: r.Uint(), End: r.Uint(), Seq: r.Uint()},
+		Clock: r.Uint(), Counters: ReadCounters(r),
+	}
+}
+
 // Decode reads a record's value.
 func Decode(value []byte) (Delta, error) {
 	r := wire.Open("a delta", value, format)
-	d := Delta{Header: Header{
-		Source: r.Text(), SequenceID: video.SequenceID{Start: r.Uint(), End: r.Uint(), Seq: r.Uint()},
-		Clock: r.Uint(), Counters: ReadCounters(&r),
-	}}
+	d := Delta{Header: readHeader(&r)}
 	width := len(d.Counters)
 	var spare []int64
 	for r.More() {

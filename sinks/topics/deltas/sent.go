@@ -89,10 +89,14 @@ func (s Sent) Encode(topic string, shards int, h Header, panes *window.Panes) ([
 			after = next.To(shard)
 		}
 		soFar[shard] += weights[i]
-		value := wire.AppendUint(wire.AppendUint(wire.AppendUint(wire.AppendHeader(nil, format), s.From), before), after)
-		r.Headers = []kgo.RecordHeader{{Key: sentHeader, Value: value}}
+		r.Headers = headersOf(video.Span{From: s.From, Before: before, After: after})
 	}
 	return records, next
+}
+
+func headersOf(span video.Span) []kgo.RecordHeader {
+	value := wire.AppendUint(wire.AppendUint(wire.AppendUint(wire.AppendHeader(nil, format), span.From), span.Before), span.After)
+	return []kgo.RecordHeader{{Key: sentHeader, Value: value}}
 }
 
 // SpanOf returns the span that a record of the topic carries, or the zero Span.

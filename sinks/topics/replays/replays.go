@@ -1,11 +1,16 @@
 // Package replays is the format of the replays topic: the record of which dead letters have been
 // read again and counted. It has one partition, so all who read it agree on its order.
+//
+// That order is also the lease that replays and recounts share. A batch takes effect only if its writer
+// had read all that came before it, and its offset is the fencing token of what that writer then sends.
 package replays
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -22,10 +27,16 @@ const (
 	kindDone
 )
 
-// Entry is a dead letter's origin, and the event that the letter now decodes to.
+// keysHeader is the Kafka header that holds the Key of each of a batch's entries. Freshet's first release ignores it.
+const keysHeader = "keys"
+
+// Entry is the origin of a dead letter or of one of its events, and the event that is now decoded there.
+// The event has no video if there is nothing to count, so that the entry only marks the origin as replayed.
 type Entry struct {
 	Origin string
 	Event  video.Event
+	// Key identifies the event among its repeats, or is 0 if it has no id.
+	Key uint64
 }
 
 // Batch is some letters with all that their deltas depend on, so that a later replay can send the same deltas again.
@@ -40,7 +51,7 @@ type Batch struct {
 }
 
 // ErrOvertaken means that something else was appended since the topic was read.
-var ErrOvertaken = errors.New("another replay is running; nothing was counted twice, and this one can be run again afterwards")
+var ErrOvertaken = errors.New("another replay or recount is running; nothing was counted twice, and this one can be run again afterwards")
 
 // Replays is the topic as one reader knows it.
 type Replays struct {
@@ -67,6 +78,7 @@ func Read(ctx context.Context, log *kafka.Log, visit func(*Batch)) (*Replays, er
 		case done && t.Open != nil && t.Open.Offset == batch.Offset:
 			t.Open = nil
 		case !done && batch.Offset == record.Offset:
+			batch.readKeys(record.Headers)
 			t.Open = batch
 			visit(batch)
 		}
@@ -98,7 +110,7 @@ func Decode(value []byte) (batch *Batch, done bool, err error) {
 // Begin appends a batch, which becomes the open one, or returns ErrOvertaken. None may be open before.
 func (t *Replays) Begin(ctx context.Context, b *Batch) error {
 	b.Offset = t.end
-	landed, err := t.append(ctx, b.append(header(kindBatch, b.Offset)))
+	landed, err := t.append(ctx, b.append(header(kindBatch, b.Offset)), b.keys()...)
 	if err != nil {
 		return err
 	}
@@ -117,8 +129,8 @@ func (t *Replays) Finish(ctx context.Context) error {
 }
 
 // append advances end only if the record lands there. So once another writer has appended, every Begin fails.
-func (t *Replays) append(ctx context.Context, value []byte) (offset int64, err error) {
-	record := &kgo.Record{Topic: t.log.Topics.Replays, Value: value}
+func (t *Replays) append(ctx context.Context, value []byte, headers ...kgo.RecordHeader) (offset int64, err error) {
+	record := &kgo.Record{Topic: t.log.Topics.Replays, Value: value, Headers: headers}
 	if err := t.log.Produce(ctx, record); err != nil {
 		return 0, err
 	}
@@ -155,6 +167,28 @@ func (b *Batch) read(r *wire.Reader) {
 			e.PositionMS, e.HasPosition = position-1, true
 		}
 		r.Counts(e.Counts)
-		b.Entries = append(b.Entries, Entry{origin, e})
+		b.Entries = append(b.Entries, Entry{Origin: origin, Event: e})
+	}
+}
+
+// keys returns the header with the entries' keys, if any has one.
+func (b *Batch) keys() []kgo.RecordHeader {
+	if !slices.ContainsFunc(b.Entries, func(e Entry) bool { return e.Key != 0 }) {
+		return nil
+	}
+	var keys []byte
+	for _, entry := range b.Entries {
+		keys = binary.BigEndian.AppendUint64(keys, entry.Key)
+	}
+	return []kgo.RecordHeader{{Key: keysHeader, Value: keys}}
+}
+
+func (b *Batch) readKeys(headers []kgo.RecordHeader) {
+	for _, h := range headers {
+		if h.Key == keysHeader && len(h.Value) == 8*len(b.Entries) {
+			for i := range b.Entries {
+				b.Entries[i].Key = binary.BigEndian.Uint64(h.Value[8*i:])
+			}
+		}
 	}
 }

@@ -1,0 +1,80 @@
+package deadletters
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"freshet/sinks/topics/deadletter"
+	"freshet/sources/events"
+	"freshet/sources/registry"
+)
+
+// topicReader decodes the records of one behaviour topic.
+type topicReader struct {
+	decoder *events.Decoder
+	schemas registry.Reader
+	// record is the origin of the record that items came from. Its next letter need not decode it again.
+	record deadletter.Origin
+	items  []events.Item
+}
+
+func (r Replay) newReader(topic string) (*topicReader, error) {
+	decoder, err := events.NewDecoder(r.Topics[topic], r.Counters)
+	if err != nil {
+		return nil, fmt.Errorf("the mapping of %s: %w", topic, err)
+	}
+	return &topicReader{decoder: decoder, schemas: registry.Reader{Client: r.Registry, Topic: topic, Mapping: r.Topics[topic]}}, nil
+}
+
+func (t *topicReader) decode(ctx context.Context, record deadletter.Origin, value []byte, now int64) ([]events.Item, error) {
+	if t.items != nil && record == t.record {
+		return t.items, nil
+	}
+	t.items = nil
+	value, err := t.schemas.JSON(ctx, value)
+	if err != nil {
+		return nil, err
+	}
+	t.record, t.items = record, t.decoder.Events(value, now)
+	return t.items, nil
+}
+
+// letter returns the events of a letter's record that are at its place.
+func (t *topicReader) letter(ctx context.Context, l deadletter.Letter, origin deadletter.Origin, now int64) ([]events.Item, error) {
+	if l.Size > len(l.Value) {
+		return nil, fmt.Errorf("the record has %d bytes, of which the letter holds only %d", l.Size, len(l.Value))
+	}
+	var at events.Place
+	if origin.Place != "" {
+		_, _ = fmt.Sscanf(origin.Place, "#%d.%d", &at.Element, &at.Video) // the second number may be missing
+	}
+	record := origin
+	record.Place = ""
+	items, err := t.decode(ctx, record, l.Value, now)
+	if err != nil {
+		return nil, err
+	}
+	first, _ := slices.BinarySearchFunc(items, at, func(item events.Item, at events.Place) int { return comparePlaces(item.Place, at) })
+	end := first
+	for end < len(items) && holds(at, items[end].Place) {
+		end++
+	}
+	switch {
+	case end > first:
+		return items[first:end], nil
+	case first > 0 && holds(items[first-1].Place, at) && items[first-1].Err != nil: // all that surrounds the place is bad or ignored
+		return items[first-1 : first], nil
+	}
+	return nil, fmt.Errorf("under the present mapping, the record has no event at %s", origin.Place)
+}
+
+// holds reports whether a place is the same as another, or surrounds it.
+func holds(outer, inner events.Place) bool {
+	return outer == inner || outer.Video == 0 && (outer.Element == 0 || outer.Element == inner.Element)
+}
+
+func comparePlaces(a, b events.Place) int {
+	return cmp.Or(cmp.Compare(a.Element, b.Element), cmp.Compare(a.Video, b.Video))
+}

@@ -1,0 +1,214 @@
+package recount
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"freshet/internal/kafka"
+	"freshet/internal/repeats"
+	"freshet/internal/video"
+	"freshet/internal/wire"
+	"freshet/sinks/topics/rekeyed"
+	"freshet/sources/events"
+	"freshet/sources/registry"
+	"freshet/window"
+)
+
+// mergeEvery is how many records a counter reads before it adds its panes to the pass's, and reports progress.
+const mergeEvery = 1 << 14
+
+// readNew counts the events before the cut under the present mapping.
+//
+// It reads all that the topics hold, because a record's timestamp does not bound its events' times: senders
+// set it as they like, and an event that came too early is counted once its time has come.
+func (p *pass) readNew(ctx context.Context) error {
+	own := p.Log.Topics.Events
+	starts, err := p.Log.Starts(ctx, slices.Collect(maps.Keys(p.partitions()))...)
+	if err != nil {
+		return err
+	}
+	for partition, at := range p.cut.checkpoints {
+		p.toRead += max(0, at.Offset-starts[partition])
+	}
+	// Freshet's own topic is read first, since it has events that belong with those of the re-keyed topics.
+	p.late = map[string][]rekeyed.Event{}
+	for _, isOwn := range []bool{true, false} {
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(runtime.GOMAXPROCS(0))
+		for topic, partitions := range p.partitions() {
+			if (topic == own) != isOwn {
+				continue
+			}
+			// Copies of an event share a partition, unless the topic is re-keyed. Then all its partitions are read as one.
+			size := 1
+			if p.Topics[topic].Repeats.Rekey {
+				size = len(partitions)
+			}
+			for together := range slices.Chunk(partitions, size) {
+				group.Go(func() error { return p.count(ctx, topic, together) })
+			}
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// partitions returns the cut's partitions by topic, in order.
+func (p *pass) partitions() map[string][]kafka.Partition {
+	byTopic := map[string][]kafka.Partition{}
+	for _, partition := range slices.SortedFunc(maps.Keys(p.cut.checkpoints), func(a, b kafka.Partition) int { return cmp.Compare(a.Number, b.Number) }) {
+		byTopic[partition.Topic] = append(byTopic[partition.Topic], partition)
+	}
+	return byTopic
+}
+
+// counter counts the records among which repeats are dropped.
+type counter struct {
+	*pass
+	topic   string
+	decoder *events.Decoder
+	schemas registry.Reader
+	ids     *repeats.Set
+
+	// These hold what has not been merged into the pass yet.
+	counted      *window.Panes
+	records, bad int64
+}
+
+// count counts some partitions of a topic up to the cut, in the order of their records' timestamps.
+func (p *pass) count(ctx context.Context, topic string, partitions []kafka.Partition) error {
+	m := p.Topics[topic]
+	decoder, err := events.NewDecoder(m, p.Counters)
+	if err != nil {
+		return err
+	}
+	limits := m.Repeats.OrDefaults()
+	if limits.Rekey { // the aggregate worker spreads these ids over the partitions of Freshet's own topic
+		limits.MaxIDs *= len(p.partitions()[p.Log.Topics.Events])
+	}
+	c := &counter{
+		pass: p, topic: topic, decoder: decoder, schemas: registry.Reader{Client: p.Registry, Topic: topic, Mapping: m},
+		ids: repeats.New(limits), counted: window.New(len(p.Counters)),
+	}
+	from, to := kafka.Positions{}, kafka.Positions{}
+	for _, partition := range partitions {
+		// Records go on being deleted while other partitions are read, so the check is made again.
+		start, lost, err := p.retained(ctx, partition)
+		if err := cmp.Or(err, p.refuse(lost)); err != nil {
+			return err
+		}
+		from[partition], to[partition] = start, p.cut.checkpoints[partition].Offset
+	}
+	if err := p.Log.ScanByTime(ctx, from, to, func(record *kgo.Record) error { return c.add(ctx, record) }); err != nil {
+		return fmt.Errorf("read %s: %w", topic, err)
+	}
+	if partitions[0].Number == 0 && topic != p.Log.Topics.Events {
+		c.addLate()
+	}
+	c.merge()
+	return p.checkSameTopic(ctx, partitions[0])
+}
+
+func (c *counter) add(ctx context.Context, record *kgo.Record) error {
+	if c.records >= mergeEvery {
+		c.merge()
+	}
+	c.records++
+	if c.topic == c.Log.Topics.Events && rekeyed.Is(record) {
+		return c.keepLate(record)
+	}
+	value, err := c.schemas.JSON(ctx, record.Value)
+	if errors.Is(err, registry.ErrUnavailable) {
+		return err
+	} else if err != nil {
+		c.bad++
+		return nil
+	}
+	items := c.decoder.Events(value, c.now)
+	c.ids.Next(record.Offset, record.Timestamp.UnixMilli(), len(items))
+	for i := range items {
+		item := &items[i]
+		key, identified := repeats.KeyOf(c.topic, item, c.Counters)
+		switch {
+		case identified && c.ids.Repeat(key), errors.Is(item.Err, events.ErrIgnored):
+		case item.Err != nil:
+			c.bad++
+		default:
+			c.addEvent(item.VideoID, item.TS, item.Counts)
+		}
+	}
+	return nil
+}
+
+func (c *counter) addEvent(videoID []byte, ts int64, counts []int64) {
+	if c.covers(videoID, ts) {
+		c.counted.Add(videoID, video.Bucket(window.Minute(ts), c.clock)*60_000, counts)
+	}
+}
+
+// keepLate keeps the re-keyed events that are late: they are before the cut of Freshet's own topic, but came from beyond
+// their own topic's cut. They are in the old counts, so they must be in the new. All others are read from their own topics.
+func (c *counter) keepLate(record *kgo.Record) error {
+	forwarded, err := rekeyed.Decode(slices.Clone(record.Value))
+	if errors.Is(err, wire.ErrMalformed) {
+		return nil
+	} else if err != nil || !c.cut.excludes(forwarded.Source, forwarded.SequenceID) {
+		return err
+	}
+	topic, _, _ := strings.Cut(forwarded.Source, "/")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range forwarded.Events {
+		counts := make([]int64, len(c.Counters))
+		video.AddNamed(counts, c.Counters, e.Counts, forwarded.Counters)
+		e.Counts = counts
+		c.late[topic] = append(c.late[topic], e)
+	}
+	return nil
+}
+
+// addLate counts the topic's late events, as if they followed its last record.
+func (c *counter) addLate() {
+	c.ids.Next(0, 0, 0) // the set needs a present record, even if the topic had none
+	for _, e := range c.late[c.topic] {
+		if !c.ids.Repeat(e.Key) {
+			c.addEvent(e.VideoID, e.TS, e.Counts)
+		}
+	}
+}
+
+// merge moves the counter's panes into the pass's, as new counts.
+func (c *counter) merge() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	width := len(c.Counters)
+	counts := make([]int64, 2*width)
+	for pane := range c.counted.All() {
+		copy(counts[width:], pane.Counts)
+		c.panes.Add(pane.Key, pane.Minute*60_000, counts)
+	}
+	c.read, c.unreadable = c.read+c.records, c.unreadable+c.bad
+	c.Progress("counting the events again", c.read, c.toRead)
+	c.counted.Reset()
+	c.records, c.bad = 0, 0
+}
+
+// checkSameTopic fails if a topic was recreated since the cut. A reader finds its topic by name, and would not notice.
+func (p *pass) checkSameTopic(ctx context.Context, partition kafka.Partition) error {
+	topics, err := p.Log.Describe(ctx, partition.Topic)
+	if err == nil && topics[partition.Topic].ID.String() != p.cut.checkpoints[partition].TopicID {
+		err = fmt.Errorf("%w: %s was deleted during the recount", ErrNotWhole, partition.Topic)
+	}
+	return err
+}

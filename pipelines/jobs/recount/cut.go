@@ -1,0 +1,81 @@
+package recount
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"freshet/internal/kafka"
+	"freshet/internal/video"
+	"freshet/sinks/topics/checkpoints"
+)
+
+// cut is an offset in each behaviour partition, at the end of a micro-batch whose deltas have all been sent.
+type cut struct {
+	checkpoints map[kafka.Partition]checkpoints.Checkpoint
+	// offsets has the same offsets under the names of the sources of deltas, and one for the replays of dead letters.
+	offsets map[string]int64
+}
+
+// excludes reports whether a source's batch lies beyond the cut.
+func (c cut) excludes(source string, id video.SequenceID) bool {
+	offset, ok := c.offsets[source]
+	return ok && id.End > offset
+}
+
+// takeCut returns a cut that includes all that the aggregate worker has sent so far.
+//
+// Freshet's own topic is cut last. If events are re-keyed, that cut waits for those that were forwarded from before the other topics' cuts.
+func (j Job) takeCut(ctx context.Context) (cut, error) {
+	c := cut{map[kafka.Partition]checkpoints.Checkpoint{}, map[string]int64{}}
+	own := j.Log.Topics.Events
+	others := slices.DeleteFunc(slices.Sorted(maps.Keys(j.Topics)), func(topic string) bool { return topic == own })
+	if err := j.cutTopics(ctx, c, others, kafka.Positions{}); err != nil {
+		return c, err
+	}
+	var err error
+	least := kafka.Positions{}
+	if slices.ContainsFunc(slices.Collect(maps.Values(c.checkpoints)), func(at checkpoints.Checkpoint) bool { return at.Forwards }) {
+		if least, err = j.Log.Ends(ctx, own); err != nil {
+			return c, err
+		}
+	}
+	return c, j.cutTopics(ctx, c, []string{own}, least)
+}
+
+// cutTopics adds the partitions of some topics to a cut. It waits until the worker has reached
+// the given offsets, and has finished the batches that are open now.
+func (j Job) cutTopics(ctx context.Context, c cut, names []string, least kafka.Positions) error {
+	if len(names) == 0 {
+		return nil
+	}
+	seen := map[kafka.Partition]bool{}
+	return j.until(ctx, func() (waiting string, err error) {
+		topics, err := j.Log.Describe(ctx, names...)
+		if err != nil {
+			return "", err
+		}
+		committed, err := checkpoints.Committed(ctx, j.Log)
+		if err != nil {
+			return "", err
+		}
+		for _, name := range names {
+			for number := range int32(topics[name].Partitions) {
+				p := kafka.Partition{Topic: name, Number: number}
+				at := committed[p]
+				current := at.TopicID == topics[name].ID.String()
+				if current && !seen[p] && at.Open != nil {
+					least[p] = max(least[p], at.Open.End)
+				}
+				seen[p] = seen[p] || current
+				if !current || at.Offset < least[p] {
+					waiting = fmt.Sprintf("waiting for aggregate to go on in %s", p)
+					continue
+				}
+				c.checkpoints[p], c.offsets[at.Source(p)] = at, at.Offset
+			}
+		}
+		return waiting, nil
+	})
+}

@@ -1,0 +1,126 @@
+// Package recount counts the events of a span again under the present mapping, and corrects the shards, beside live traffic.
+//
+// Counts add up, so a correction is a difference. The job fixes a cut, which is an offset in each behaviour partition.
+// It folds the shards in memory from exactly the events before the cut, counts those events again, and sends new minus
+// old as deltas. Whatever arrives after the cut is in neither, and so stays as it is.
+//
+// The job stores no progress. Corrections that an interrupted run has sent are part of the next run's old counts.
+package recount
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"freshet/internal/health"
+	"freshet/internal/kafka"
+	"freshet/internal/video"
+	"freshet/pipelines/jobs/verify"
+	"freshet/sinks/shard"
+	"freshet/sources/events"
+	"freshet/sources/registry"
+	"freshet/window"
+)
+
+const (
+	// passBuckets bounds the memory. Once the shards that are loaded have this many buckets in the span, they are
+	// corrected in a pass of their own, and the topics are read again for the next ones.
+	passBuckets = 4_000_000
+	// loadAttempts is how often a shard's snapshot is read. That fails if a newer one replaces it meanwhile.
+	loadAttempts = 3
+	pollEvery    = 200 * time.Millisecond
+)
+
+// Job is one recount.
+type Job struct {
+	Log   *kafka.Log
+	LogID string
+	Store *shard.Store
+	// Topics are the behaviour topics, each with the mapping to read it by.
+	Topics   map[string]events.Mapping
+	Registry *registry.Client // may be nil
+	Counters video.Counters
+	// Since and Until bound the events' own times. A zero Until means as far ahead as events may be.
+	Since, Until time.Time
+	// Video, if set, is the only video to correct.
+	Video string
+	// DryRun reports what would change, and writes nothing.
+	DryRun bool
+	Now    func() time.Time
+	// Progress, if set, is told what the job is doing. The total is 0 if it is not known.
+	Progress func(step string, done, total int64)
+}
+
+// Run returns once Redis has the corrected counts.
+func (j Job) Run(ctx context.Context) (Report, error) {
+	report := Report{DryRun: j.DryRun, Largest: []Change{}}
+	if j.Progress == nil {
+		j.Progress = func(string, int64, int64) {}
+	}
+	now, err := j.Log.ReadClock(ctx, j.Now)
+	if err != nil {
+		return report, err
+	}
+	wanted := j.spanAt(window.Minute(now.UnixMilli()))
+	if wanted.from >= wanted.to {
+		return report, fmt.Errorf("the span is empty, or ends before %s, where the statistics begin", timeOf(wanted.from).Format(time.RFC3339))
+	}
+	shards := []int{video.Shard(j.Video, j.Log.Shards())}
+	if j.Video == "" {
+		shards = make([]int, j.Log.Shards())
+		for n := range shards {
+			shards[n] = n
+		}
+	}
+	for done := 0; done < len(shards); {
+		first, p := done, &pass{Job: j, report: &report, replicas: map[int][]*verify.Replica{}}
+		for buckets := 0; done < len(shards) && buckets < passBuckets; done++ {
+			j.Progress("loading the shards", int64(done), int64(len(shards)))
+			n, err := p.load(ctx, shards[done], wanted)
+			if err != nil {
+				return report, fmt.Errorf("load shard %d: %w", shards[done], err)
+			}
+			buckets += n
+		}
+		if err := p.run(ctx); errors.Is(err, errWidened) {
+			done = first
+		} else if err != nil {
+			return report, err
+		}
+	}
+	return report, nil
+}
+
+// span is the minutes from one up to another.
+type span struct{ from, to int64 }
+
+func (s span) has(minute int64) bool { return s.from <= minute && minute < s.to }
+
+// endless is the end of a span that has none.
+const endless = video.MaxEpochMS / 60_000
+
+// spanAt returns the job's span, widened to the edges of the buckets that are stored at the minute now.
+func (j Job) spanAt(now int64) span {
+	s := span{max(video.Oldest(now), video.Bucket(window.Minute(j.Since.UnixMilli()), now)), endless}
+	if !j.Until.IsZero() {
+		s.to = video.BucketEnd(window.Minute(j.Until.UnixMilli()-1)+1, now)
+	}
+	return s
+}
+
+func timeOf(minute int64) time.Time { return time.Unix(60*minute, 0).UTC() }
+
+// until polls a condition, which returns what it is waiting for, or "" once it holds.
+func (j Job) until(ctx context.Context, condition func() (string, error)) error {
+	for {
+		waiting, err := condition()
+		if err != nil || waiting == "" {
+			return err
+		}
+		j.Progress(waiting, 0, 0)
+		if !health.Sleep(ctx, pollEvery) {
+			return fmt.Errorf("gave up %s: %w", waiting, context.Cause(ctx))
+		}
+	}
+}
