@@ -3,8 +3,10 @@ package configs
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -64,9 +66,33 @@ func LoadMapping(path string) (videos.Mapping, events.Mapping, error) {
 }
 
 func decode(k *koanf.Koanf, c *Config) error {
-	return k.UnmarshalWithConf("", c, koanf.UnmarshalConf{DecoderConfig: &mapstructure.DecoderConfig{
+	err := k.UnmarshalWithConf("", c, koanf.UnmarshalConf{DecoderConfig: &mapstructure.DecoderConfig{
 		DecodeHook: convert, WeaklyTypedInput: true, ErrorUnused: true,
 	}})
+	if err == nil {
+		c.Events.noteCleared(k.Get("events.topics"))
+	}
+	return err
+}
+
+// structured are the settings that a variable or a flag can give as a YAML list or map, such as {Video Started: play}.
+var structured = []string{
+	"events.topics", "events.type_values", "events.flags", "events.attrs",
+	"events.ignore_types", "events.position_types", "events.play_time_types",
+}
+
+// set gives a key the value of a variable or a flag, in place of any that it has.
+func set(k *koanf.Koanf, key, text string) error {
+	if !slices.Contains(structured, key) || !strings.HasPrefix(text, "[") && !strings.HasPrefix(text, "{") {
+		return k.Set(key, text)
+	}
+	section, name, _ := strings.Cut(key, ".")
+	parsed := koanf.New(".")
+	if err := parse(parsed, fmt.Appendf(nil, "{%s: {%s: %s}}", section, name, text)); err != nil {
+		return under(key, err)
+	}
+	k.Delete(key)
+	return k.Set(key, parsed.Get(key))
 }
 
 func loadFile(k *koanf.Koanf, path string) error {
@@ -78,6 +104,10 @@ func loadFile(k *koanf.Koanf, path string) error {
 	if err != nil {
 		return err
 	}
+	return parse(k, data)
+}
+
+func parse(k *koanf.Koanf, data []byte) error {
 	if err := k.Load(rawbytes.Provider(data), yaml.Parser()); err != nil {
 		return withoutValues(err)
 	}
@@ -96,6 +126,10 @@ func convert(from, to reflect.Type, value any) (any, error) {
 		return d, nil
 	case isText && to == reflect.TypeFor[Topic]():
 		return map[string]any{"name": text}, nil
+	case to == reflect.TypeFor[Events]() || to == reflect.TypeFor[Topic]():
+		return splitIgnored(value), nil
+	case isText && to.Kind() == reflect.Map && text != "":
+		return nil, errors.New("write a map, such as {name: value, other: value}")
 	case isText && to.Kind() == reflect.Slice:
 		return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' }), nil
 	case from.Kind() == reflect.Bool && to.Kind() == reflect.String:
@@ -104,4 +138,22 @@ func convert(from, to reflect.Type, value any) (any, error) {
 		return fmt.Sprintf("%.17g", value), nil // so that a fraction is refused rather than cut off
 	}
 	return value, nil
+}
+
+// splitIgnored turns a mapping's ignore_types, if it is text, into a list. Only commas separate its values, which may hold spaces.
+func splitIgnored(mapping any) any {
+	settings, _ := mapping.(map[string]any)
+	text, isText := settings["ignore_types"].(string)
+	if !isText {
+		return mapping
+	}
+	values := []string{}
+	for value := range strings.SplitSeq(text, ",") {
+		if value = strings.TrimSpace(value); value != "" {
+			values = append(values, value)
+		}
+	}
+	settings = maps.Clone(settings)
+	settings["ignore_types"] = values
+	return settings
 }

@@ -46,7 +46,7 @@ func override(k *koanf.Koanf, values map[string]string) (err error) {
 		}
 	}
 	for key, value := range values {
-		err = errors.Join(err, k.Set(key, value))
+		err = errors.Join(err, set(k, key, value))
 	}
 	return err
 }

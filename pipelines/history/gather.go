@@ -25,7 +25,6 @@ type gatherer struct {
 	*partition
 	schemas registry.Reader
 	decoder *events.Decoder
-	event   events.Event
 	// pending are the records that were fetched but are not yet in a batch.
 	pending []*kgo.Record
 	// closed is when the previous batch closed.
@@ -74,8 +73,8 @@ func (g *gatherer) gather(ctx context.Context) (b *batch, end int64, err error) 
 	return b, end, nil
 }
 
-// add puts a record's playback position, if it has one, in the batch. It fails only if the schema registry is
-// unavailable. It skips a record that does not decode, because the aggregate worker dead-letters that.
+// add puts a record's playback positions in the batch. It fails only if the schema registry is
+// unavailable. It skips ignored events, and also those that do not decode, which the aggregate worker dead-letters.
 func (g *gatherer) add(ctx context.Context, b *batch, record *kgo.Record, now int64) error {
 	if record.Attrs.IsControl() {
 		return nil
@@ -84,8 +83,14 @@ func (g *gatherer) add(ctx context.Context, b *batch, record *kgo.Record, now in
 	if errors.Is(err, registry.ErrUnavailable) {
 		return err
 	}
-	if e := &g.event; err == nil && g.decoder.Decode(value, now, e) == nil && e.HasPosition && len(e.UserID) > 0 {
-		b.add(string(e.UserID), video.Watch{VideoID: string(e.VideoID), PositionMS: e.PositionMS, TS: e.TS})
+	if err != nil {
+		return nil
+	}
+	items := g.decoder.Events(value, now)
+	for i := range items {
+		if e := &items[i]; e.Err == nil && e.HasPosition && len(e.UserID) > 0 {
+			b.add(string(e.UserID), video.Watch{VideoID: string(e.VideoID), PositionMS: e.PositionMS, TS: e.TS})
+		}
 	}
 	return nil
 }

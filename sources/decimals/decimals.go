@@ -1,4 +1,4 @@
-// Package decimals reads a decimal number as Java writes it for Avro and Kafka Connect.
+// Package decimals reads a decimal number as Java writes it for Avro and Kafka Connect, and recognises one that was rounded.
 package decimals
 
 import (

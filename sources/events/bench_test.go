@@ -1,9 +1,11 @@
 package events_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -32,7 +34,7 @@ func traffic(n int) [][]byte {
 	return records
 }
 
-// BenchmarkDecodeAndCount counts the same records with Decode and Panes.Add, and with
+// BenchmarkDecodeAndCount counts the same records with Events and Panes.Add, and with
 // encoding/json and a map. The baseline unmarshals into a struct, its faster way, and checks
 // nothing. An operation is one pass of each; "speedup" is the ratio of their times.
 func BenchmarkDecodeAndCount(b *testing.B) {
@@ -41,10 +43,10 @@ func BenchmarkDecodeAndCount(b *testing.B) {
 	d, panes := decoder(b, events.Mapping{}, counters), window.New(len(counters))
 	tuned := func() {
 		panes.Reset()
-		var e events.Event
 		for _, record := range records {
-			if err := d.Decode(record, now, &e); err != nil {
-				b.Fatal(err)
+			e := &d.Events(record, now)[0]
+			if e.Err != nil {
+				b.Fatal(e.Err)
 			}
 			panes.Add(e.VideoID, e.TS, e.Counts)
 		}
@@ -117,15 +119,38 @@ func timed(f func()) time.Duration {
 	return time.Since(start)
 }
 
-// BenchmarkDecode measures Decode alone, one record an operation.
-func BenchmarkDecode(b *testing.B) {
+// BenchmarkDecode measures Events alone, one record an operation.
+func BenchmarkDecode(b *testing.B) { benchmark(b, events.Mapping{}, traffic(1<<13), 1) }
+
+// BenchmarkSettings measures what each setting adds to BenchmarkDecode.
+func BenchmarkSettings(b *testing.B) {
 	records := traffic(1 << 13)
-	d := decoder(b, events.Mapping{}, video.BuiltinCounters())
-	var e events.Event
+	attrs := map[string]string{"surface": "scene", "os": "device.os"}
+	b.Run("canonical", func(b *testing.B) { benchmark(b, own, records, 1) })
+	b.Run("event_id", func(b *testing.B) {
+		benchmark(b, events.Mapping{Fields: events.Fields{EventID: "session"}}, records, 1)
+	})
+	b.Run("attrs", func(b *testing.B) { benchmark(b, events.Mapping{Attrs: attrs}, records, 1) })
+	b.Run("drop_if", func(b *testing.B) {
+		benchmark(b, events.Mapping{Attrs: attrs, DropIf: `attrs.os == "bot" || user_id in ["u17"]`}, records, 1)
+	})
+	b.Run("each", func(b *testing.B) {
+		var batches [][]byte
+		for some := range slices.Chunk(records, 64) {
+			batches = append(batches, fmt.Appendf(nil, `{"batch":[%s]}`, bytes.Join(some, []byte(","))))
+		}
+		benchmark(b, batch, batches, 64)
+	})
+}
+
+// benchmark decodes records, whose number is a power of two.
+func benchmark(b *testing.B, m events.Mapping, records [][]byte, perRecord int) {
+	d := decoder(b, m, video.BuiltinCounters())
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
-		if err := d.Decode(records[i%(1<<13)], now, &e); err != nil {
+		if err := d.Events(records[i&(len(records)-1)], now)[0].Err; err != nil {
 			b.Fatal(err)
 		}
 	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*perRecord), "ns/event")
 }

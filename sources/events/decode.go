@@ -1,31 +1,49 @@
 package events
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"freshet/internal/video"
+	"freshet/sources/dates"
 )
 
 // Decoder turns records into events by one Mapping. Each goroutine needs its own.
 type Decoder struct {
 	ts, userID, videoID, typ, playMS, positionMS field
+	each, eventID, attrsObject, extraPlayMS      field
 
-	unit      *unit
-	flags     []flag
-	types     map[string]int // value of the type field → counter, or noCounter
-	fixedType int            // every record's counter, if there is no type field
+	// released is set if the Decoder follows version 1 of the decoding rules.
+	released bool
+	// maxValue is the length of the longest number, time or type that is read.
+	maxValue int
 
-	counts  []int64
-	scratch []byte // the current record's unescaped strings and rewritten numbers
+	unit                     *unit
+	dates                    *dates.Parser
+	playShift, positionShift int // the powers of ten that give milliseconds
+	flags                    []flag
+	attrFields               []attrField    // sorted by name
+	types                    map[string]int // value of the type field → counter, noCounter or ignoredType
+	fixedType                int            // every record's counter, if there is no type field
+	ignoreOthers             bool
+	knownTypes               string // for errors
+	playTypes, positionTypes typeSet
+	counters                 video.Counters
+	dropIf                   *dropper // nil if the mapping has none
 
-	items   []Item
-	scanner scanner
+	// The rest describes the current record.
+	now      int64
+	items    []Item
+	counts   []int64 // of all its items, end to end
+	scratch  []byte  // its rewritten numbers and attrs
+	attrs    []attr  // of the current event
+	videos   []value // the current event's list
+	envelope envelope
+	scanner  scanner
 }
 
 // flag is a field that makes a record count as one more type.
@@ -34,11 +52,42 @@ type flag struct {
 	counter int
 }
 
-// noCounter stands for a progress event, which has no counter. It equals slices.Index's "not found".
-const noCounter = -1
+// These stand where the index of a type's counter would.
+const (
+	noCounter   = -1 // a progress event; it equals slices.Index's "not found"
+	ignoredType = -2
+	unknownType = -3
+)
+
+// typeSet has a bit for each event type.
+type typeSet uint64
+
+func typeBit(counter int) typeSet { return 1 << uint(counter-noCounter) }
+
+func typesOf(names []string, counters video.Counters, otherwise typeSet) (set typeSet) {
+	if len(names) == 0 {
+		return otherwise
+	}
+	for _, name := range names {
+		set |= typeBit(slices.Index(counters, name))
+	}
+	return set
+}
+
+// maxValueBytes bounds the work on a field that every element of a record takes from the envelope.
+const maxValueBytes = 1 << 10
 
 // NewDecoder returns a Decoder for m, or an error that names the setting at fault.
 func NewDecoder(m Mapping, counters video.Counters) (*Decoder, error) {
+	return newDecoder(m, counters, false)
+}
+
+// NewReleasedDecoder returns a Decoder that follows version 1 of the decoding rules. Each record gives it one Item.
+func NewReleasedDecoder(m Mapping, counters video.Counters) (*Decoder, error) {
+	return newDecoder(m.Released(), counters, true)
+}
+
+func newDecoder(m Mapping, counters video.Counters, released bool) (*Decoder, error) {
 	if len(counters) < video.Builtin {
 		return nil, errors.New("the counters lack the built-in ones")
 	}
@@ -47,92 +96,182 @@ func NewDecoder(m Mapping, counters video.Counters) (*Decoder, error) {
 	}
 	names := m.Names()
 	d := &Decoder{
-		ts:         field{name: names.TS},
-		userID:     field{name: names.UserID},
-		videoID:    field{name: names.VideoID},
-		typ:        field{name: names.Type},
-		playMS:     field{name: names.PlayMS},
-		positionMS: field{name: names.PositionMS},
-		unit:       m.unit(),
-		types:      map[string]int{},
-		fixedType:  slices.Index(counters, m.Type),
-		counts:     make([]int64, len(counters)),
+		ts:            field{name: names.TS},
+		userID:        field{name: names.UserID},
+		videoID:       field{name: names.VideoID},
+		typ:           field{name: names.Type},
+		playMS:        field{name: names.PlayMS},
+		positionMS:    field{name: names.PositionMS},
+		eventID:       field{name: names.EventID},
+		each:          field{name: m.Each},
+		released:      released,
+		maxValue:      maxValueBytes,
+		unit:          m.unit(),
+		playShift:     lengthShifts[m.PlayUnit],
+		positionShift: lengthShifts[m.PositionUnit],
+		playTypes:     typesOf(m.PlayTimeTypes, counters, typeBit(video.Play)),
+		positionTypes: typesOf(m.PositionTypes, counters, math.MaxUint64),
+		counters:      counters,
 	}
-	for _, name := range typeNames(counters) {
-		d.types[name] = slices.Index(counters, name)
+	if released {
+		d.maxValue = math.MaxInt
+	}
+	var err error
+	if d.dates, err = m.dates(); err != nil {
+		return nil, err
+	}
+	if d.dropIf, err = newDropper(m.DropIf); err != nil {
+		return nil, fmt.Errorf("drop_if: %w", err)
+	}
+	d.setTypes(m)
+	for _, name := range slices.Sorted(maps.Keys(m.Attrs)) {
+		d.attrFields = append(d.attrFields, attrField{field{name: m.attrSource(name)}, []byte(name)})
+	}
+	if m.Canonical {
+		d.extraPlayMS.name = extraPlayName
+		if len(m.Attrs) == 0 {
+			d.attrsObject.name = attrsName
+		}
+	}
+
+	fields := []*field{&d.ts, &d.userID, &d.videoID, &d.typ, &d.playMS, &d.positionMS, &d.each, &d.eventID, &d.attrsObject, &d.extraPlayMS}
+	for i := range d.flags {
+		fields = append(fields, &d.flags[i].field)
+	}
+	for i := range d.attrFields {
+		fields = append(fields, &d.attrFields[i].field)
+	}
+	d.scanner.compile(fields...)
+	if !released {
+		d.scanner.reachFurther(d.scanner.root)
+	}
+	return d, nil
+}
+
+// setTypes fills in how the type and the flags are read.
+func (d *Decoder) setTypes(m Mapping) {
+	d.types, d.fixedType = map[string]int{}, slices.Index(d.counters, m.Type)
+	for _, name := range typeNames(d.counters) {
+		d.types[name] = slices.Index(d.counters, name)
 	}
 	for source, name := range m.TypeValues {
-		d.types[source] = slices.Index(counters, name)
+		d.types[source] = slices.Index(d.counters, name)
 	}
-	for counter, name := range counters {
+	for _, source := range m.IgnoreTypes {
+		if source == "*" {
+			d.ignoreOthers = true
+		} else {
+			d.types[source] = ignoredType
+		}
+	}
+	for counter, name := range d.counters {
 		if source, ok := m.Flags[name]; ok {
 			d.flags = append(d.flags, flag{field{name: source}, counter})
 		}
 	}
-	fields := []*field{&d.ts, &d.userID, &d.videoID, &d.typ, &d.playMS, &d.positionMS}
-	for i := range d.flags {
-		fields = append(fields, &d.flags[i].field)
-	}
-	d.scanner.compile(fields...)
-	return d, nil
 }
 
-// Decode reads one record into e, or says why it is refused. The outcome depends only on the
-// arguments, and a good record allocates nothing once the Decoder's buffers have grown. After any error but
-// ErrFuture, e means nothing.
-//
-// The whole record must be a valid JSON object; of repeated keys the last wins. Null and the
-// empty string are absent. Numbers and booleans may come as strings, and a fraction of a
-// millisecond is dropped.
+// Decode reads a record of one event into e, or says why it is refused.
 func (d *Decoder) Decode(record []byte, nowMilli int64, e *Event) error {
-	err := d.scanner.scan(record)
-	if err != nil {
-		return err
+	items := d.Events(record, nowMilli)
+	if len(items) > 1 {
+		return errors.New("the record holds several events")
 	}
-	d.scratch = d.scratch[:0]
+	*e = items[0].Event
+	return items[0].Err
+}
 
+// event adds the items of the object that was last scanned: one, or one for each entry of its list of videos.
+func (d *Decoder) event(element int) {
+	d.items = slices.Grow(d.items, 1)[:len(d.items)+1]
+	item := &d.items[len(d.items)-1]
+	*item = Item{}
+	item.Place.Element = element
+
+	listed, err := d.fill(&item.Event)
+	switch {
+	case err != nil:
+		item.Err = err
+	case !listed:
+		item.Err = d.admit(&item.Event)
+	default:
+		shared := *item
+		d.items = d.items[:len(d.items)-1]
+		for i := 0; i < len(d.videos) && len(d.items) <= MaxEvents; i++ {
+			d.items = append(d.items, shared)
+			item = &d.items[len(d.items)-1]
+			item.Place.Video = i + 1
+			if item.VideoID, item.Err = d.video(&d.videos[i]); item.Err == nil {
+				item.Err = d.admit(&item.Event)
+			}
+		}
+	}
+}
+
+// fill reads the fields of an event. If its video is a list, it leaves that in d.videos and sets listed.
+func (d *Decoder) fill(e *Event) (listed bool, err error) {
+	if e.Type = d.counter(); e.Type == ignoredType {
+		return false, ErrIgnored
+	}
+	videos := d.find(&d.videoID)
+	if listed = !d.released && d.list(videos); listed && len(d.videos) == 0 {
+		return false, ErrIgnored
+	}
 	ts, k := d.text(&d.ts)
 	if k == absent {
-		return missing(&d.ts)
+		return false, d.missing(&d.ts)
 	}
-	if e.TS, err = parseTime(ts, d.unit); err != nil {
-		return fmt.Errorf("%s %s is %w", d.ts.name, excerpt(ts), err)
+	if e.TS, err = d.time(ts, k); err != nil {
+		return false, err
 	}
-	if e.TS < year2000 {
-		return rangeError(d.ts.name, ts, d.unit, errTooOld)
+	if !listed {
+		if e.VideoID, err = d.video(videos); err != nil {
+			return false, err
+		}
 	}
-	if e.VideoID, err = d.id(&d.videoID); err != nil {
-		return err
+	if e.UserID, err = d.id(&d.userID, d.find(&d.userID)); err != nil {
+		return false, err
 	}
-	if e.VideoID == nil {
-		return missing(&d.videoID)
+	if e.Type == unknownType {
+		return false, d.typeError()
 	}
-	if e.UserID, err = d.id(&d.userID); err != nil {
-		return err
+	if err = d.count(e); err != nil {
+		return false, err
 	}
-	if err = d.count(); err != nil {
-		return err
+	if d.eventID.slots != nil {
+		e.ID, _ = d.id(&d.eventID, d.find(&d.eventID)) // a malformed one is ignored
 	}
-	e.Counts = d.counts
-	if e.PositionMS, e.HasPosition, err = d.millis(&d.positionMS); err != nil {
-		return err
+	if d.attrFields != nil || d.attrsObject.slots != nil {
+		e.Attrs = d.readAttrs()
 	}
-	if e.TS-maxAhead > nowMilli {
+	if d.dropIf != nil {
+		d.dropIf.setAttrs(d.attrs)
+	}
+	return listed, nil
+}
+
+// admit makes the last checks on an event that is filled in.
+func (d *Decoder) admit(e *Event) error {
+	if d.dropIf != nil && d.dropIf.apply(e, d.counters) {
+		return ErrIgnored
+	}
+	if e.TS-maxAhead > d.now {
+		ts, _ := d.text(&d.ts)
 		return rangeError(d.ts.name, ts, d.unit, ErrFuture)
 	}
 	return nil
 }
 
-// count sets d.counts from the record's type, flags and play time.
-func (d *Decoder) count() error {
-	clear(d.counts)
-	counter, err := d.counter()
-	if err != nil {
-		return err
+// count sets e's counts from its type, flags and play time, and its position.
+func (d *Decoder) count(e *Event) error {
+	start, end := len(d.counts), len(d.counts)+len(d.counters)
+	d.counts = slices.Grow(d.counts, len(d.counters))[:end]
+	e.Counts = d.counts[start:end:end]
+	clear(e.Counts)
+	if e.Type != noCounter {
+		e.Counts[e.Type] = 1
 	}
-	if counter != noCounter {
-		d.counts[counter] = 1
-	}
+	types := typeBit(e.Type)
 	for i := range d.flags {
 		f := &d.flags[i]
 		set, err := d.isSet(&f.field)
@@ -140,120 +279,61 @@ func (d *Decoder) count() error {
 			return err
 		}
 		if set {
-			d.counts[f.counter] = 1
+			e.Counts[f.counter] = 1
+			types |= typeBit(f.counter)
 		}
 	}
-	playMS, _, err := d.millis(&d.playMS)
-	d.counts[video.PlayMS] = playMS * d.counts[video.Play]
+
+	var err error
+	switch {
+	case d.extraPlayMS.slots != nil && d.find(&d.extraPlayMS).kind != absent:
+		e.Counts[video.PlayMS], _, err = d.millis(&d.extraPlayMS, 0, false)
+	case types&d.playTypes != 0:
+		e.Counts[video.PlayMS], _, err = d.millis(&d.playMS, d.playShift, false)
+	case d.released: // a bad play time refuses even an event that has no use for it
+		_, _, err = d.millis(&d.playMS, 0, false)
+	}
+	if err == nil && types&d.positionTypes != 0 {
+		e.PositionMS, e.HasPosition, err = d.millis(&d.positionMS, d.positionShift, !d.released)
+	}
 	return err
 }
 
-// text returns a field's value: a string's unescaped text, or anything else as written.
-func (d *Decoder) text(f *field) ([]byte, kind) {
-	for _, slot := range f.slots {
-		switch v := &d.scanner.values[slot]; v.kind {
-		case absent:
-		case escaped:
-			start := len(d.scratch)
-			d.scratch = appendUnescaped(d.scratch, d.scanner.record[v.start:v.end])
-			return slices.Clip(d.scratch[start:]), plain
-		default:
-			return d.scanner.record[v.start:v.end:v.end], v.kind
-		}
-	}
-	return nil, absent
-}
-
-// id returns an id, or nil if it is absent.
-func (d *Decoder) id(f *field) ([]byte, error) {
-	s, k := d.text(f)
-	switch k {
-	case absent:
-		return nil, nil
-	case plain:
-		if len(s) > video.MaxIDBytes || (!isASCII(s) && !utf8.Valid(s)) {
-			return nil, video.CheckID(f.name, string(s))
-		}
-		return s, nil
-	case number:
-		if len(s) <= video.MaxIDBytes && skipDigits(s, 0) == len(s) {
-			return s, nil
-		}
-		if n, _ := parseDecimal(s); n.isInteger() {
-			if n.width() > video.MaxIDBytes {
-				return nil, fmt.Errorf("%s %s is too long; the limit is %d bytes", f.name, excerpt(s), video.MaxIDBytes)
-			}
-			return d.integer(&n), nil
-		}
-	}
-	return nil, fmt.Errorf("%s %s is neither a string nor an integer", f.name, excerpt(s))
-}
-
-// integer returns the plain text of an integer, so that 7, 7.0 and 0.7e1 are the same.
-func (d *Decoder) integer(n *decimal) []byte {
-	start := len(d.scratch)
-	d.scratch = n.appendInteger(d.scratch)
-	return slices.Clip(d.scratch[start:])
-}
-
-// counter returns the counter of the record's type.
-func (d *Decoder) counter() (int, error) {
+// counter returns the counter of the event's type, or noCounter, ignoredType or unknownType.
+func (d *Decoder) counter() int {
 	if d.typ.name == "" {
-		return d.fixedType, nil
+		return d.fixedType
 	}
 	s, k := d.text(&d.typ)
-	if k == absent {
-		return 0, missing(&d.typ)
-	}
-	if counter, ok := d.types[string(s)]; ok && k != nested {
-		return counter, nil
-	}
-	if n, ok := parseDecimal(s); ok && n.isInteger() && n.width() <= video.MaxIDBytes {
-		if counter, ok := d.types[string(d.integer(&n))]; ok {
-			return counter, nil
+	if k != absent && k != nested && len(s) <= d.maxValue {
+		if counter, ok := d.types[string(s)]; ok {
+			return counter
+		}
+		if n, ok := parseDecimal(s); ok && n.isInteger() && n.width() <= video.MaxIDBytes {
+			if counter, ok := d.types[string(d.integer(&n))]; ok {
+				return counter
+			}
 		}
 	}
-	known := slices.Sorted(maps.Keys(d.types))
-	if len(known) > video.MaxCounters {
-		known = append(known[:video.MaxCounters], "…")
+	// A type that is lost in a damaged string may be one that counts.
+	if d.ignoreOthers && (k != absent || d.damaged(&d.typ) == nil) {
+		return ignoredType
 	}
-	return 0, fmt.Errorf("%s %s is unknown; the known types are %s", d.typ.name, excerpt(s), strings.Join(known, ", "))
+	return unknownType
 }
 
-// isSet reports whether a flag is true or above 0.
-func (d *Decoder) isSet(f *field) (bool, error) {
-	s, k := d.text(f)
-	switch {
-	case k == absent:
-		return false, nil
-	case len(s) == 1 && isDigit(s[0]):
-		return s[0] != '0', nil
-	case len(s) == 4 && bytes.EqualFold(s, []byte("true")):
-		return true, nil
-	case len(s) == 5 && bytes.EqualFold(s, []byte("false")):
-		return false, nil
-	}
-	n, ok := parseDecimal(s)
-	if !ok {
-		return false, fmt.Errorf("%s %s is not true, false or a number", f.name, excerpt(s))
-	}
-	return !n.negative && n.digits() > 0, nil
-}
-
-// millis returns a play time or a position, and whether the record has it.
-func (d *Decoder) millis(f *field) (int64, bool, error) {
-	s, k := d.text(f)
+// typeError explains why counter returned unknownType.
+func (d *Decoder) typeError() error {
+	s, k := d.text(&d.typ)
 	if k == absent {
-		return 0, false, nil
+		return d.missing(&d.typ)
 	}
-	ms, ok := parseScaled(s, 0)
-	if !ok {
-		return 0, false, fmt.Errorf("%s %s is not a number", f.name, excerpt(s))
+	if d.knownTypes == "" {
+		known := slices.DeleteFunc(slices.Sorted(maps.Keys(d.types)), func(name string) bool { return d.types[name] == ignoredType })
+		if len(known) > video.MaxCounters {
+			known = append(known[:video.MaxCounters], "…")
+		}
+		d.knownTypes = strings.Join(known, ", ")
 	}
-	if ms < 0 || ms > video.MaxMillis {
-		return 0, false, fmt.Errorf("%s %s is outside 0 to %d", f.name, excerpt(s), int64(video.MaxMillis))
-	}
-	return ms, true, nil
+	return fmt.Errorf("%s %s is unknown; the known types are %s", d.typ.name, excerpt(s), d.knownTypes)
 }
-
-func missing(f *field) error { return fmt.Errorf("%s is missing", f.name) }

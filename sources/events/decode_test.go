@@ -44,6 +44,25 @@ func decoder(t testing.TB, m events.Mapping, counters video.Counters) *events.De
 	return d
 }
 
+func releasedDecoder(t testing.TB, m events.Mapping) *events.Decoder {
+	t.Helper()
+	d, err := events.NewReleasedDecoder(m, counters)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return d
+}
+
+// decode reads a record that must give one item.
+func decode(d *events.Decoder, record []byte, nowMilli int64, e *events.Event) error {
+	items := d.Events(record, nowMilli)
+	if len(items) != 1 {
+		panic(showItems(items))
+	}
+	*e = items[0].Event
+	return items[0].Err
+}
+
 // show writes an event briefly, with its time relative to ts.
 func show(e *events.Event) string {
 	s := fmt.Sprintf("%+d v=%s", e.TS-ts, e.VideoID)
@@ -57,6 +76,12 @@ func show(e *events.Event) string {
 	}
 	if e.HasPosition || e.PositionMS != 0 {
 		s += fmt.Sprintf(" at=%d", e.PositionMS)
+	}
+	if len(e.ID) > 0 {
+		s += " id=" + string(e.ID)
+	}
+	if len(e.Attrs) > 0 {
+		s += " " + string(e.Attrs)
 	}
 	return s
 }
@@ -128,9 +153,9 @@ var accepted = []decodeCase{
 	{events.Mapping{Flags: map[string]string{"like": "liked"}}, like(`"liked":3`), "+0 v=v like=1"},
 }
 
+// refused holds records that both versions of the rules refuse alike.
 var refused = []decodeCase{
 	{canonical, " \n", "the record is empty"},
-	{canonical, `[1]`, "not a JSON object"},
 	{canonical, `null`, "not a JSON object"},
 	{canonical, `{"ts":1650812741436,"video_id":"v`, "ends early"},
 	{canonical, `{"x":"\`, "ends early"},
@@ -163,11 +188,6 @@ var refused = []decodeCase{
 	{canonical, like(`"ts":1e99999999999999999999`), "ahead of the clock"},
 	{canonical, like(`"ts":-1650812741436`), "before the year 2000"},
 	{canonical, like(`"ts":"1999-12-31T23:59:59.999Z"`), "before the year 2000"},
-	{canonical, like(`"ts":"2022-04-24 15:05:41"`), "without a zone"},
-	{canonical, like(`"ts":"2022-04-24T15:05:41.436"`), "without a zone"},
-	{canonical, like(`"ts":"2022-02-29T00:00:00Z"`), "neither a number nor an RFC 3339 time"},
-	{canonical, like(`"ts":"2022-04-24T24:00:00Z"`), "RFC 3339"},
-	{canonical, like(`"ts":"2022-04-24T15:05:41+24:00"`), "RFC 3339"},
 	{canonical, like(`"ts":true`), "RFC 3339"},
 	{nestedMapping, view(`"at":1650812741436`), "it looks like milliseconds, not seconds"},
 
@@ -187,11 +207,51 @@ var refused = []decodeCase{
 	{canonical, like(`"type":"play_ms"`), `type "play_ms" is unknown; the known types are click, comment, exposure, like, play, progress, share`},
 	{canonical, like(`"type":"` + strings.Repeat("夜", 5000) + `"`), `夜…" is unknown`},
 	{nestedMapping, view(`"ctx":{"action":3}`), `ctx.action "3" is unknown; the known types are 1, 2.5, beat,`},
-	{canonical, like(`"play_ms":-0.5`), `play_ms "-0.5" is outside 0 to 2592000000`},
 	{canonical, like(`"position_ms":2592000001`), "position_ms \"2592000001\" is outside"},
 	{canonical, like(`"position_ms":18446744073709551617`), "is outside"},
-	{canonical, like(`"play_ms":"12345678s"`), "is not a number"},
 	{kuaiRand, row(`"is_like":"yes"`), `is_like "yes" is not true, false or a number`},
+}
+
+// onceRefused holds records that version 1 of the rules refuses, where the present one differs.
+var onceRefused = []decodeCase{
+	{canonical, `[1]`, "not a JSON object"},
+	{canonical, like(`"ts":"2022-04-24 15:05:41"`), "without a zone"},
+	{canonical, like(`"ts":"2022-04-24T15:05:41.436"`), "without a zone"},
+	{canonical, like(`"ts":"2022-02-29T00:00:00Z"`), "neither a number nor an RFC 3339 time"},
+	{canonical, like(`"ts":"2022-04-24T24:00:00Z"`), "RFC 3339"},
+	{canonical, like(`"ts":"2022-04-24T15:05:41+24:00"`), "RFC 3339"},
+	{canonical, like(`"play_ms":-0.5`), `play_ms "-0.5" is outside 0 to 2592000000`},
+	{canonical, like(`"play_ms":"12345678s"`), "is not a number"},
+	{canonical, like(`"position_ms":-1`), `position_ms "-1" is outside 0 to 2592000000`},
+	{canonical, like(`"ts":"2022-04-24 15:05:41 UTC"`), "neither a number nor an RFC 3339 time"},
+	{canonical, like(`"video_id":[1]`), `video_id "[1]" is neither a string nor an integer`},
+	{canonical, like(`"video_id":` + strings.Repeat("1", 2000)), "is too long; the limit is 256 bytes"},
+	{batch, like(`"batch":[{}]`) + strings.Repeat(" ", video.MaxRecordBytes), "bytes; the limit is 262144"},
+	{nestedMapping, view(`"item":"{\"id\":5}"`), "item.id is missing"},
+	{events.Mapping{Fields: events.Fields{VideoID: "ids.0"}}, like(`"ids":[1]`), "ids.0 is missing"},
+	{events.Mapping{IgnoreTypes: []string{"*"}}, like(`"type":"x"`), `type "x" is unknown`},
+}
+
+// onceAccepted holds records that version 1 of the rules reads otherwise than the present one.
+var onceAccepted = []decodeCase{
+	{canonical, like(`"video_id":7.31235E+18,"user_id":"7.31235E+18"`), "+0 v=7312350000000000000 u=7.31235E+18 like=1"},
+	{canonical, like(`"video_id":"[1,2]","position_ms":` + "1." + strings.Repeat("0", 2000)), "+0 v=[1,2] like=1 at=1"},
+	{events.Mapping{Canonical: true, DropIf: "true", Each: "batch", PositionUnit: "s"},
+		like(`"event_id":1,"attrs":{"a":1},"freshet_play_ms":1,"position_ms":1,"batch":[{},{}]`), "+0 v=v like=1 at=1"},
+}
+
+func TestReleasedRules(t *testing.T) {
+	for _, c := range slices.Concat(accepted, onceAccepted) {
+		if got := showItems(releasedDecoder(t, c.mapping).Events([]byte(c.record), now)); got != c.want {
+			t.Errorf("%.100s:\n got %s\nwant %s", c.record, got, c.want)
+		}
+	}
+	for _, c := range slices.Concat(refused, onceRefused) {
+		items := releasedDecoder(t, c.mapping).Events([]byte(c.record), now)
+		if got := showItems(items); len(items) != 1 || !strings.HasPrefix(got, "! ") || !strings.Contains(got, c.want) {
+			t.Errorf("%.100s:\n got %s\nwant a refusal with %s", c.record, got, c.want)
+		}
+	}
 }
 
 func TestDecode(t *testing.T) {
@@ -200,7 +260,7 @@ func TestDecode(t *testing.T) {
 		for range 2 { // the second time, the Decoder knows the layout
 			record := []byte(c.record)
 			e := events.Event{UserID: []byte("stale"), PositionMS: 1, HasPosition: true}
-			if err := d.Decode(record, now, &e); err != nil {
+			if err := decode(d, record, now, &e); err != nil {
 				t.Errorf("%s: %v", c.record, err)
 				continue
 			}
@@ -220,7 +280,7 @@ func TestRefuse(t *testing.T) {
 	for _, c := range refused {
 		d := decoder(t, c.mapping, counters)
 		for range 2 {
-			err := d.Decode([]byte(c.record), now, new(events.Event))
+			err := decode(d, []byte(c.record), now, new(events.Event))
 			if err == nil || !strings.Contains(err.Error(), c.want) || len(err.Error()) > 200 {
 				t.Errorf("%.100s:\n got %v\nwant a short error with %s", c.record, err, c.want)
 			}
@@ -232,7 +292,7 @@ func TestEveryTruncationIsRefused(t *testing.T) {
 	for _, c := range accepted {
 		d, record := decoder(t, c.mapping, counters), []byte(strings.TrimSpace(c.record))
 		for n := len(record); n >= 0; n-- {
-			if err := d.Decode(record[:n], now, new(events.Event)); (err == nil) != (n == len(record)) {
+			if err := decode(d, record[:n], now, new(events.Event)); (err == nil) != (n == len(record)) {
 				t.Fatalf("%s: %v", record[:n], err)
 			}
 		}
@@ -241,7 +301,7 @@ func TestEveryTruncationIsRefused(t *testing.T) {
 
 func TestRecordOfTheLargestSize(t *testing.T) {
 	record := like(`"x":"` + strings.Repeat("a", video.MaxRecordBytes-len(like(`"x":""`))) + `"`)
-	if err := decoder(t, canonical, counters).Decode([]byte(record), now, new(events.Event)); err != nil {
+	if err := decode(decoder(t, canonical, counters), []byte(record), now, new(events.Event)); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -249,11 +309,11 @@ func TestRecordOfTheLargestSize(t *testing.T) {
 func TestFuture(t *testing.T) {
 	d, record := decoder(t, canonical, counters), []byte(like(`"user_id":1`))
 	var e events.Event
-	if err := d.Decode(record, ts-600_001, &e); !errors.Is(err, events.ErrFuture) || show(&e) != "+0 v=v u=1 like=1" {
+	if err := decode(d, record, ts-600_001, &e); !errors.Is(err, events.ErrFuture) || show(&e) != "+0 v=v u=1 like=1" {
 		t.Errorf("got %s, %v", show(&e), err)
 	}
 	for _, clock := range []int64{ts - 600_000, math.MaxInt64} {
-		if err := d.Decode(record, clock, &e); err != nil {
+		if err := decode(d, record, clock, &e); err != nil {
 			t.Errorf("at %d: %v", clock, err)
 		}
 	}
@@ -264,7 +324,7 @@ func TestDecodeAndCountAllocatesNothing(t *testing.T) {
 		d, panes, record := decoder(t, c.mapping, counters), window.New(len(counters)), []byte(c.record)
 		var e events.Event
 		allocs := testing.AllocsPerRun(20, func() {
-			if err := d.Decode(record, now, &e); err != nil {
+			if err := decode(d, record, now, &e); err != nil {
 				t.Fatal(err)
 			}
 			panes.Add(e.VideoID, e.TS, e.Counts)
@@ -281,7 +341,7 @@ func TestRelearning(t *testing.T) {
 	records := [][]byte{[]byte(view(`"other":{"id":1}`)), []byte(`{"other":{"id":1},` + view(`"x":0`)[1:])}
 	var e events.Event
 	for i := range 70_000 {
-		if err := d.Decode(records[min(i/1000, 1)], now, &e); err != nil || string(e.VideoID) != "9" {
+		if err := decode(d, records[min(i/1000, 1)], now, &e); err != nil || string(e.VideoID) != "9" {
 			t.Fatalf("record %d: %s, %v", i, show(&e), err)
 		}
 	}
@@ -290,12 +350,13 @@ func TestRelearning(t *testing.T) {
 // roundTrip fails unless e's canonical lines add up to e.
 func roundTrip(t *testing.T, e *events.Event) {
 	t.Helper()
-	d, lines := decoder(t, canonical, counters), events.AppendCanonical(nil, e, counters)
-	sum := events.Event{TS: e.TS, VideoID: e.VideoID, UserID: e.UserID, Counts: make([]int64, len(counters))}
+	d, lines := decoder(t, own, counters), events.AppendCanonical(nil, e, counters)
+	sum := events.Event{TS: e.TS, VideoID: e.VideoID, UserID: e.UserID, ID: e.ID, Attrs: e.Attrs, Counts: make([]int64, len(counters))}
 	for line := range bytes.Lines(lines) {
 		var got events.Event
-		err := d.Decode(line, now, &got)
-		if err != nil || got.TS != e.TS || !bytes.Equal(got.VideoID, e.VideoID) || !bytes.Equal(got.UserID, e.UserID) || (got.HasPosition && sum.HasPosition) {
+		err := decode(d, line, now, &got)
+		if err != nil || got.TS != e.TS || !bytes.Equal(got.VideoID, e.VideoID) || !bytes.Equal(got.UserID, e.UserID) || !bytes.Equal(got.ID, e.ID) ||
+			!bytes.Equal(got.Attrs, e.Attrs) || (got.HasPosition && sum.HasPosition) {
 			t.Fatalf("%s became %s: %v", show(e), lines, err)
 		}
 		for i, n := range got.Counts {

@@ -23,7 +23,7 @@ var hugeExponent = regexp.MustCompile(`\d[eE][-+]?\d{4}`)
 func agree(t *testing.T, d *events.Decoder, m events.Mapping, record []byte) bool {
 	t.Helper()
 	var got events.Event
-	err := d.Decode(record, now, &got)
+	err := decode(d, record, now, &got)
 	if err != nil && (len(err.Error()) > 320 || !utf8.ValidString(err.Error())) {
 		t.Fatalf("%q: unfit error text %q", record, err)
 	}
@@ -60,7 +60,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		for _, m := range mappings {
-			d := decoder(t, m, counters)
+			d := releasedDecoder(t, m)
 			for _, record := range [][]byte{first, second, first} {
 				agree(t, d, m, record)
 			}
@@ -76,7 +76,7 @@ func TestLongLivedDecoderAgrees(t *testing.T) {
 	for _, m := range mappings {
 		good := 0
 		for range 10 {
-			d := decoder(t, m, counters)
+			d := releasedDecoder(t, m)
 			for range 600 {
 				record := []byte(pick())
 				switch i := r.IntN(len(record)); r.IntN(6) {

@@ -3,12 +3,13 @@ package events
 import (
 	"errors"
 	"strconv"
-
-	"freshet/internal/video"
 )
 
 // MaxEvents is the most events that one record may give.
 const MaxEvents = 10_000
+
+// MaxBatchBytes is the size of the largest JSON record of many events. Any other has at most video.MaxRecordBytes.
+const MaxBatchBytes = 768 << 10
 
 // MaxAhead is how far, in milliseconds, an event's time may be ahead of the clock.
 const MaxAhead = maxAhead
@@ -40,17 +41,4 @@ type Item struct {
 	Place Place
 	// Err is nil, ErrIgnored, or why the event is refused. The Event is filled in if Err is nil or matches ErrFuture.
 	Err error
-}
-
-// NewReleasedDecoder returns a Decoder that follows version 1 of the decoding rules. Each record gives it one Item.
-func NewReleasedDecoder(m Mapping, counters video.Counters) (*Decoder, error) {
-	return NewDecoder(m.Released(), counters)
-}
-
-// Events decodes a record into at least one Item. The items are valid until the next call.
-// The outcome depends only on the arguments, and the clock decides only whether Err matches ErrFuture.
-func (d *Decoder) Events(record []byte, nowMilli int64) []Item {
-	d.items = append(d.items[:0], Item{})
-	d.items[0].Err = d.Decode(record, nowMilli, &d.items[0].Event)
-	return d.items
 }

@@ -10,13 +10,15 @@ import (
 	"time"
 
 	"freshet/internal/video"
+	"freshet/sources/dates"
 )
 
 // Fields gives the source's name for each field of an event; "" means the canonical name.
 // Two fields may have the same source.
 //
 // A dot reaches into a nested object, and also matches a dot in a key: "a.b" reads both
-// {"a":{"b":1}} and {"a.b":1}. If a record has both, the longer key wins.
+// {"a":{"b":1}} and {"a.b":1}. If a record has both, the longer key wins. A dot also reaches into a string
+// that holds JSON, and "a.0" reads the first entry of an array.
 type Fields struct {
 	TS         string `koanf:"ts" json:"ts,omitempty"`
 	UserID     string `koanf:"user_id" json:"user_id,omitempty"`
@@ -93,6 +95,7 @@ func (m Mapping) Released() Mapping {
 // Sources returns the source fields that m reads, each once, for matching a file's header.
 // A field is required if every record needs it, if it is a flag, or if m renames it. Without
 // such a column a file would still load, but would silently count too little.
+// With Each none is required, since any may be in the elements, and the array may be absent.
 func (m Mapping) Sources() (required, optional []string) {
 	add := func(list *[]string, name string) {
 		if name != "" && !slices.Contains(required, name) && !slices.Contains(optional, name) {
@@ -114,10 +117,22 @@ func (m Mapping) Sources() (required, optional []string) {
 	add(&optional, f.UserID)
 	add(&optional, f.PlayMS)
 	add(&optional, f.PositionMS)
+	add(&optional, f.EventID)
+	for _, name := range slices.Sorted(maps.Keys(m.Attrs)) {
+		add(&optional, m.attrSource(name))
+	}
+	if m.Canonical {
+		add(&optional, attrsName)
+		add(&optional, extraPlayName)
+	}
+	if m.Each != "" {
+		add(&optional, m.Each)
+		return nil, slices.Concat(required, optional)
+	}
 	return required, optional
 }
 
-// Names returns m.Fields with the canonical names filled in. Type is "" if no type field is read.
+// Names returns m.Fields with the canonical names filled in. Type and EventID are "" if no such field is read.
 func (m Mapping) Names() Fields {
 	f := Fields{
 		TS:         cmp.Or(m.Fields.TS, "ts"),
@@ -125,11 +140,33 @@ func (m Mapping) Names() Fields {
 		VideoID:    cmp.Or(m.Fields.VideoID, "video_id"),
 		PlayMS:     cmp.Or(m.Fields.PlayMS, "play_ms"),
 		PositionMS: cmp.Or(m.Fields.PositionMS, "position_ms"),
+		EventID:    m.Fields.EventID,
+	}
+	if m.Canonical {
+		f.EventID = cmp.Or(f.EventID, "event_id")
 	}
 	if m.Type == "" {
 		f.Type = cmp.Or(m.Fields.Type, "type")
 	}
 	return f
+}
+
+// attrSource returns the field of an attr, which has the attr's own name unless the mapping gives another.
+func (m Mapping) attrSource(name string) string { return cmp.Or(m.Attrs[name], name) }
+
+// dates returns the parser of times that are not numbers.
+func (m Mapping) dates() (*dates.Parser, error) {
+	if m.TimeZone == "Local" {
+		return nil, errors.New("time_zone: Local may differ from one worker to the next; use a name such as Asia/Shanghai")
+	}
+	if _, err := dates.NewParser("", m.DateOrder); err != nil {
+		return nil, fmt.Errorf("date_order: %w", err)
+	}
+	parser, err := dates.NewParser(m.TimeZone, m.DateOrder)
+	if err != nil {
+		return nil, fmt.Errorf("time_zone: %w", err)
+	}
+	return parser, nil
 }
 
 // unit returns the unit of numeric times, or nil if there is no such unit.
@@ -181,10 +218,64 @@ func (m Mapping) check(counters video.Counters) error {
 			return fmt.Errorf("flags.%s: name the field that holds the flag", name)
 		}
 	}
+	for _, name := range m.PositionTypes {
+		if err := known("position_types", name); err != nil {
+			return err
+		}
+	}
+	for _, name := range m.PlayTimeTypes {
+		if err := known("play_time_types", name); err != nil {
+			return err
+		}
+	}
+	for _, unit := range [][2]string{{"position_unit", m.PositionUnit}, {"play_unit", m.PlayUnit}} {
+		if _, ok := lengthShifts[unit[1]]; !ok {
+			return fmt.Errorf("%s: unknown unit %q; use ms or s", unit[0], unit[1])
+		}
+	}
 	for _, name := range slices.Concat(m.Sources()) {
 		if strings.Count(name, ".") >= maxPathParts {
 			return fmt.Errorf("field %q has more than %d dotted parts", name, maxPathParts)
 		}
+	}
+	return cmp.Or(m.checkIgnored(), m.checkAttrs(), m.checkRepeats())
+}
+
+func (m Mapping) checkIgnored() error {
+	for _, source := range m.IgnoreTypes {
+		switch {
+		case m.Type != "":
+			return errors.New("type gives every record one type, so it cannot go with ignore_types")
+		case source == "":
+			return errors.New(`ignore_types: the empty value is read as missing; "*" ignores events that have no type`)
+		case m.TypeValues[source] != "":
+			return fmt.Errorf("ignore_types: %q is in type_values too", source)
+		}
+	}
+	return nil
+}
+
+func (m Mapping) checkAttrs() error {
+	if len(m.Attrs) > maxAttrs {
+		return fmt.Errorf("attrs: there are %d; the limit is %d", len(m.Attrs), maxAttrs)
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Attrs)) {
+		if !validAttrName([]byte(name)) {
+			return fmt.Errorf("attrs: the name %q must have 1 to %d bytes", name, maxAttrNameBytes)
+		}
+	}
+	return nil
+}
+
+func (m Mapping) checkRepeats() error {
+	const longest, mostIDs = 7 * 24 * time.Hour, 100_000_000
+	switch r := m.Repeats.OrDefaults(); {
+	case r.Within < time.Millisecond || r.Within > longest:
+		return fmt.Errorf("repeats.within is %v; it must be from 1ms to %v", r.Within, longest)
+	case r.MaxIDs < 1 || r.MaxIDs > mostIDs:
+		return fmt.Errorf("repeats.max_ids is %d; it must be from 1 to %d", r.MaxIDs, mostIDs)
+	case r.Rekey && !m.HasIDs():
+		return errors.New("repeats.rekey needs fields.event_id, since only events with ids are re-keyed")
 	}
 	return nil
 }

@@ -62,12 +62,10 @@ func ExampleAppendCanonical() {
 	if err != nil {
 		panic(err)
 	}
-	var e events.Event
 	record := `{"time_ms":"1650812741436","user_id":"7","video_id":"52","is_click":"1","play_time_ms":"900.0"}`
-	if err := d.Decode([]byte(record), now, &e); err != nil {
-		panic(err)
+	for _, item := range d.Events([]byte(record), now) {
+		fmt.Printf("%s", events.AppendCanonical(nil, &item.Event, counters))
 	}
-	fmt.Printf("%s", events.AppendCanonical(nil, &e, counters))
 	// Output:
 	// {"ts":1650812741436,"user_id":"7","video_id":"52","type":"exposure","position_ms":900}
 	// {"ts":1650812741436,"user_id":"7","video_id":"52","type":"click"}

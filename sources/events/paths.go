@@ -1,6 +1,9 @@
 package events
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+)
 
 // maxPathParts bounds the dotted parts of a source name: n parts can be nested in 2^(n-1) ways.
 const maxPathParts = 8
@@ -9,7 +12,10 @@ const maxPathParts = 8
 // The root node stands for the record itself.
 type node struct {
 	key      string
+	path     string // the keys from the root to here, joined by dots
 	children []*node
+	// entries are the children whose keys are numbers, which also stand for those entries of an array.
+	entries map[int]*node
 	// The scanner puts this node's value in values[slot], and those below it in values[slot+1:end].
 	slot, end int
 }
@@ -30,12 +36,37 @@ func (s *scanner) compile(fields ...*field) {
 			leaves[i] = s.root.insert(f.name)
 		}
 	}
-	s.values = make([]value, s.root.number(0))
+	s.spare.slot = s.root.number(0)
+	s.values = make([]value, s.spare.slot+1)
 	for i, f := range fields {
 		for _, n := range leaves[i] {
 			f.slots = append(f.slots, n.slot)
 		}
 	}
+}
+
+// reachFurther lets the paths below n lead into arrays, and into strings that hold JSON.
+func (s *scanner) reachFurther(n *node) {
+	for _, c := range n.children {
+		if index, err := strconv.Atoi(c.key); err == nil && strconv.Itoa(index) == c.key {
+			if n.entries == nil {
+				n.entries = map[int]*node{}
+			}
+			n.entries[index] = c
+		}
+		if len(c.children) > 0 {
+			s.parents = append(s.parents, c)
+			s.reachFurther(c)
+		}
+	}
+}
+
+// entry returns the node for an entry of n's array, or nil. So does a nil n.
+func (n *node) entry(index int) *node {
+	if n == nil || n.entries == nil {
+		return nil
+	}
+	return n.entries[index]
 }
 
 // insert adds below n every way to split a dotted name into nested keys. It returns the last node of
@@ -51,7 +82,7 @@ func (n *node) insert(name string) []*node {
 func (n *node) ensure(key string) *node {
 	c := n.child([]byte(key))
 	if c == nil {
-		c = &node{key: key}
+		c = &node{key: key, path: strings.TrimPrefix(n.path+"."+key, ".")}
 		n.children = append(n.children, c)
 	}
 	return c

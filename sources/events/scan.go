@@ -17,6 +17,7 @@ const (
 	number
 	boolean
 	nested // an object or an array
+	broken // an unescaped string that starts like an object or an array, but is not valid JSON
 )
 
 // value is the range of a JSON value in the record. A string's range leaves out its quotes.
@@ -25,7 +26,7 @@ type value struct {
 	kind       kind
 }
 
-// scanner checks that a record is one JSON object and, in the same pass, notes the values of
+// scanner checks that a record is one JSON object or array and, in the same pass, notes the values of
 // the nodes below root. Like encoding/json, it lets invalid UTF-8 pass within strings.
 //
 // Its methods take the offset where something starts and return the offset after it,
@@ -33,7 +34,12 @@ type value struct {
 type scanner struct {
 	root   *node
 	values []value // by slot
+	// parents are the nodes below root that paths lead through, each before its children.
+	parents []*node
+	// spare has a slot for a value that belongs to no node.
+	spare node
 	// record is a copy of the record followed by padding, so that whole words can be read anywhere in it.
+	// The text of its strings is added after that as it is unescaped or opened.
 	record  []byte
 	key     []byte // buffer for unescaping a key
 	tooDeep bool
@@ -50,33 +56,37 @@ var (
 	errTooDeep   = fmt.Errorf("the record is nested deeper than the limit of %d", video.MaxDepth)
 )
 
-// scan reads a whole record into s.record and s.values.
-func (s *scanner) scan(record []byte) error {
-	if len(record) > video.MaxRecordBytes {
-		return fmt.Errorf("the record has %d bytes; the limit is %d", len(record), video.MaxRecordBytes)
-	}
+// scan reads a whole record into s.record and s.values. An array, if one is allowed, is only checked.
+func (s *scanner) scan(record []byte, allowArray bool) (isArray bool, err error) {
 	i := skipSpace(record, 0)
 	if i == len(record) {
-		return errEmpty
+		return false, errEmpty
 	}
-	if record[i] != '{' {
-		return errNotObject
+	isArray = allowArray && record[i] == '['
+	if record[i] != '{' && !isArray {
+		return false, errNotObject
 	}
 	s.record = append(append(s.record[:0], record...), padding[:]...)
 	clear(s.values)
 	s.tooDeep = false
-	if i = s.object(i, s.root, s.layouts.outer(), 1); i < 0 {
+	if isArray {
+		i = s.array(i, nil, 1)
+	} else {
+		i = s.object(i, s.root, s.layouts.outer(), 1)
+	}
+	if i < 0 {
 		i = ^i
 	} else if i = skipSpace(record, i); i == len(record) {
-		return nil
+		s.openParents()
+		return isArray, nil
 	}
 	switch {
 	case s.tooDeep:
-		return errTooDeep
+		return false, errTooDeep
 	case i >= len(record):
-		return errTruncated
+		return false, errTruncated
 	}
-	return fmt.Errorf("invalid JSON: unexpected %q at byte %d", record[i:i+1], i+1)
+	return false, fmt.Errorf("invalid JSON: unexpected %q at byte %d", record[i:i+1], i+1)
 }
 
 // object reads an object, which is the value of n and has the layout l. Either may be nil.
@@ -173,13 +183,14 @@ func (s *scanner) prefix(i int, n *node, first bool) (end int, child *node, clos
 	return skipSpace(b, i+1), child, false
 }
 
-func (s *scanner) array(i, depth int) int {
+// array reads an array, which is the value of n. That may be nil.
+func (s *scanner) array(i int, n *node, depth int) int {
 	b := s.record
 	if i = skipSpace(b, i+1); at(b, i) == ']' {
 		return i + 1
 	}
-	for {
-		if i = s.value(i, nil, nil, depth); i < 0 {
+	for index := 0; ; index++ {
+		if i = s.value(i, n.entry(index), nil, depth); i < 0 {
 			return i
 		}
 		switch i = skipSpace(b, i); at(b, i) {
@@ -218,7 +229,7 @@ func (s *scanner) value(i int, n *node, l *layout, depth int) int {
 		case c == '{':
 			end = s.object(i, n, l, depth+1)
 		default:
-			end = s.array(i, depth+1)
+			end = s.array(i, n, depth+1)
 		}
 	case 't':
 		end, k = skipWord(b, i, "true"), boolean

@@ -7,7 +7,7 @@ import (
 )
 
 // ErrFuture matches, with errors.Is, the error for a time more than 10 minutes ahead of the
-// clock. Decode checks for it last, so the Event is filled in, TS included.
+// clock. It is checked last, so the Event is filled in, TS included.
 var ErrFuture = errors.New("more than 10 minutes ahead of the clock")
 
 var (
@@ -31,12 +31,39 @@ type unit struct {
 
 var units = []unit{{"s", "seconds", 3}, {"ms", "milliseconds", 0}, {"us", "microseconds", -3}, {"ns", "nanoseconds", -6}}
 
-// parseTime returns the epoch milliseconds of a number in unit u or of an RFC 3339 time.
-func parseTime(s []byte, u *unit) (int64, error) {
-	if ms, ok := parseScaled(s, u.shift); ok {
-		return ms, nil
+// lengthShifts gives the shift of each unit of positions and play time.
+var lengthShifts = map[string]int{"": 0, "ms": 0, "s": 3}
+
+// maxDateBytes is more than any spelling of a date and time needs.
+const maxDateBytes = 100
+
+// time returns the epoch milliseconds of the time field's value, which is a number in the mapping's unit or a date.
+func (d *Decoder) time(s []byte, k kind) (ms int64, err error) {
+	if len(s) > d.maxValue {
+		return 0, fmt.Errorf("%s %s is %w", d.ts.name, excerpt(s), errNotTime)
 	}
-	return parseRFC3339(s)
+	ms, isNumber := parseScaled(s, d.unit.shift)
+	switch {
+	case isNumber:
+	case d.released:
+		ms, err = parseRFC3339(s, nil)
+	default:
+		ms, err = parseRFC3339(s, d.dates.Zone())
+		if err != nil && k == plain && len(s) <= maxDateBytes {
+			t, dateErr := d.dates.Parse(string(s))
+			if dateErr != nil {
+				return 0, fmt.Errorf("%s %w", d.ts.name, dateErr)
+			}
+			ms, err = t.UnixMilli(), nil
+		}
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%s %s is %w", d.ts.name, excerpt(s), err)
+	}
+	if ms < year2000 {
+		return 0, rangeError(d.ts.name, s, d.unit, errTooOld)
+	}
+	return ms, nil
 }
 
 // rangeError explains a time that is out of range and, if another unit would make sense of
@@ -54,8 +81,9 @@ func rangeError(name string, s []byte, u *unit, reason error) error {
 }
 
 // parseRFC3339 avoids time.Parse, which needs a string and allocates a zone. It also
-// accepts a space for the T, and the offsets +0800 and +08 that databases write.
-func parseRFC3339(s []byte) (int64, error) {
+// accepts a space for the T, and the offsets +0800 and +08 that databases write. Unless local is nil,
+// it reads a time without a zone in local, and accepts UTC for Z and a space before the zone.
+func parseRFC3339(s []byte, local *time.Location) (int64, error) {
 	const shape = "0000-00-00T00:00:00"
 	if len(s) < len(shape) || s[4] != '-' || s[7] != '-' || (s[10]|0x20 != 't' && s[10] != ' ') || s[13] != ':' || s[16] != ':' {
 		return 0, errNotTime
@@ -81,7 +109,18 @@ func parseRFC3339(s []byte) (int64, error) {
 		}
 		i = end
 	}
-	offset, err := parseZone(s[i:])
+	zone := s[i:]
+	switch {
+	case local == nil:
+	case len(zone) == 0 && local != time.UTC:
+		there := time.Date(t.Year(), t.Month(), day, hour, minute, t.Second(), 0, local)
+		return ms + there.UnixMilli() - t.UnixMilli(), nil
+	case len(zone) == 0, string(zone) == " UTC":
+		return ms, nil
+	case zone[0] == ' ':
+		zone = zone[1:]
+	}
+	offset, err := parseZone(zone)
 	return ms - int64(offset)*60_000, err
 }
 
