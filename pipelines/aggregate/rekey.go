@@ -53,7 +53,7 @@ func (b *batcher) receive(ctx context.Context, record *kgo.Record) (bool, error)
 	for _, e := range forwarded.Events {
 		// A copy's keys are remembered too, so that the look-back can be read again without the sequence ids.
 		repeat := b.lookBack.Repeat(e.Key)
-		if !isNew {
+		if !isNew || len(e.VideoID) == 0 {
 			continue
 		}
 		b.tally.Read++

@@ -33,10 +33,11 @@ type firstCopies map[uint64]*heldEntry
 // dropRepeats leaves only the origin in the held entries whose events are repeats.
 //
 // The first copy of an event is the one that counts, as in the aggregate worker. So an event is a repeat if its partition
-// has an earlier copy. A re-keyed topic has no order, and there the copy that counts is the one that was forwarded.
+// has an earlier copy. A re-keyed topic has no order, and there the first copy to reach Freshet's own topic counts.
 // A copy that an earlier replay took counts in either case, and is known even when the topic no longer has it.
 func (r *Lease) dropRepeats(ctx context.Context) error {
-	first, ranges, anyRekeyed := firstCopies{}, map[kafka.Partition][2]int64{}, false
+	first, ranges := firstCopies{}, map[kafka.Partition][2]int64{}
+	var unordered []uint64
 	for i := range r.held {
 		e := &r.held[i]
 		if e.Key == 0 || first[e.Key] != nil {
@@ -45,7 +46,7 @@ func (r *Lease) dropRepeats(ctx context.Context) error {
 		first[e.Key] = e
 		limits := r.Topics[e.partition.Topic].Repeats.OrDefaults()
 		if limits.Rekey {
-			anyRekeyed = true
+			unordered = append(unordered, e.Key)
 			continue
 		}
 		span, ok := ranges[e.partition]
@@ -59,8 +60,8 @@ func (r *Lease) dropRepeats(ctx context.Context) error {
 			delete(first, entry.Key)
 		}
 	})
-	if err == nil && anyRekeyed {
-		err = r.findForwarded(ctx, first)
+	if err == nil && len(unordered) > 0 {
+		err = r.findForwarded(ctx, first, unordered)
 	}
 	for partition, span := range ranges {
 		if err == nil {
@@ -100,23 +101,44 @@ func (r *Lease) findEarlier(ctx context.Context, first firstCopies, p kafka.Part
 	})
 }
 
-// findForwarded removes the keys of the events that were re-keyed to Freshet's own topic.
-func (r *Lease) findForwarded(ctx context.Context, first firstCopies) error {
-	ends, err := r.Log.Ends(ctx, r.Log.Topics.Events)
-	for p := range ends {
-		if err != nil {
-			break
+// findForwarded removes those of the given keys whose events were re-keyed to Freshet's own topic.
+// It first reserves the keys there, so that a copy which is forwarded from now on is dropped.
+func (r *Lease) findForwarded(ctx context.Context, first firstCopies, keys []uint64) error {
+	own := r.Log.Topics.Events
+	partitions, err := r.Log.Ends(ctx, own)
+	if err != nil || len(partitions) == 0 {
+		return err
+	}
+	if !r.DryRun {
+		reservations := rekeyed.NewBatch(len(partitions))
+		for _, key := range keys {
+			reservations.Add(rekeyed.Event{Key: key})
 		}
-		err = r.Log.Scan(ctx, p, func(record *kgo.Record) error {
+		if err := r.Log.Produce(ctx, reservations.Records(own, rekeyed.Header{Counters: r.Counters})...); err != nil {
+			return err
+		}
+	}
+	reserved := map[uint64]bool{}
+	for p := range partitions {
+		err := r.Log.Scan(ctx, p, func(record *kgo.Record) error {
 			if !rekeyed.Is(record) {
 				return nil
 			}
 			forwarded, _ := rekeyed.Decode(record.Value) // the aggregate worker reports a record that cannot be read
 			for _, e := range forwarded.Events {
-				delete(first, e.Key)
+				switch {
+				case first[e.Key] == nil:
+				case len(e.VideoID) == 0:
+					reserved[e.Key] = true
+				case !reserved[e.Key]:
+					delete(first, e.Key)
+				}
 			}
 			return nil
 		})
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }

@@ -33,6 +33,7 @@ type Header struct {
 }
 
 // Event is what is needed to count an event once. Its user and its id are only in the hash Key.
+// One with no video is a reservation: a replay of dead letters counts that event, so later copies are repeats.
 type Event struct {
 	Key     uint64
 	TS      int64
