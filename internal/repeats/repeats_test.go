@@ -154,7 +154,7 @@ func TestKeys(t *testing.T) {
 		return KeyOf(topic, &events.Item{Event: video.Event{UserID: []byte(user), ID: []byte(id), VideoID: []byte(videoID), Type: kind}, Err: err}, counters)
 	}
 	first, _ := keyOf("app", "u", "12", "3", video.Play, nil)
-	if first != 1 {
+	if first != 0x7bde222fdcdb0dfa {
 		t.Errorf("the key is %#x; stored keys depend on it never changing", first)
 	}
 	if early, ok := keyOf("app", "u", "12", "3", video.Play, fmt.Errorf("ts is %w", events.ErrFuture)); !ok || early != first {

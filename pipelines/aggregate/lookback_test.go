@@ -112,7 +112,9 @@ func TestAnOpenBatchDropsTheSameRepeats(t *testing.T) {
 				r.send(0, r.identified(50, 150)...)
 				r.wantEvents(checkpoints.Tally{Counted: 150, Repeats: 50})
 				check(t, stop())
-				written := func() []kgo.Record { return slices.Concat(r.records(r.log.Topics.Deltas, 0), r.records(r.log.Topics.Deltas, 1)) }
+				written := func() []kgo.Record {
+					return slices.Concat(r.records(r.log.Topics.Deltas, 0), r.records(r.log.Topics.Deltas, 1))
+				}
 				before := written()
 
 				r.setCommit(r.lastOpen().Commit())

@@ -19,6 +19,7 @@ import (
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/deltas"
+	"freshet/sinks/topics/rekeyed"
 	"freshet/sinks/topics/replays"
 	"freshet/sinks/topics/snapshot"
 	"freshet/sources/events"
@@ -33,7 +34,12 @@ var (
 	replay      = replays.Batch{Clock: minute, Counters: counters, Entries: []replays.Entry{{Origin: letter.Origin, Event: events.Event{
 		TS: millis, UserID: []byte("712"), VideoID: []byte("5239"), Counts: counts, PositionMS: 49866, HasPosition: true,
 	}}}}
-	mapping = events.Mapping{
+	forwarded = rekeyed.Record{
+		Header: rekeyed.Header{Source: "app/0@0102", SequenceID: video.SequenceID{Start: 300, End: 1 << 40}, Counters: counters},
+		Events: []rekeyed.Event{{Key: 1<<63 + 5, TS: millis, VideoID: []byte("5239"), Counts: counts}},
+	}
+	received = checkpoints.Received{Format: 1, TopicID: "0304", Offset: 77, Last: map[string]video.SequenceID{"app/0@0102": sequenceID}}
+	mapping  = events.Mapping{
 		Fields: events.Fields{TS: "at", UserID: "who", VideoID: "item.id", Type: "action", PlayMS: "ms", PositionMS: "pos"}, TimeUnit: "s",
 		TypeValues: map[string]string{"watch": "play"}, Flags: map[string]string{"share": "shared"},
 	}
@@ -145,10 +151,14 @@ var logFormats = []Format{{
 	},
 }, {
 	// A worker with another mapping finishes a batch by the stored one.
-	Name: "mapping", Version: 1, Want: fmt.Sprint("5239 ", minute, counters, []int64{0, 0, 1, 0, 0, 61802, 1}), Later: []Later{JSON("the events mapping")},
+	Name: "mapping", Version: 2, Want: fmt.Sprint("5239 ", minute, counters, []int64{0, 0, 1, 0, 0, 61802, 1}), Later: []Later{JSON("the events mapping")},
 	Write: func(t *testing.T) Sample {
 		log := Log(t)
-		check(t, work(t, aggregator(t, log, mapping, counters), func() bool { return len(topicSample(t, log, log.Topics.Checkpoints)) > 0 }))
+		m := mapping
+		m.Fields.EventID, m.Each, m.IgnoreTypes, m.Attrs, m.DropIf = "id", "batch", []string{"open"}, map[string]string{"bot": "is_bot"}, "attrs.bot == true"
+		m.PositionUnit, m.PlayUnit, m.PositionTypes, m.PlayTimeTypes = "s", "ms", []string{"play"}, []string{"play"}
+		m.TimeZone, m.DateOrder, m.Repeats = "Asia/Shanghai", "dmy", events.Repeats{Within: time.Minute, MaxIDs: 1000}
+		check(t, work(t, aggregator(t, log, m, counters), func() bool { return len(topicSample(t, log, log.Topics.Checkpoints)) > 0 }))
 		return Of(topicSample(t, log, log.Topics.Checkpoints)[0][1])
 	},
 	Read: func(t *testing.T, s Sample) (any, error) {
@@ -172,6 +182,40 @@ var logFormats = []Format{{
 		check(t, err)
 		return fmt.Sprint(string(d.Panes[0].Key)+" ", d.Panes[0].Minute, d.Counters, d.Panes[0].Counts), nil
 	},
+}, {
+	Name: "decoding-rules", Version: 1, Want: true, Later: []Later{{`"format":2`, `"format":99`, "record of its decoding rules"}},
+	Write: func(t *testing.T) Sample {
+		log := Log(t)
+		check(t, work(t, aggregator(t, log, mapping, counters), func() bool { return len(topicSample(t, log, log.Topics.Meta)) > 0 }))
+		return Meta(t, log, "decoding-rules")
+	},
+	Read: func(t *testing.T, s Sample) (any, error) {
+		log := LogWith(t, s)
+		check(t, log.Produce(t.Context(), &kgo.Record{Topic: log.Topics.Events, Value: fmt.Appendf(nil, `[{"ts":%d,"video_id":7,"type":"play"}]`, time.Now().UnixMilli())}))
+		var sent bool
+		err := work(t, aggregator(t, log, events.Mapping{}, counters), func() bool {
+			sent = len(topicSample(t, log, log.Topics.Deltas)) > 0
+			return sent
+		})
+		return sent, err
+	},
+}, {
+	Name: "rekeyed", Version: 1, Want: forwarded, Later: []Later{Binary("a record of re-keyed events")},
+	Write: func(*testing.T) Sample {
+		batch := rekeyed.NewBatch(1)
+		batch.Add(forwarded.Events[0])
+		return sampleOf(batch.Records("", forwarded.Header)[0])
+	},
+	Read: func(_ *testing.T, s Sample) (any, error) {
+		if record := recordsOf(s, "")[0]; rekeyed.Is(record) {
+			return rekeyed.Decode(record.Value)
+		}
+		return nil, nil
+	},
+}, {
+	Name: "received", Version: 1, Want: received, Later: []Later{JSON("the sequence ids of re-keyed events")},
+	Write: func(*testing.T) Sample { return Of(received.Encode()) },
+	Read:  func(_ *testing.T, s Sample) (any, error) { return checkpoints.DecodeReceived(s.Bytes()) },
 }, {
 	// Its key is the fingerprint of the events, which thus cannot change either.
 	Name: "receipt", Version: 1, Later: []Later{JSON("its receipt")},
