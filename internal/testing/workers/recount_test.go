@@ -46,7 +46,7 @@ func (r *rig) recount(j recount.Job) recount.Report {
 	return report
 }
 
-func (r *rig) replay() deadletters.Outcome {
+func (r *rig) replayLetters() deadletters.Outcome {
 	r.t.Helper()
 	outcome, err := deadletters.Replay{Log: r.log, Topics: r.bothTopics(), Counters: r.counters, Now: r.now}.Run(r.patient())
 	check(r.t, err)
@@ -145,7 +145,7 @@ func TestLettersCountOnceWhoeverTakesThem(t *testing.T) {
 			restart("view")
 			r.send(other, b)
 			r.wait()
-			if outcome := r.replay(); outcome.StillBad != 2 || outcome.Repeats == 0 {
+			if outcome := r.replayLetters(); outcome.StillBad != 2 || outcome.Repeats == 0 {
 				t.Errorf("the replay says: %s", outcome)
 			}
 			r.send(other, c)
@@ -157,7 +157,7 @@ func TestLettersCountOnceWhoeverTakesThem(t *testing.T) {
 				t.Errorf("the recount says: %s", report)
 			}
 			r.wantPlays("7", 5)
-			if outcome := r.replay(); outcome.Counted != 1 {
+			if outcome := r.replayLetters(); outcome.Counted != 1 {
 				t.Errorf("the replay of the letter outside the span says: %s", outcome)
 			}
 			r.wantPlays("7", 6)
@@ -178,14 +178,14 @@ func TestTheGoodEventsOfALetterAreReplayedWhileOthersWait(t *testing.T) {
 		r.send(0, `{"batch":[`+r.act(0, "u", "7", "play", "")+","+views[0]+`,{"type":"Opened"}]}`, "["+strings.Join(views, ",")+"]")
 		r.wait()
 		r.mapping = events.Mapping{Each: "batch", IgnoreTypes: []string{"Opened"}}
-		if outcome := r.replay(); outcome.Counted != 1 || outcome.Ignored != 1 || outcome.StillBad != 2001 {
+		if outcome := r.replayLetters(); outcome.Counted != 1 || outcome.Ignored != 1 || outcome.StillBad != 2001 {
 			t.Errorf("the first replay says: %s", outcome)
 		}
 		r.mapping.TypeValues = map[string]string{"view": "play"}
-		if outcome := r.replay(); outcome.Counted != 2001 || outcome.Before != 2 {
+		if outcome := r.replayLetters(); outcome.Counted != 2001 || outcome.Before != 2 {
 			t.Errorf("the second replay says: %s", outcome)
 		}
-		if outcome := r.replay(); outcome.Counted != 0 || outcome.Before != 2001 {
+		if outcome := r.replayLetters(); outcome.Counted != 0 || outcome.Before != 2001 {
 			t.Errorf("the third replay says: %s", outcome)
 		}
 		r.wantPlays("7", 2002)

@@ -139,7 +139,8 @@ func (c Checkpoint) Commit() kafka.Commit {
 		c.Sent = deltas.Sent{}
 		data, _ = json.Marshal(c)
 	}
-	return kafka.Commit{Offset: c.Offset, Metadata: string(data)}
+	// Like the other members that the first release lacks, these are stored only when they say something. The status shows them always.
+	return kafka.Commit{Offset: c.Offset, Metadata: strings.Replace(string(data), `"repeats":0,"ignored":0,`, "", 1)}
 }
 
 // Parse reads a commit's metadata. It reports false if something other than Freshet made the commit.
