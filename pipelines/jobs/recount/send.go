@@ -33,15 +33,16 @@ func (p *pass) send(ctx context.Context) error {
 	for n, panes := range byShard {
 		p.Progress("sending the corrections", done, int64(len(byShard)))
 		done++
-		h := p.header
-		var records []*kgo.Record
-		for _, corrections := range p.correct(panes) {
-			h.SequenceID.Seq++
-			h.Clock = p.clock // the shard then trims the minutes that stand for the rest of their hour
-			records, last[n] = append(records, deltas.Correction(p.Log.Topics.Deltas, n, h, corrections)), h.SequenceID
-		}
+		all := p.correct(panes)
 		if p.DryRun {
 			continue
+		}
+		h := p.header
+		h.Clock = p.clock // the shard then trims the minutes that stand for the rest of their hour
+		var records []*kgo.Record
+		for _, corrections := range all {
+			h.SequenceID.Seq++
+			records, last[n] = append(records, deltas.Correction(p.Log.Topics.Deltas, n, h, corrections)), h.SequenceID
 		}
 		if err := p.Log.Produce(ctx, records...); err != nil {
 			return err
