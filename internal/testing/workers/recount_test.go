@@ -257,7 +257,9 @@ func TestASpanThatTheTopicsMayHaveLostIsRefused(t *testing.T) {
 		check(t, begin(r)())
 		testbed.DeleteTopic(t, r.log, r.topic)
 		r.createTopic()
+		r.send(0, r.act(0, "u", "8", "play", ""))
 		r.startCounting(events.Mapping{})
+		r.wait()
 		refused(r, r.recountJob(time.Hour), "has lost records")
 	})
 	onRealOrVirtual(t, "compacted", func(t *testing.T, r *rig) {
