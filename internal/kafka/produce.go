@@ -30,11 +30,26 @@ func (l *Log) Produce(ctx context.Context, records ...*kgo.Record) error {
 	return l.Send(ctx, records...).Wait(ctx)
 }
 
-// PutEvents appends canonical events to Freshet's own behaviour topic, and returns once they are durable.
+// Event is a record of Freshet's own behaviour topic.
+type Event struct {
+	// Key sends the copies of an event with an id to one partition. Line is canonical JSON, without a line ending.
+	Key, Line []byte
+}
+
+// PutEvents is PutKeyedEvents for events that have no ids.
 func (l *Log) PutEvents(ctx context.Context, lines [][]byte) error {
-	all, records := make([]kgo.Record, len(lines)), make([]*kgo.Record, len(lines))
+	events := make([]Event, len(lines))
 	for i, line := range lines {
-		all[i].Topic, all[i].Value = l.Topics.Events, line
+		events[i].Line = line
+	}
+	return l.PutKeyedEvents(ctx, events)
+}
+
+// PutKeyedEvents appends events to Freshet's own behaviour topic, and returns once they are durable.
+func (l *Log) PutKeyedEvents(ctx context.Context, events []Event) error {
+	all, records := make([]kgo.Record, len(events)), make([]*kgo.Record, len(events))
+	for i, event := range events {
+		all[i].Topic, all[i].Key, all[i].Value = l.Topics.Events, event.Key, event.Line
 		records[i] = &all[i]
 	}
 	return l.Produce(ctx, records...)

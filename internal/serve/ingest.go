@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"bytes"
 	"context"
 	"net/http"
 	"time"
@@ -9,7 +8,6 @@ import (
 	"freshet/internal/kafka"
 	"freshet/internal/video"
 	"freshet/sinks/topics/catalog"
-	"freshet/sources/events"
 	"freshet/sources/videos"
 )
 
@@ -36,23 +34,6 @@ func (in *Ingest) Register(mux *http.ServeMux) {
 	}
 	mux.Handle("POST /v1/videos", post)
 	mux.Handle("DELETE /v1/videos/{id}", remove)
-}
-
-func (in *Ingest) postEvents(w http.ResponseWriter, r *http.Request) error {
-	decoder, err := events.NewDecoder(events.Mapping{}, in.Counters)
-	if err != nil {
-		return err
-	}
-	var event events.Event
-	now := in.Now().UnixMilli()
-	decode := func(line []byte) ([]byte, error) {
-		if err := decoder.Decode(line, now, &event); err != nil {
-			return nil, err
-		}
-		// The Kafka producer may keep a record after the request has failed. A copy lets the rest of the body be freed.
-		return bytes.Clone(line), nil
-	}
-	return postLines(in.uploads, w, r, decode, in.Log.PutEvents)
 }
 
 func (in *Ingest) postVideos(w http.ResponseWriter, r *http.Request) error {

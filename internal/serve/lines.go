@@ -26,68 +26,121 @@ const (
 // times the size of their lines.
 const batchBytes = 1 << 20
 
-// postLines serves a body of JSON Lines: it writes the records that decode accepts, in order, and lists the other lines in
-// the reply. decode must give the same result each time it sees a line.
+// postLines serves a body of JSON Lines that each give one value.
 func postLines[T any](all *uploads, w http.ResponseWriter, r *http.Request, decode func([]byte) (T, error), put func(context.Context, []T) error) error {
 	u := &upload{all: all, w: w}
 	defer u.release()
 	if err := readLines(u, r); err != nil {
 		return err
 	}
-	// The error messages can be a hundred times the size of the body. So only one bit is kept for each rejected line, and
-	// the line is decoded again while the reply is streamed.
+	return posting[T]{records: lineRecords(u.body), put: put, decode: func(_ int, rec record, yield func(outcome[T])) {
+		value, err := decode(rec.text)
+		yield(outcome[T]{value: value, size: len(rec.text), err: err})
+	}}.serve(u, r)
+}
+
+// posting says how to write a body that has been read.
+type posting[T any] struct {
+	records iter.Seq[record]
+	// decode yields what a record gives, which must be the same each time. Records are numbered from 0.
+	decode func(number int, rec record, yield func(outcome[T]))
+	// check, if set, can refuse the request before anything is written.
+	check func() error
+	put   func(context.Context, []T) error
+}
+
+// outcome is a value to write, with its size in bytes, or the reason why there is none.
+type outcome[T any] struct {
+	value T
+	size  int
+	// video is the position in the record's list of videos, or 0.
+	video int
+	err   error
+}
+
+// serve writes the accepted values in order, and lists the rejected ones in the reply.
+func (p posting[T]) serve(u *upload, r *http.Request) error {
+	// The error messages can be a hundred times the size of the body. So only one bit is kept for each record with an error,
+	// and the record is decoded again while the reply is streamed.
 	var rejected bitset.BitSet
 	accepted := 0
-	err := u.withWriterSlot(r.Context(), func() error {
+	err := u.withWriterSlot(r.Context(), func() (err error) {
+		if p.check != nil {
+			if err := p.check(); err != nil {
+				return err
+			}
+		}
 		var batch []T
-		size := 0
+		number, size := 0, 0
 		flush := func() error {
 			ctx, cancel := backend(r)
 			defer cancel()
-			return put(ctx, batch)
+			return p.put(ctx, batch)
 		}
-		for number, line := range numbered(u.body) {
-			record, err := decode(line)
-			if err != nil {
+		take := func(out outcome[T]) {
+			if out.err != nil || err != nil {
 				rejected.Set(uint(number))
-				continue
+				return
 			}
-			accepted, batch, size = accepted+1, append(batch, record), size+len(line)
+			accepted, batch, size = accepted+1, append(batch, out.value), size+out.size
 			if size >= batchBytes {
-				if err := flush(); err != nil {
-					return err
-				}
+				err = flush()
 				batch, size = nil, 0
 			}
 		}
+		for rec := range p.records {
+			p.decode(number, rec, take)
+			if err != nil {
+				return err
+			}
+			number++
+		}
 		return flush()
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		p.reply(u, accepted, &rejected)
 	}
+	return err
+}
+
+func (p posting[T]) reply(u *upload, accepted int, rejected *bitset.BitSet) {
 	if rejected.None() {
-		write(w, http.StatusOK, fmt.Appendf(nil, `{"accepted":%d,"rejected":[]}`+"\n", accepted))
-		return nil
+		write(u.w, http.StatusOK, fmt.Appendf(nil, `{"accepted":%d,"rejected":[]}`+"\n", accepted))
+		return
 	}
-	write(w, http.StatusOK, nil)
-	out, comma := fmt.Appendf(nil, `{"accepted":%d,"rejected":[`, accepted), ""
-	for number, line := range numbered(u.body) {
-		if !rejected.Test(uint(number)) {
-			continue
+	write(u.w, http.StatusOK, nil)
+	text, comma := fmt.Appendf(nil, `{"accepted":%d,"rejected":[`, accepted), ""
+	number, gone := 0, false // a failed write means that the client has gone
+	for rec := range p.records {
+		if rejected.Test(uint(number)) {
+			p.decode(number, rec, func(out outcome[T]) {
+				if out.err == nil || gone {
+					return
+				}
+				text, comma = appendRejection(append(text, comma...), rec, out.video, out.err), ","
+				if len(text) >= smallBody {
+					gone, text = u.send(text) != nil, text[:0]
+				}
+			})
 		}
-		_, reason := decode(line)
-		text, _ := json.Marshal(reason.Error()) // strings always marshal
-		out = strconv.AppendInt(append(append(out, comma...), `{"line":`...), int64(number), 10)
-		out, comma = append(append(append(out, `,"error":`...), text...), '}'), ","
-		if len(out) >= smallBody {
-			if u.send(out) != nil {
-				return nil // the client has gone
-			}
-			out = out[:0]
+		if gone {
+			return
 		}
+		number++
 	}
-	_ = u.send(append(out, "]}\n"...)) // a failed write means that the client has gone
-	return nil
+	_ = u.send(append(text, "]}\n"...))
+}
+
+func appendRejection(dst []byte, rec record, video int, reason error) []byte {
+	dst = strconv.AppendInt(append(dst, `{"line":`...), int64(rec.line), 10)
+	if rec.element > 0 {
+		dst = strconv.AppendInt(append(dst, `,"element":`...), int64(rec.element), 10)
+	}
+	if video > 0 {
+		dst = strconv.AppendInt(append(dst, `,"video":`...), int64(video), 10)
+	}
+	text, _ := json.Marshal(reason.Error()) // strings always marshal
+	return append(append(append(dst, `,"error":`...), text...), '}')
 }
 
 // readLines reads the request's body into u, as UTF-8.
@@ -103,25 +156,11 @@ func readLines(u *upload, r *http.Request) error {
 		return refuse(http.StatusUnsupportedMediaType, "send the body uncompressed")
 	}
 	err := u.read(r.Context(), transform.NewReader(http.MaxBytesReader(u.w, r.Body, maxBodyBytes), unicode.BOMOverride(transform.Nop)), expected)
-	if _, over := errors.AsType[*http.MaxBytesError](err); over || bytes.Count(u.body, []byte("\n")) > maxBodyLines {
+	if _, over := errors.AsType[*http.MaxBytesError](err); over || bytes.Count(u.body, newline) > maxBodyLines {
 		return tooLarge
 	}
 	if errors.Is(err, errBusy) || errors.Is(err, errSlow) {
 		return err
 	}
 	return badRequest(err)
-}
-
-// numbered yields each line that is not blank, with its number from 1.
-func numbered(body []byte) iter.Seq2[int, []byte] {
-	return func(yield func(int, []byte) bool) {
-		number := 0
-		for line := range bytes.Lines(body) {
-			number++
-			line = bytes.TrimSpace(line)
-			if len(line) > 0 && !yield(number, line) {
-				return
-			}
-		}
-	}
 }

@@ -22,13 +22,18 @@ paths:
       operationId: postEvents
       tags: [videos]
       summary: Add events
-      description: After a 503 part of the request may have been written, and sending it again counts that part twice.
+      description: After a 503 part of the request may have been written. With an Idempotency-Key, sending it again counts it once.
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          description: 1 to 255 printable ASCII characters, bare or in double quotes. The same key and body count once within events.repeats.within.
+          schema: {type: string, minLength: 1}
       requestBody:
         required: true
-        description: JSON Lines, one Event a line. At most 32 MiB and 500,000 lines, uncompressed.
+        description: JSON Lines with an Event or an array of them on each line, or one such value on many lines. At most 32 MiB, 500,000 lines and 500,000 events, uncompressed.
         content:
           application/x-ndjson: {schema: {type: string}}
-          application/json: {schema: {$ref: "#/components/schemas/Event"}}
+          application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Event"}, {type: array, items: {$ref: "#/components/schemas/Event"}}]}}
       responses:
         "200": {$ref: "#/components/responses/Receipt"}
         default: {$ref: "#/components/responses/Error"}
@@ -424,7 +429,7 @@ components:
       description: The position.
       content: {application/json: {schema: {$ref: "#/components/schemas/Watch"}}}
     Receipt:
-      description: The accepted lines are durable.
+      description: The accepted videos or events are durable.
       content:
         application/json:
           schema:
@@ -432,7 +437,15 @@ components:
             required: [accepted, rejected]
             properties:
               accepted: {type: integer}
-              rejected: {type: array, items: {type: object, properties: {line: {type: integer}, error: {type: string}}}}
+              rejected:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    line: {type: integer}
+                    element: {type: integer, description: "The position in an array of events, from 1."}
+                    video: {type: integer, description: "The position in an event's list of videos, from 1."}
+                    error: {type: string}
   schemas:
     Error: {type: object, required: [error], properties: {error: {type: string}}}
     ID: {type: [string, integer], description: '7 is "7". At most 256 bytes. Replies have strings.'}
@@ -443,8 +456,10 @@ components:
       required: [ts, video_id, type]
       properties:
         ts: {$ref: "#/components/schemas/Timestamp"}
-        video_id: {$ref: "#/components/schemas/ID"}
+        video_id: {oneOf: [{$ref: "#/components/schemas/ID"}, {type: array, items: {$ref: "#/components/schemas/ID"}}], description: A list gives one event for each video.}
         user_id: {$ref: "#/components/schemas/ID"}
+        event_id: {$ref: "#/components/schemas/ID", description: "An event with the same user, id, video and type as a recent one is dropped."}
+        attrs: {type: object, additionalProperties: {type: [string, number, boolean, "null"]}, description: Values that events.drop_if can test.}
         type: {type: string, description: "exposure, click, play, like, comment, a type added by events.types, or progress, which counts as nothing."}
         play_ms: {$ref: "#/components/schemas/Millis"}
         position_ms: {$ref: "#/components/schemas/Millis"}

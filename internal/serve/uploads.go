@@ -134,6 +134,14 @@ func (u *upload) charge(ctx context.Context, size int64) error {
 	return nil
 }
 
+// enlarge charges for memory that decoding the body will take. Even a small body then waits its turn as a large one does.
+func (u *upload) enlarge(ctx context.Context, extra int64) error {
+	if u.reserved {
+		return nil
+	}
+	return u.charge(ctx, u.charged+extra)
+}
+
 // wait returns a context that ends when the request has waited for long enough.
 func (u *upload) wait(ctx context.Context) (_ context.Context, done func()) {
 	began := time.Now()
@@ -146,7 +154,7 @@ func (u *upload) wait(ctx context.Context) (_ context.Context, done func()) {
 
 // withWriterSlot calls write. A large body first waits for one of the writer slots.
 func (u *upload) withWriterSlot(ctx context.Context, write func() error) error {
-	if len(u.body) <= smallBody {
+	if len(u.body) <= smallBody && u.charged == 0 && !u.reserved {
 		return write()
 	}
 	ctx, done := u.wait(ctx)
