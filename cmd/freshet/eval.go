@@ -55,7 +55,7 @@ func newEvalCommand() *cobra.Command {
 		}
 		bar := newProgress(cmd, "reading")
 		files.Progress = bar.set
-		log, err := eval.Load(cmd.Context(), files, catalogue)
+		log, err := eval.Load(cmd.Context(), files, catalogue, b.config.Events.DropIf)
 		bar.done()
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/configs"
 	"freshet/internal/embedded"
@@ -33,10 +34,7 @@ func newImportCommand() *cobra.Command {
 	setFile, show := fileFlags(cmd, &options), jsonFlag(cmd)
 
 	cmd.RunE = withBackends(embedded.Brief, func(cmd *cobra.Command, b *backends, args []string) error {
-		load, ok := map[string]func(context.Context, importer.Log, importer.Options) (importer.Summary, error){
-			"videos": importer.Videos, "events": importer.Events,
-		}[args[0]]
-		if !ok {
+		if args[0] != "videos" && args[0] != "events" {
 			return fmt.Errorf("import takes videos or events, not %q", args[0])
 		}
 		if err := setFile(b.config, args[1]); err != nil {
@@ -48,9 +46,9 @@ func newImportCommand() *cobra.Command {
 		if err := b.openLog(cmd.Context()); err != nil {
 			return err
 		}
-		bar := newProgress(cmd, "importing "+args[0])
-		options.Progress = bar.set
-		summary, err := load(cmd.Context(), importLog{b.log, b.writable}, options)
+		bar, search := newProgress(cmd, "importing "+args[0]), newProgress(cmd, "finding the events that were written")
+		options.Progress, options.Searching = bar.set, search.set
+		summary, err := importLog{b.log, b.writable}.load(cmd.Context(), args[0], options)
 		bar.done()
 		if err != nil && summary.Written > 0 {
 			return fmt.Errorf("%w (%d %s were written before that)", err, summary.Written, summary.Kind)
@@ -72,6 +70,7 @@ func fileFlags(cmd *cobra.Command, options *importer.Options) func(c *configs.Co
 	flags.StringVar(&options.DecimalMark, "decimal-mark", "", "a dot or a comma, for numbers such as 1.234")
 	return func(c *configs.Config, path string) (err error) {
 		options.Path, options.Counters, options.Videos, options.Events = path, c.Counters(), c.Videos, c.Events.Mapping
+		options.Events.DropIf = "" // aggregate applies the deployment's own rule, so that a recount can apply another
 		if *mapping != "" {
 			options.Videos, options.Events, err = configs.LoadMapping(*mapping)
 		}
@@ -79,10 +78,17 @@ func fileFlags(cmd *cobra.Command, options *importer.Options) func(c *configs.Co
 	}
 }
 
-// importLog implements importer.Log. It refuses to write when the embedded backends' disk is nearly full.
+// importLog implements importer.Log and importer.Catalog. It refuses to write when the embedded backends' disk is nearly full.
 type importLog struct {
 	log      *kafka.Log
 	writable func() error
+}
+
+func (l importLog) load(ctx context.Context, kind string, options importer.Options) (importer.Summary, error) {
+	if kind == "videos" {
+		return importer.Videos(ctx, l, options)
+	}
+	return importer.Events(ctx, l, options)
 }
 
 func (l importLog) write(ctx context.Context, put func(context.Context) error) error {
@@ -98,12 +104,36 @@ func (l importLog) PutVideos(ctx context.Context, videos []video.Video) error {
 	return l.write(ctx, func(ctx context.Context) error { return catalog.PutVideos(ctx, l.log, videos) })
 }
 
-func (l importLog) PutEvents(ctx context.Context, lines [][]byte) error {
-	return l.write(ctx, func(ctx context.Context) error { return l.log.PutEvents(ctx, lines) })
+func (l importLog) PutEvents(ctx context.Context, events []kafka.Event) error {
+	return l.write(ctx, func(ctx context.Context) error { return l.log.PutKeyedEvents(ctx, events) })
 }
 
-func (l importLog) Recall(ctx context.Context, key string) ([]byte, error) {
-	return l.log.Table(l.log.Topics.Meta).Get(ctx, key)
+func (l importLog) Extent(ctx context.Context) (importer.Extent, error) {
+	name := l.log.Topics.Events
+	topics, err := l.log.Describe(ctx, name)
+	if err != nil {
+		return importer.Extent{}, err
+	}
+	extent := importer.Extent{ID: topics[name].ID.String()}
+	for number := range int32(topics[name].Partitions) {
+		start, end, err := l.log.Bounds(ctx, kafka.Partition{Topic: name, Number: number})
+		if err != nil {
+			return extent, err
+		}
+		extent.Starts, extent.Ends = append(extent.Starts, start), append(extent.Ends, end)
+	}
+	return extent, nil
+}
+
+func (l importLog) ScanEvents(ctx context.Context, partition int32, start, end int64, visit func([]byte)) error {
+	return l.log.ScanRange(ctx, kafka.Partition{Topic: l.log.Topics.Events, Number: partition}, start, end, func(r *kgo.Record) error {
+		visit(r.Value)
+		return nil
+	})
+}
+
+func (l importLog) Recall(ctx context.Context, prefix string) (map[string][]byte, error) {
+	return l.log.Table(l.log.Topics.Meta).List(ctx, prefix)
 }
 
 func (l importLog) Remember(ctx context.Context, key string, value []byte) error {

@@ -1,11 +1,14 @@
 package files
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"freshet/internal/wire"
 )
 
 // ErrAmbiguous marks a number such as 1.234 that needs a decimal mark to be read. It fails the whole
@@ -16,6 +19,8 @@ var (
 	// These match numbers with a decimal point and a decimal comma, and capture the whole part and the fraction.
 	withPoint = regexp.MustCompile(`^([+-]?(?:\d+|[1-9]\d{0,2}(?:[,'’ \x{a0}\x{202f}]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}))(?:\.(\d+))?$`)
 	withComma = regexp.MustCompile(`^([+-]?(?:\d+|[1-9]\d{0,2}(?:[.'’ \x{a0}\x{202f}]\d{3})+))(?:,(\d+))?$`)
+	// exactNumber matches a number that keeps its spelling as a JSON number, unlike 007, 1.10 or a long id.
+	exactNumber = regexp.MustCompile(`^-?(?:0|[1-9]\d{0,14})(?:\.\d{0,14}[1-9])?$`)
 	// scientific captures the first digit, the further digits and the exponent.
 	scientific = regexp.MustCompile(`^([1-9])(?:[.,](\d+))?[eE]\+(\d{1,3})$`)
 )
@@ -29,7 +34,7 @@ func clean(cell string, kind Kind, decimalMark string) (string, error) {
 	if cell == `\N` || cell == "NULL" { // database exports
 		return "", nil
 	}
-	if kind == Text {
+	if kind == Text || kind == JSON || kind == Value {
 		return cell, nil
 	}
 	cell = unwrapText(cell)
@@ -38,7 +43,7 @@ func clean(cell string, kind Kind, decimalMark string) (string, error) {
 	case "null", "nan", "n/a", "#n/a":
 		return "", nil
 	}
-	if kind == ID {
+	if kind == ID || kind == IDs {
 		return cleanID(cell, decimalMark)
 	}
 	switch lower {
@@ -54,6 +59,17 @@ func clean(cell string, kind Kind, decimalMark string) (string, error) {
 		}
 	}
 	return cleanNumber(cell, decimalMark)
+}
+
+// appendValue appends a cleaned cell as JSON.
+func appendValue(dst []byte, cell string, kind Kind) []byte {
+	switch {
+	case (kind == IDs && cell[0] == '[' || kind == JSON && (cell[0] == '[' || cell[0] == '{')) && json.Valid([]byte(cell)):
+		return append(dst, cell...)
+	case kind == Value && (strings.EqualFold(cell, "true") || strings.EqualFold(cell, "false") || exactNumber.MatchString(cell)):
+		return append(dst, strings.ToLower(cell)...)
+	}
+	return wire.AppendJSONString(dst, cell)
 }
 
 // unwrapText removes the ="007" or '007 that keeps a spreadsheet from taking digits for a number.

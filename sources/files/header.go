@@ -19,7 +19,7 @@ type header struct {
 }
 
 // readHeader splits l at the delimiter that finds the most of the columns.
-func readHeader(l line, columns []Column) header {
+func readHeader(l line, opts Options) header {
 	var best header
 	for i, delimiter := range []byte(delimiters) {
 		h := header{line: l.number, delimiter: delimiter}
@@ -29,10 +29,11 @@ func readHeader(l line, columns []Column) header {
 				h.names = append(h.names, string(s.cell(i)))
 			}
 		}
-		for _, c := range columns {
-			if len(h.indexes(c.Name)) > 0 {
+		_, each := h.locate(Column{Name: opts.Each}, opts.Nested)
+		for _, c := range opts.Columns {
+			if _, indexes := h.locate(c, opts.Nested); len(indexes) > 0 {
 				h.found++
-			} else if c.Required {
+			} else if c.Required && len(each) == 0 {
 				h.lacks = append(h.lacks, c.Name)
 			}
 		}
@@ -46,6 +47,19 @@ func readHeader(l line, columns []Column) header {
 // beats reports whether h is more like a header than other.
 func (h header) beats(other header) bool {
 	return h.found > other.found || h.found == other.found && len(h.names) > len(other.names)
+}
+
+// locate returns where the header has a column. If it has none of that name and nested is set, locate looks for
+// the column whose JSON would hold it, and returns that one.
+func (h header) locate(c Column, nested bool) (Column, []int) {
+	for c.Name != "" {
+		indexes, dot := h.indexes(c.Name), strings.LastIndexByte(c.Name, '.')
+		if len(indexes) > 0 || !nested || dot < 0 {
+			return c, indexes
+		}
+		c = Column{Name: c.Name[:dot], Kind: JSON}
+	}
+	return c, nil
 }
 
 // indexes returns the columns with exactly this name or, if there are none, those with another spelling of it.

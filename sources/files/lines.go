@@ -10,14 +10,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"freshet/internal/video"
 )
 
-var (
-	errOversized = fmt.Errorf("the row is longer than the limit of %d bytes", video.MaxRecordBytes)
-	errEncoding  = errors.New("is not valid UTF-8; save the file as UTF-8")
-)
+var errEncoding = errors.New("is not valid UTF-8; save the file as UTF-8")
 
 // line is a line of text without its ending.
 type line struct {
@@ -39,9 +34,11 @@ type lineReader struct {
 	buf     []byte
 	number  int
 	afterCR bool
+	// limit is the size of the longest row.
+	limit int
 }
 
-func newLineReader(src io.Reader) (*lineReader, error) {
+func newLineReader(src io.Reader, limit int) (*lineReader, error) {
 	raw := bufio.NewReaderSize(src, 64<<10)
 	magic, err := raw.Peek(2)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -54,7 +51,11 @@ func newLineReader(src io.Reader) (*lineReader, error) {
 		}
 	}
 	text := transform.NewReader(src, unicode.BOMOverride(transform.Nop))
-	return &lineReader{text: bufio.NewReader(text)}, nil
+	return &lineReader{text: bufio.NewReader(text), limit: limit}, nil
+}
+
+func (r *lineReader) errOversized() error {
+	return fmt.Errorf("the row is longer than the limit of %d bytes", r.limit)
 }
 
 // next returns a line whose text is valid until the next call, or io.EOF.
@@ -82,7 +83,7 @@ func (r *lineReader) next() (line, error) {
 		} else {
 			r.afterCR = false
 		}
-		l.oversized = l.oversized || len(r.buf)+len(chunk) > video.MaxRecordBytes
+		l.oversized = l.oversized || len(r.buf)+len(chunk) > r.limit
 		if !l.oversized {
 			r.buf = append(r.buf, chunk...)
 		}

@@ -1,27 +1,34 @@
 // Package files streams CSV and JSON Lines, gzipped or not, as JSON objects with line numbers.
 //
 // The content decides the format, never the file's name. Memory is bounded by a small multiple of
-// video.MaxRecordBytes, whatever the file holds.
+// the longest row allowed, whatever the file holds.
 package files
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"unicode/utf8"
+
+	"freshet/internal/video"
 )
 
 // Kind says which spellings of a CSV column's cells mean the same.
 type Kind int
 
-// The kinds of column. Cells of every kind become JSON strings, and empty ones are left out.
+// The kinds of column. Cells become JSON strings unless their kind says otherwise, and empty ones are left out.
 const (
 	Text   Kind = iota // kept, apart from the spaces around it
 	ID                 // as Text, but 87433.0 is 87433
 	Number             // without grouping, and with a decimal point
 	Flag               // as Number, and yes, no, true and false are 1 and 0
+	IDs                // as ID, but a JSON array is a list
+	JSON               // as Text, but a JSON object or array is one
+	Value              // as Text, but true, false and a plain number are those JSON values
 )
 
 // Column is a CSV column to read.
@@ -38,6 +45,13 @@ type Options struct {
 	Columns []Column
 	// DecimalMark is ".", "," or empty. Without it, a number such as 1.234 is an error.
 	DecimalMark string
+	// Nested is for records with structure. A line of JSON Lines may then be an array, and a column such as a.b
+	// may be in the JSON of the column a.
+	Nested bool
+	// Each names a column whose JSON holds records. A header that has it needs no other column.
+	Each string
+	// MaxRowBytes is video.MaxRecordBytes by default.
+	MaxRowBytes int
 }
 
 // Record is one row of a file.
@@ -76,7 +90,7 @@ func NewReader(src io.Reader, opts Options) (*Reader, error) {
 	if opts.DecimalMark != "" && opts.DecimalMark != "." && opts.DecimalMark != "," {
 		return nil, fmt.Errorf(`decimal mark %q: use "." or ","`, opts.DecimalMark)
 	}
-	lines, err := newLineReader(src)
+	lines, err := newLineReader(src, cmp.Or(opts.MaxRowBytes, video.MaxRecordBytes))
 	if err != nil {
 		return nil, err
 	}
@@ -91,15 +105,15 @@ func NewReader(src io.Reader, opts Options) (*Reader, error) {
 		}
 		text := bytes.TrimSpace(l.text)
 		switch {
+		case opts.Nested && jsonArray.Match(text) && json.Valid(text), bytes.HasPrefix(text, []byte("{")) && (len(text) > 1 || len(preamble) > 0):
+			lines.unread(append(preamble, l.clone())) // in JSON Lines, the lines above the first record are reported as bad rows
+			return &Reader{lines: lines}, nil
 		case len(preamble) == 0 && jsonArray.Match(text):
 			return nil, errors.New(`the file is one JSON array, not one object a line; convert it with: jq -c '.[]'`)
 		case len(preamble) == 0 && string(text) == "{":
 			return nil, errors.New("the file's JSON is spread over lines, not one object a line; convert it with: jq -c")
-		case bytes.HasPrefix(text, []byte("{")):
-			lines.unread(append(preamble, l.clone())) // in JSON Lines, the lines above the first object are reported as bad rows
-			return &Reader{lines: lines}, nil
 		}
-		h := readHeader(l, opts.Columns)
+		h := readHeader(l, opts)
 		if len(h.lacks) == 0 {
 			t, err := newTable(lines, h, opts)
 			if err != nil {
@@ -115,6 +129,9 @@ func NewReader(src io.Reader, opts Options) (*Reader, error) {
 	}
 	if len(preamble) == 0 {
 		return nil, errors.New("the file is empty")
+	}
+	if preamble[0].oversized {
+		return nil, fmt.Errorf(`line %d: %w; if the file is one JSON array, convert it with: jq -c '.[]'`, preamble[0].number, lines.errOversized())
 	}
 	if first := preamble[0].text; bytes.IndexByte(first, 0) >= 0 || len(first) < 1<<10 && !utf8.Valid(first) {
 		return nil, errors.New("the file is not UTF-8 text; save it as CSV or JSON Lines in UTF-8")
@@ -132,7 +149,7 @@ func (r *Reader) Next() (Record, error) {
 	case err != nil:
 		return Record{}, err
 	case l.oversized:
-		return Record{Line: l.number, Err: errOversized}, nil
+		return Record{Line: l.number, Err: r.lines.errOversized()}, nil
 	case !utf8.Valid(l.text):
 		return Record{Line: l.number, Err: fmt.Errorf("the line %w", errEncoding)}, nil
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"freshet/internal/video"
 	"freshet/internal/wire"
 )
 
@@ -34,12 +33,14 @@ type boundColumn struct {
 
 func newTable(lines *lineReader, h header, opts Options) (*table, error) {
 	t := &table{lines: lines, row: splitter{delimiter: h.delimiter}, header: h, decimalMark: opts.DecimalMark}
-	for _, c := range opts.Columns {
-		switch indexes := h.indexes(c.Name); len(indexes) {
+	for _, wanted := range opts.Columns {
+		switch c, indexes := h.locate(wanted, opts.Nested); len(indexes) {
 		case 0:
-			t.layout.Missing = append(t.layout.Missing, c.Name)
+			t.layout.Missing = append(t.layout.Missing, wanted.Name)
 		case 1:
-			t.columns = append(t.columns, boundColumn{c, indexes[0]})
+			if !slices.ContainsFunc(t.columns, func(bound boundColumn) bool { return bound.Name == c.Name }) {
+				t.columns = append(t.columns, boundColumn{c, indexes[0]})
+			}
 		default:
 			return nil, fmt.Errorf("line %d: columns %d and %d are both named %s; rename or remove one", h.line, indexes[0]+1, indexes[1]+1, c.Name)
 		}
@@ -82,7 +83,7 @@ func (t *table) next() (Record, error) {
 // proper row, only that line is bad: the lines read in search of its end are put back.
 func (t *table) split(first line) (badRow, err error) {
 	if first.oversized {
-		return errOversized, nil
+		return t.lines.errOversized(), nil
 	}
 	t.row.reset()
 	if err := t.row.feed(first.text); err != nil || !t.row.open {
@@ -98,7 +99,7 @@ func (t *table) split(first line) (badRow, err error) {
 		}
 		more = append(more, l.clone())
 		size += 1 + len(l.text)
-		if l.oversized || size > video.MaxRecordBytes || t.row.feed(l.text) != nil {
+		if l.oversized || size > t.lines.limit || t.row.feed(l.text) != nil {
 			break
 		}
 		if !t.row.open {
@@ -124,7 +125,7 @@ func (t *table) areSeparateRows(more []line) bool {
 		}
 		for _, c := range t.columns {
 			// Prose has spaces, and the ids and numbers of a real row have none.
-			if cell := s.cell(c.index); c.Required && s.filled() > 0 && (len(cell) == 0 || c.Kind == ID && slices.Contains(cell, ' ')) {
+			if cell := s.cell(c.index); c.Required && s.filled() > 0 && (len(cell) == 0 || (c.Kind == ID || c.Kind == IDs) && slices.Contains(cell, ' ')) {
 				return false
 			}
 		}
@@ -160,7 +161,7 @@ func (t *table) checkWidth(first line) error {
 	return nil
 }
 
-// object returns the row's cells as a JSON object of strings, without the empty ones.
+// object returns the row's cells as a JSON object, without the empty ones.
 func (t *table) object() ([]byte, error) {
 	t.json = append(t.json[:0], '{')
 	for _, c := range t.columns {
@@ -178,7 +179,7 @@ func (t *table) object() ([]byte, error) {
 		if len(t.json) > 1 {
 			t.json = append(t.json, ',')
 		}
-		t.json = wire.AppendJSONString(append(wire.AppendJSONString(t.json, c.Name), ':'), value)
+		t.json = appendValue(append(wire.AppendJSONString(t.json, c.Name), ':'), value, c.Kind)
 	}
 	t.json = append(t.json, '}')
 	return t.json, nil

@@ -15,7 +15,6 @@ import (
 	"freshet/internal/testing/testbed"
 	"freshet/internal/video"
 	"freshet/pipelines/aggregate"
-	"freshet/pipelines/jobs/importer"
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/deltas"
@@ -70,22 +69,6 @@ func aggregator(t *testing.T, log *kafka.Log, m events.Mapping, c video.Counters
 		Settings: aggregate.Defaults(), Log: log, Topics: map[string]events.Mapping{log.Topics.Events: m}, Counters: c,
 		Report: testbed.Board(t).For(aggregate.Name), Now: time.Now,
 	}).Run
-}
-
-// receipts is an import's destination that keeps nothing else.
-type receipts map[string][]byte
-
-func (receipts) PutVideos(context.Context, []video.Video) error         { return nil }
-func (receipts) PutEvents(context.Context, [][]byte) error              { return nil }
-func (r receipts) Recall(_ context.Context, key string) ([]byte, error) { return r[key], nil }
-func (r receipts) Remember(_ context.Context, key string, value []byte) error {
-	r[key] = value
-	return nil
-}
-
-func (r receipts) importEvents(t *testing.T) error {
-	_, err := importer.Events(t.Context(), r, importer.Options{Path: "testdata/events.jsonl", Now: func() time.Time { return then }})
-	return err
 }
 
 func readSnapshot(ctx context.Context, log *kafka.Log) (got []any, err error) {
@@ -216,23 +199,4 @@ var logFormats = []Format{{
 	Name: "received", Version: 1, Want: received, Later: []Later{JSON("the sequence ids of re-keyed events")},
 	Write: func(*testing.T) Sample { return Of(received.Encode()) },
 	Read:  func(_ *testing.T, s Sample) (any, error) { return checkpoints.DecodeReceived(s.Bytes()) },
-}, {
-	// Its key is the fingerprint of the events, which thus cannot change either.
-	Name: "receipt", Version: 1, Later: []Later{JSON("its receipt")},
-	Want: "testdata/events.jsonl: these events were already imported from testdata/events.jsonl at 2022-04-24T15:05:41Z; --again counts them all once more",
-	Write: func(t *testing.T) (s Sample) {
-		kept := receipts{}
-		check(t, kept.importEvents(t))
-		for key, value := range kept {
-			s = append(s, []string{key, string(value)})
-		}
-		return s
-	},
-	Read: func(t *testing.T, s Sample) (any, error) {
-		err := receipts{s[0][0]: []byte(s[0][1])}.importEvents(t)
-		if errors.Is(err, importer.ErrImported) {
-			return err.Error(), nil
-		}
-		return nil, err
-	},
 }}

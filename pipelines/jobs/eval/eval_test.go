@@ -40,7 +40,7 @@ func load(t *testing.T, events, videos []string) *Log {
 		testbed.Check(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o600))
 		return path
 	}
-	log, err := Load(t.Context(), importer.Options{Path: write(events), Counters: video.BuiltinCounters()}, write(videos))
+	log, err := Load(t.Context(), importer.Options{Path: write(events), Counters: video.BuiltinCounters()}, write(videos), `user_id == "bot"`)
 	testbed.Check(t, err)
 	return log
 }
@@ -153,7 +153,7 @@ func TestFiguresOfASmallLog(t *testing.T) {
 	if day := report.Results[2]; day.Name != "popular by click_24h" || day.Hits != 2 || day.FeedLead != 0.25 || math.Abs(day.Margin-0.4244) > 1e-4 {
 		t.Errorf("%+v", day)
 	}
-	if text := report.String(); report.Recall != 0.75 || !strings.Contains(text, "1 of 4 rows were rejected") || !strings.Contains(text, "1 of the clicks are on videos that the catalogue lacks") {
+	if text := report.String(); report.Recall != 0.75 || !strings.Contains(text, "1 rejected in 4 rows") || !strings.Contains(text, "1 of the clicks are on videos that the catalogue lacks") {
 		t.Error(text)
 	}
 	o.Feed.Block.Tags = []string{"food"}
@@ -202,5 +202,17 @@ func TestSearchesMatchARecount(t *testing.T) {
 		if want = want[:min(len(want), q.Limit)]; !reflect.DeepEqual(got, want) {
 			t.Fatalf("at %v, %+v found %v, want %v", w.now(), q, got, want)
 		}
+	}
+}
+
+func TestRepeatsAndDroppedEventsAreLeftOut(t *testing.T) {
+	shown := fmt.Sprintf(`{"ts":%d,"event_id":"m1","user_id":"u","video_id":["1","2"],"type":"exposure"}`, start.UnixMilli())
+	log := load(t, []string{shown, "[" + click(0, "u", 1) + "," + shown + "]", click(0, "u", 1), click(0, "bot", 1)}, nil)
+	counts := map[int8]int{}
+	for _, e := range log.events {
+		counts[e.counter]++
+	}
+	if len(log.events) != 4 || counts[video.Exposure] != 2 || counts[video.Click] != 2 {
+		t.Errorf("got %v by counter", counts)
 	}
 }

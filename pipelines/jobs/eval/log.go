@@ -3,11 +3,13 @@ package eval
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 
+	"freshet/internal/kafka"
 	"freshet/internal/video"
 	"freshet/pipelines/jobs/importer"
 	"freshet/sources/events"
@@ -45,8 +47,9 @@ type Log struct {
 }
 
 // Load reads the events that files.Path names and, if one is named, a catalogue, just as an import would.
-func Load(ctx context.Context, files importer.Options, catalogue string) (*Log, error) {
-	decoder, err := events.NewDecoder(events.Mapping{}, files.Counters)
+// It leaves out the events for which dropIf, the deployment's rule, is true.
+func Load(ctx context.Context, files importer.Options, catalogue, dropIf string) (*Log, error) {
+	decoder, err := events.NewDecoder(events.Mapping{Canonical: true, DropIf: dropIf}, files.Counters)
 	if err != nil {
 		return nil, err
 	}
@@ -62,9 +65,9 @@ func Load(ctx context.Context, files importer.Options, catalogue string) (*Log, 
 		l.catalogued = len(l.videos)
 		l.noteRejected(catalogue, summary)
 	}
-	summary, err := importer.Events(ctx, in, files)
+	summary, err := importer.ReadEvents(ctx, files, in.putEvents)
 	if err != nil {
-		return nil, cmp.Or(in.full, err)
+		return nil, err
 	}
 	l.noteRejected(files.Path, summary)
 	// Ties go by id, so that the order of the file makes no difference.
@@ -79,8 +82,7 @@ func Load(ctx context.Context, files importer.Options, catalogue string) (*Log, 
 
 func (l *Log) noteRejected(name string, s importer.Summary) {
 	if s.Rejected > 0 {
-		first := s.Rejections[0]
-		l.notes = append(l.notes, fmt.Sprintf("%s: %d of %d rows were rejected, first line %d: %s", name, s.Rejected, s.Rows, first.Line, first.Error))
+		l.notes = append(l.notes, fmt.Sprintf("%s: %d rejected in %d rows, first %s", name, s.Rejected, s.Rows, s.Rejections[0]))
 	}
 }
 
@@ -88,8 +90,6 @@ func (l *Log) noteRejected(name string, s importer.Summary) {
 type intake struct {
 	log     *Log
 	decoder *events.Decoder
-	// full is set if the log is too large. Load returns it in place of the importer's error, whose advice is for a real import.
-	full error
 }
 
 func (in *intake) PutVideos(_ context.Context, videos []video.Video) error {
@@ -99,16 +99,18 @@ func (in *intake) PutVideos(_ context.Context, videos []video.Video) error {
 	return in.checkSize()
 }
 
-func (in *intake) PutEvents(_ context.Context, lines [][]byte) error {
-	var e events.Event
-	for _, line := range lines {
+func (in *intake) putEvents(batch []kafka.Event) error {
+	for _, record := range batch {
 		// The importer has already refused times in the future, so no limit is needed here.
-		if err := in.decoder.Decode(line, math.MaxInt64/2, &e); err != nil {
-			return err
+		e := &in.decoder.Events(record.Line, math.MaxInt64/2)[0]
+		if errors.Is(e.Err, events.ErrIgnored) {
+			continue
+		} else if e.Err != nil {
+			return e.Err
 		}
 		in.log.events = append(in.log.events, event{
 			ts: e.TS, user: in.log.user(string(e.UserID)), video: in.log.video(string(e.VideoID)),
-			playMS: uint32(e.Counts[video.PlayMS]), counter: int8(slices.Index(e.Counts, 1)), watched: e.HasPosition && len(e.UserID) > 0,
+			playMS: uint32(e.Counts[video.PlayMS]), counter: int8(e.Type), watched: e.HasPosition && len(e.UserID) > 0,
 		})
 	}
 	return in.checkSize()
@@ -116,14 +118,10 @@ func (in *intake) PutEvents(_ context.Context, lines [][]byte) error {
 
 func (in *intake) checkSize() error {
 	if len(in.log.events) > maxEvents || len(in.log.videos) > maxVideos {
-		in.full = fmt.Errorf("a replay holds at most %d events and %d videos: take fewer days, or a sample of the users", maxEvents, maxVideos)
+		return fmt.Errorf("a replay holds at most %d events and %d videos: take fewer days, or a sample of the users", maxEvents, maxVideos)
 	}
-	return in.full
+	return nil
 }
-
-// A replay keeps no record of which files were imported, so a file can be replayed any number of times.
-func (*intake) Recall(context.Context, string) ([]byte, error) { return nil, nil }
-func (*intake) Remember(context.Context, string, []byte) error { return nil }
 
 func (l *Log) user(id string) int32 {
 	n, ok := l.userOf[id]

@@ -89,9 +89,12 @@ func (w *world) apply(ev event, counts []int64) {
 			w.watched[ev.user] = append(list, ev.video)
 		}
 	}
-	if e := &w.entries[ev.video]; ev.counter >= 0 && e.row != nil {
+	if e := &w.entries[ev.video]; (ev.counter >= 0 || ev.playMS > 0) && e.row != nil {
 		clear(counts)
-		counts[ev.counter], counts[video.PlayMS] = 1, int64(ev.playMS)
+		counts[video.PlayMS] = int64(ev.playMS)
+		if ev.counter >= 0 {
+			counts[ev.counter] = 1
+		}
 		e.stats.Add(window.Minute(ev.ts), counts)
 		e.nextExpiry = 0
 	}

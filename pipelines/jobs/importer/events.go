@@ -3,10 +3,12 @@ package importer
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
 
+	"freshet/internal/kafka"
 	"freshet/internal/video"
 	"freshet/sources/dates"
 	"freshet/sources/events"
@@ -23,147 +25,249 @@ var farFuture = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
 // earliestTime is the first time that the workers accept.
 var earliestTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
 
-// Events imports a behaviour log. Unless opts.Again is set, it refuses events that were imported
-// before, with ErrImported. With an error, the Summary says how far it got.
+// Events imports a behaviour log, or resumes an import of it that was interrupted. Unless opts.Again is set, it refuses
+// events that were imported before, with ErrImported. With an error, the Summary says how far it got.
 func Events(ctx context.Context, log Log, opts Options) (Summary, error) {
+	r := newEventImport(opts)
+	r.log, r.runID = log, rand.Text()
+	err := r.read(ctx, r.write)
+	return r.summary, err
+}
+
+// ReadEvents gives put the canonical lines that an import would write, without the ids that it would add.
+// It keeps no receipt, so a file can be read any number of times.
+func ReadEvents(ctx context.Context, opts Options, put func([]kafka.Event) error) (Summary, error) {
+	r := newEventImport(opts)
+	err := r.read(ctx, func(ctx context.Context) error { return r.secondPass(ctx, r.now, put) })
+	return r.summary, err
+}
+
+// eventImport is the state of one run.
+type eventImport struct {
+	opts    Options
+	now     time.Time
+	mapping events.Mapping
+	in      *input
+	decoder *events.Decoder
+	ids     eventIDs
+	lines   []byte
+	summary Summary
+	// key is that of the events' receipt.
+	key string
+
+	// The rest is set only in a run that writes to the log.
+	log           Log
+	runID, digest string
+	receipt       *receipt
+	stored        bool
+	// checked is when the run last knew that the receipt was its own, and unchecked counts the events since.
+	checked   time.Time
+	unchecked int
+	// stock decodes canonical lines. It is set in a run that resumes.
+	stock *events.Decoder
+}
+
+func newEventImport(opts Options) *eventImport {
 	if opts.Counters == nil {
 		opts.Counters = video.BuiltinCounters()
 	}
-	run := &eventImport{log: log, opts: opts, now: opts.now(), summary: Summary{Kind: "events", Events: map[string]int64{}}}
-	err := run.run(ctx)
-	return run.summary, err
-}
-
-// eventImport is the state of one call of Events.
-type eventImport struct {
-	log     Log
-	opts    Options
-	now     time.Time
-	in      *input
-	decoder *eventDecoder
-	summary Summary
-}
-
-func (r *eventImport) run(ctx context.Context) (err error) {
-	if r.decoder, err = newEventDecoder(r.opts); err != nil {
-		return err
+	return &eventImport{
+		opts: opts, now: opts.now(), mapping: opts.eventMapping(), summary: Summary{Kind: "events", Events: map[string]int64{}},
+		ids: eventIDs{types: uint(len(opts.Counters)) + 1, own: map[[16]byte]uint32{}},
 	}
-	if r.in, err = openInput(ctx, r.opts, eventColumns(r.opts.Events)); err != nil {
+}
+
+// read opens the file, makes the first pass and calls then.
+func (r *eventImport) read(ctx context.Context, then func(context.Context) error) (err error) {
+	if _, err = dates.NewParser(r.opts.TimeZone, r.opts.DateOrder); err != nil {
+		return err // a flag is at fault, not the mapping
+	}
+	if r.decoder, err = events.NewDecoder(r.mapping, r.opts.Counters); err != nil {
+		return fmt.Errorf("events mapping: %w", err)
+	}
+	if r.in, err = openInput(ctx, r.opts, eventFormat(r.mapping)); err != nil {
 		return err
 	}
 	defer r.in.close()
+	if err := r.firstPass(ctx); err != nil {
+		return err
+	}
+	return then(ctx)
+}
 
-	sum, err := r.firstPass(ctx)
-	if err != nil {
+// write makes the second pass into the log, under a receipt.
+func (r *eventImport) write(ctx context.Context) (err error) {
+	if r.digest, err = r.in.digest(ctx, r.in.size); err != nil {
 		return err
 	}
-	receipt := &receipt{log: r.log, key: sum.key(), Source: r.in.name}
-	if err := receipt.checkRepeat(ctx, r.opts.Again); err != nil {
-		return r.in.fault(err)
-	}
-	err = r.write(ctx, receipt)
-	switch {
-	case err != nil && !receipt.Started.IsZero():
-		return fmt.Errorf("interrupted after at least %d events, which --again would count twice: %w", r.summary.Written, err)
-	case err != nil:
+	if err := r.begin(ctx); err != nil {
 		return err
-	case r.summary.Accepted == 0:
-		return r.in.fault(r.summary.nothingAccepted())
 	}
-	receipt.Finished = r.opts.now()
-	if err := receipt.store(ctx); err != nil {
-		return fmt.Errorf("all %d events are written, so do not import them again: %w", r.summary.Written, err)
+	// A run that resumes judges times by the clock of the first, so that it accepts the same rows.
+	err = r.secondPass(ctx, r.receipt.Started, func(batch []kafka.Event) error {
+		if err := r.beforeWrite(ctx, len(batch)); err != nil {
+			return err
+		}
+		if err := r.log.PutEvents(ctx, batch); err != nil {
+			return fmt.Errorf("write events: %w", err)
+		}
+		return nil
+	})
+	if err == nil {
+		err = r.finish(ctx)
 	}
-	return nil
+	if err != nil && r.stored && !errors.Is(err, errOvertaken) {
+		return fmt.Errorf("the import was interrupted, and the same command resumes it: %w", err)
+	}
+	return err
+}
+
+// items returns a row's events, or the reason why it has none.
+func (r *eventImport) items(record files.Record, nowMilli int64) []events.Item {
+	if record.Err != nil {
+		return []events.Item{{Err: record.Err}}
+	}
+	return r.decoder.Events(record.JSON, nowMilli)
+}
+
+// canonical returns an event's lines, which are valid until the next call.
+func (r *eventImport) canonical(event *events.Event) []byte {
+	r.lines = events.AppendCanonical(r.lines[:0], event, r.opts.Counters)
+	return r.lines
 }
 
 // firstPass checks the file, and computes its fingerprint and the time shift. It ignores the clock, so that
 // a file has the same fingerprint on any day and with any shift.
-func (r *eventImport) firstPass(ctx context.Context) (fingerprint, error) {
-	var (
-		sum   fingerprint
-		event events.Event
-		lines []byte
-	)
+func (r *eventImport) firstPass(ctx context.Context) error {
+	var sum fingerprint
 	times := newTimeline(r.now)
 	layout, err := r.in.scan(ctx, func(record files.Record) error {
-		err := r.decoder.decode(record, farFuture, &event)
-		if errors.Is(err, dates.ErrAmbiguous) {
-			return r.in.fault(fmt.Errorf("line %d: %w", record.Line, err))
-		}
-		if err == nil {
-			times.add(event.TS)
-			lines = events.AppendCanonical(lines[:0], &event, r.opts.Counters)
-			for line := range bytes.Lines(lines) {
-				sum.add(line)
+		items := r.items(record, farFuture)
+		r.ids.events += uint(len(items))
+		for i := range items {
+			item := &items[i]
+			if errors.Is(item.Err, dates.ErrAmbiguous) {
+				return r.in.fault(fmt.Errorf("line %d: %w", record.Line, item.Err))
+			}
+			if item.Err != nil {
+				continue
+			}
+			times.add(item.TS)
+			sum.add(r.canonical(&item.Event))
+			if len(item.ID) > 0 {
+				if err := r.ids.add(&item.Event); err != nil {
+					return r.in.fault(err)
+				}
 			}
 		}
 		return nil
 	})
 	layout.Missing = nil // a missing column that matters has already failed the file
-	r.summary.Layout = layout
+	r.key, r.summary.Layout = sum.key(), layout
 	if r.opts.ShiftToNow {
 		r.summary.ShiftHours, r.summary.Strays = times.shift()
 	}
-	return sum, err
+	return err
 }
 
-// write is the second pass: it writes the good rows and reports the bad ones.
-func (r *eventImport) write(ctx context.Context, receipt *receipt) error {
-	out := batch[[]byte]{write: func(lines [][]byte) error {
-		if err := receipt.start(ctx, r.opts.now()); err != nil {
+// secondPass gives put the good events in batches, and accounts for the others.
+func (r *eventImport) secondPass(ctx context.Context, clock time.Time, put func([]kafka.Event) error) error {
+	out := batch[kafka.Event]{write: func(batch []kafka.Event) error {
+		if err := put(batch); err != nil {
 			return err
 		}
-		if err := r.log.PutEvents(ctx, lines); err != nil {
-			return fmt.Errorf("write events: %w", err)
-		}
-		r.summary.Written += int64(len(lines))
+		r.summary.Written += int64(len(batch))
 		return nil
 	}}
-	var (
-		event events.Event
-		lines []byte
-	)
-	shift := r.summary.ShiftHours * hourMillis
-	oldest := (hourOf(r.now.UnixMilli()) - (retentionHours - 1)) * hourMillis
+	var position uint
 	_, err := r.in.scan(ctx, func(record files.Record) error {
+		r.summary.Rows++
 		// Setting the clock back by the shift refuses what would be in the future once shifted.
-		if err := r.decoder.decode(record, r.now.UnixMilli()-shift, &event); err != nil {
-			if shift != 0 && errors.Is(err, events.ErrFuture) {
-				err = fmt.Errorf("far later than the file's other times, so after the shift %w", err)
+		items := r.items(record, clock.UnixMilli()-r.summary.ShiftHours*hourMillis)
+		for i := range items {
+			switch lines, err := r.encode(&items[i], position); {
+			case errors.Is(err, events.ErrIgnored):
+				r.summary.IgnoredEvents++
+			case errors.Is(err, errRepeat):
+				r.summary.Repeats++
+			case err != nil:
+				r.summary.reject(record.Line, items[i].Place, err)
+			default:
+				if err := r.send(&out, &items[i].Event, lines); err != nil {
+					return err
+				}
 			}
-			r.summary.rejectRow(record.Line, err)
-			return nil
+			position++
 		}
-		event.TS += shift
-		if event.TS < earliestTime {
-			r.summary.rejectRow(record.Line, errors.New("far earlier than the file's other times, so before the year 2000 after the shift"))
-			return nil
-		}
-		lines = events.AppendCanonical(lines[:0], &event, r.opts.Counters)
-		items := bytes.Split(bytes.Clone(lines[:len(lines)-1]), []byte("\n"))
-		r.count(&event)
-		if event.TS < oldest {
-			r.summary.Expired += int64(len(items))
-		}
-		return out.add(len(lines), items...)
+		return nil
 	})
 	if err != nil {
 		return err
 	}
+	if r.summary.Accepted == 0 {
+		return r.in.fault(r.summary.nothingAccepted())
+	}
 	return out.flush()
+}
+
+var (
+	errRepeat   = errors.New("the event is a repeat")
+	errTooEarly = errors.New("far earlier than the file's other times, so before the year 2000 after the shift")
+)
+
+// encode shifts an event, gives it an id, and returns its lines or the reason why it is not written.
+func (r *eventImport) encode(item *events.Item, position uint) ([]byte, error) {
+	shift := r.summary.ShiftHours * hourMillis
+	switch {
+	case shift != 0 && errors.Is(item.Err, events.ErrFuture):
+		return nil, fmt.Errorf("far later than the file's other times, so after the shift %w", item.Err)
+	case item.Err != nil:
+		return nil, item.Err
+	case item.TS+shift < earliestTime:
+		return nil, errTooEarly
+	case r.ids.isRepeat(&item.Event):
+		return nil, errRepeat
+	}
+	item.TS += shift
+	// Events that are to count once more lose their own ids, by which aggregate might drop them.
+	if r.receipt != nil && (len(item.ID) == 0 || r.receipt.Resume.Twice) {
+		item.ID = r.ids.appendID(nil, position)
+	}
+	return r.canonical(&item.Event), nil
+}
+
+// send counts an event, and adds those of its lines to the batch that no earlier run wrote.
+func (r *eventImport) send(out *batch[kafka.Event], event *events.Event, lines []byte) error {
+	r.count(event)
+	expired := hourOf(event.TS) <= hourOf(r.now.UnixMilli())-retentionHours
+	key := bytes.Clone(event.Key())
+	for line := range bytes.Lines(bytes.Clone(lines)) {
+		line = line[:len(line)-1]
+		if expired {
+			r.summary.Expired++
+		}
+		if r.hasLanded(line) {
+			r.summary.Resumed++
+			r.summary.Written++
+		} else if err := out.add(len(line), kafka.Event{Key: key, Line: line}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *eventImport) count(event *events.Event) {
 	r.summary.accept(time.UnixMilli(event.TS).UTC())
-	if !event.Counted() {
-		r.summary.Events[video.Progress]++
-	}
+	typed := false
 	for c, n := range event.Counts {
 		if c == video.PlayMS {
 			r.summary.PlayMS += n
 		} else if n > 0 {
 			r.summary.Events[r.opts.Counters[c]] += n
+			typed = true
 		}
+	}
+	if !typed {
+		r.summary.Events[video.Progress]++
 	}
 }

@@ -8,21 +8,36 @@ import (
 	"context"
 	"time"
 
+	"freshet/internal/kafka"
 	"freshet/internal/video"
 	"freshet/sources/events"
 	"freshet/sources/videos"
 )
 
-// Log is where an import goes. It may keep the slices that it is given.
-type Log interface {
+// Catalog is where an import of videos goes. It may keep the slices that it is given.
+type Catalog interface {
 	// PutVideos appends videos in order. They are durable on return.
 	PutVideos(ctx context.Context, videos []video.Video) error
-	// PutEvents appends canonical JSON events, without line endings. They are durable on return.
-	PutEvents(ctx context.Context, lines [][]byte) error
-	// Recall returns the value last remembered under key, or nil if there is none.
-	Recall(ctx context.Context, key string) ([]byte, error)
+}
+
+// Log is where an import of events goes. It may keep the slices that it is given.
+type Log interface {
+	// PutEvents appends to the events topic. The events are durable on return.
+	PutEvents(ctx context.Context, events []kafka.Event) error
+	// Extent says what the events topic holds now.
+	Extent(ctx context.Context) (Extent, error)
+	// ScanEvents visits the records of a partition from start up to end. It fails if they are no longer there.
+	ScanEvents(ctx context.Context, partition int32, start, end int64, visit func(line []byte)) error
+	// Recall returns the values last remembered under the keys that start with prefix.
+	Recall(ctx context.Context, prefix string) (map[string][]byte, error)
 	// Remember stores value under key, durably.
 	Remember(ctx context.Context, key string, value []byte) error
+}
+
+// Extent is a topic's id, and the first and the next offset of each of its partitions.
+type Extent struct {
+	ID           string
+	Starts, Ends []int64
 }
 
 // Options describe one import. Only Path is required.
@@ -36,7 +51,7 @@ type Options struct {
 	ShiftToNow bool
 	// Again imports events that were imported before.
 	Again bool
-	// TimeZone and DateOrder say how the file spells times. For videos they override the mapping's.
+	// TimeZone and DateOrder say how the file spells times. They override the mapping's.
 	TimeZone, DateOrder string
 	// DecimalMark, "." or ",", settles what a CSV cell such as 1.234 means.
 	DecimalMark string
@@ -44,6 +59,8 @@ type Options struct {
 	Now func() time.Time
 	// Progress is called as the file is read. doneBytes reaches the file's size at the end of the second pass.
 	Progress func(doneBytes, totalBytes int64)
+	// Searching is called while a run that resumes looks for the events that were written.
+	Searching func(doneRecords, totalRecords int64)
 }
 
 func (o Options) now() time.Time {
@@ -66,9 +83,8 @@ type batch[T any] struct {
 	bytes int
 }
 
-// add takes a row's items, which are always written together.
-func (b *batch[T]) add(size int, items ...T) error {
-	b.items = append(b.items, items...)
+func (b *batch[T]) add(size int, item T) error {
+	b.items = append(b.items, item)
 	b.bytes += size
 	if len(b.items) < batchItems && b.bytes < batchBytes {
 		return nil

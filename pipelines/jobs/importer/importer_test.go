@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"freshet/internal/kafka"
 	"freshet/internal/video"
 	"freshet/sources/events"
 	"freshet/sources/videos"
@@ -18,13 +20,20 @@ import (
 
 var now = time.Date(2026, 12, 25, 12, 30, 0, 0, time.UTC)
 
-// memoryLog is a Log that can fail one write of events.
+// memoryLog is a Log of one partition that can fail one write of events.
 type memoryLog struct {
 	videos []video.Video
 	events [][]byte
+	keys   []string
 	memory map[string][]byte
+	id     string
+	start  int64
 	writes int
+	// Of the write numbered failAt, only the events for which lands is true arrive.
 	failAt int
+	lands  func() bool
+	// before, if set, is called before each write.
+	before func()
 }
 
 func (l *memoryLog) PutVideos(_ context.Context, list []video.Video) error {
@@ -32,18 +41,47 @@ func (l *memoryLog) PutVideos(_ context.Context, list []video.Video) error {
 	return nil
 }
 
-func (l *memoryLog) PutEvents(_ context.Context, lines [][]byte) error {
+func (l *memoryLog) PutEvents(_ context.Context, batch []kafka.Event) error {
 	if len(l.memory) == 0 {
 		return errors.New("events came before their receipt")
 	}
-	if l.writes++; l.writes == l.failAt {
+	if l.before != nil {
+		l.before()
+	}
+	l.writes++
+	for _, e := range batch {
+		if l.writes != l.failAt || l.lands != nil && l.lands() {
+			l.events, l.keys = append(l.events, e.Line), append(l.keys, string(e.Key))
+		}
+	}
+	if l.writes == l.failAt {
 		return errors.New("broker is down")
 	}
-	l.events = append(l.events, lines...)
 	return nil
 }
 
-func (l *memoryLog) Recall(_ context.Context, key string) ([]byte, error) { return l.memory[key], nil }
+func (l *memoryLog) Extent(context.Context) (Extent, error) {
+	return Extent{ID: l.id, Starts: []int64{l.start}, Ends: []int64{int64(len(l.events))}}, nil
+}
+
+func (l *memoryLog) ScanEvents(_ context.Context, _ int32, start, end int64, visit func([]byte)) error {
+	for _, line := range l.events[start:end] {
+		visit(line)
+	}
+	return nil
+}
+
+func (l *memoryLog) Recall(context.Context, string) (map[string][]byte, error) { return l.memory, nil }
+
+// plain returns the events without the ids that the import gave them.
+func (l *memoryLog) plain() (lines []string) {
+	for _, line := range l.events {
+		lines = append(lines, givenID.ReplaceAllString(string(line), ""))
+	}
+	return lines
+}
+
+var givenID = regexp.MustCompile(`,"event_id":"[\w-]{17,}"|"event_id":"[\w-]{17,}",`)
 
 func (l *memoryLog) Remember(_ context.Context, key string, value []byte) error {
 	if l.memory == nil {
@@ -101,14 +139,14 @@ func TestEvents(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := string(log.events[1]), `{"ts":1798200000000,"video_id":"7","type":"play","play_ms":1500}`; got != want {
+	if got, want := log.plain()[1], `{"ts":1798200000000,"video_id":"7","type":"play","play_ms":1500}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if !slices.Equal(rejected, []int{3, 6}) || done == 0 || done != total {
 		t.Errorf("rejected lines %v; progress %d of %d", rejected, done, total)
 	}
 	for _, want := range []string{"6 events from 5 rows: 3 accepted, 2 rejected", "exposure 3, like 2, play 1",
-		"2026-12-18T12:59:59Z to 2026-12-25T12:00:00Z", "2 events are older", "--shift-to-now", `line 3: time "soon" is not a date`} {
+		"2026-12-18T12:59:59Z to 2026-12-25T12:00:00Z", "2 events are older", "--shift-to-now", `line 3: time "soon" is `} {
 		if !strings.Contains(s.String(), want) {
 			t.Errorf("the summary lacks %q:\n%s", want, s)
 		}
@@ -173,24 +211,57 @@ func TestRepeatNeedsAgain(t *testing.T) {
 	}
 }
 
-func TestInterruptedImport(t *testing.T) {
-	log := &memoryLog{failAt: 2}
-	opts := fileOf(t, header+clicks(batchItems+1, "1650812741000"))
-	again := opts
-	again.Again = true
-
-	_, err := Events(t.Context(), log, opts)
-	wantError(t, err, "broker is down", fmt.Sprint(batchItems))
-	_, err = Events(t.Context(), log, opts)
-	wantError(t, err, "interrupted", "that part twice")
-	if _, err = Events(t.Context(), log, again); err != nil {
-		t.Fatal(err)
+func TestEnvelopes(t *testing.T) {
+	mapping := events.Mapping{
+		Each: "batch", Fields: events.Fields{EventID: "id", VideoID: "props.ids"}, IgnoreTypes: []string{"open"}, Attrs: map[string]string{"bot": "bot"},
 	}
-	log.failAt = log.writes + 1
-	_, err = Events(t.Context(), log, again)
-	wantError(t, err, "broker is down")
-	_, err = Events(t.Context(), log, opts)
-	wantError(t, err, "a repeat", "all once more")
+	const shown = `{"id":"m1","type":"exposure","props":{"ids":["1",{},"2"]}}`
+	const batch = `[` + shown + `,{"type":"open"},{"id":"m2","type":"click","props":"{\"ids\":1}"}]`
+	quoted := func(cell string) string { return `"` + strings.ReplaceAll(cell, `"`, `""`) + `"` }
+	for name, text := range map[string]string{
+		"JSON Lines": "\n" + `{"ts":1650812741000,"user_id":"u","bot":false,"batch":` + batch + "}\n" +
+			`[{"ts":1650812749000,"user_id":"u","id":"m2","type":"click","props":{"ids":"1"}}]`,
+		"CSV": "ts,user_id,bot,batch,id,type,props\n1650812741000,u,FALSE," + quoted(batch) + ",,,\n" +
+			"1650812749000,u,,,m2,click," + quoted(`{"ids":"1"}`) + "\n",
+	} {
+		opts, log := fileOf(t, text), &memoryLog{}
+		opts.Events = mapping
+		s, err := Events(t.Context(), log, opts)
+		for _, want := range []string{"3 events from 2 rows: 3 accepted, 1 rejected, 1 ignored, 1 repeated.", "click 1, exposure 2", "line 2, element 1, video 2: "} {
+			if err != nil || !strings.Contains(s.String(), want) {
+				t.Fatalf("%s: %v; the summary lacks %q:\n%s", name, err, want, s)
+			}
+		}
+		if last := string(log.events[2]); !strings.Contains(last, `"event_id":"m2"`) || !strings.Contains(last, `"attrs":{"bot":false}`) || log.keys[2] != "u" {
+			t.Errorf("%s: wrote %s under the key %q", name, last, log.keys[2])
+		}
+	}
+}
+
+func TestOnlyAnUnmappedFileHasCanonicalIDs(t *testing.T) {
+	text := "ts,video_id,type,event_id,attrs\n" + strings.Repeat(`1650812741000,"[1,2]",click,m1,"{""page"":""home""}"`+"\n", 2)
+	unmapped, mapped := fileOf(t, text), fileOf(t, text)
+	unmapped.Events.TimeZone, mapped.Events.TypeValues = "Asia/Shanghai", map[string]string{"tap": "click"}
+	for want, opts := range map[int]Options{2: unmapped, 4: mapped} {
+		log := &memoryLog{}
+		if _, err := Events(t.Context(), log, opts); err != nil || len(log.events) != want || strings.Contains(log.plain()[0], `"home"`) != (want == 2) {
+			t.Errorf("got %q, %v; want %d events", log.events, err, want)
+		}
+	}
+}
+
+func TestTimesAndRoundedIDs(t *testing.T) {
+	rows := [][2]string{{"2026-12-24 03:06:33", "1"}, {"2026-12-24 03:06:33 UTC", "1"}, {"2026-12-24 11:06:33 +0800", "1"}, {"2026-12-24 03:06:33", "7.31235E+18"}}
+	for head, row := range map[string]string{header: "%s,%s,click\n", "\n": `{"ts":%q,"video_id":%s,"type":"click"}` + "\n"} {
+		for _, r := range rows {
+			head += fmt.Sprintf(row, r[0], r[1])
+		}
+		s, err := Events(t.Context(), &memoryLog{}, fileOf(t, head))
+		want := time.Date(2026, 12, 24, 3, 6, 33, 0, time.UTC)
+		if err != nil || s.Accepted != 3 || !s.First.Equal(want) || !s.Last.Equal(want) || s.Rejected != 1 || s.Rejections[0].Line != 5 {
+			t.Errorf("%v\n%s", err, s)
+		}
+	}
 }
 
 func TestFaultOfTheFileWritesNothing(t *testing.T) {

@@ -2,6 +2,8 @@ package importer
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -27,8 +29,9 @@ type input struct {
 	pass     int64
 }
 
-func openInput(ctx context.Context, opts Options, columns []files.Column) (*input, error) {
-	in := &input{name: opts.Path, progress: opts.Progress, format: files.Options{Columns: columns, DecimalMark: opts.DecimalMark}}
+func openInput(ctx context.Context, opts Options, format files.Options) (*input, error) {
+	format.DecimalMark = opts.DecimalMark
+	in := &input{name: opts.Path, progress: opts.Progress, format: format}
 	if opts.Path == "-" {
 		in.name = "standard input"
 		stdin := io.NopCloser(os.Stdin)
@@ -109,6 +112,15 @@ func (in *input) scan(ctx context.Context, visit func(files.Record) error) (file
 			return files.Layout{}, err
 		}
 	}
+}
+
+// digest returns a hash of the file's first bytes.
+func (in *input) digest(ctx context.Context, size int64) (string, error) {
+	hash := sha256.New()
+	if _, err := io.Copy(hash, &progressReader{ctx: ctx, in: &input{}, src: io.NewSectionReader(in.file, 0, size)}); err != nil {
+		return "", in.fault(err)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16]), nil
 }
 
 // fault adds the file's name to an error and, for an ambiguous value, the flag that resolves it.

@@ -73,10 +73,10 @@ func TestKuaiRandLog(t *testing.T) {
 		minute int64
 	}
 	totals, panes, users := make([]int64, video.Builtin), map[pane]bool{}, map[string]bool{}
-	var e events.Event
 	for _, line := range log.events {
-		if err := decoder.Decode(line, now.UnixMilli(), &e); err != nil {
-			t.Fatalf("%s: %v", line, err)
+		e := decoder.Events(line, now.UnixMilli())[0]
+		if e.Err != nil {
+			t.Fatalf("%s: %v", line, e.Err)
 		}
 		for c, n := range e.Counts {
 			totals[c] += n

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"freshet/sources/events"
 	"freshet/sources/files"
 )
 
@@ -21,12 +22,17 @@ const shownRejections = 10
 type Summary struct {
 	// Kind is "videos" or "events".
 	Kind string `json:"kind"`
-	// Rows is Accepted plus Rejected. Blank rows, title rows and headers are not rows.
-	Rows     int64 `json:"rows"`
-	Accepted int64 `json:"accepted"`
-	Rejected int64 `json:"rejected"`
+	// Rows leaves out blank rows, title rows and headers.
+	Rows int64 `json:"rows"`
+	// These four add up to Rows, except that an array or a list counts once for each of its events.
+	Accepted      int64 `json:"accepted"`
+	Rejected      int64 `json:"rejected"`
+	IgnoredEvents int64 `json:"ignored,omitempty"`
+	Repeats       int64 `json:"repeats,omitempty"`
 	// Written counts the videos or events that the log acknowledged. One row can be several events.
 	Written int64 `json:"written"`
+	// Resumed counts those of Written that an earlier run had written.
+	Resumed int64 `json:"resumed,omitempty"`
 	// Events counts the events of the accepted rows by type, and PlayMS adds up their play time.
 	Events map[string]int64 `json:"events,omitempty"`
 	PlayMS int64            `json:"play_ms,omitempty"`
@@ -43,15 +49,28 @@ type Summary struct {
 	Rejections []Rejection `json:"rejections,omitempty"`
 }
 
-// Rejection is a bad row.
+// Rejection is a bad row, or a bad event in a row.
 type Rejection struct {
-	Line  int    `json:"line"`
-	Error string `json:"error"`
+	Line int `json:"line"`
+	// Element and Video are positions, from 1, in the row's array of events and in the event's list of videos.
+	Element int    `json:"element,omitempty"`
+	Video   int    `json:"video,omitempty"`
+	Error   string `json:"error"`
 }
 
-// accept counts a row, whose time may be zero.
+func (r Rejection) String() string {
+	place := fmt.Sprint("line ", r.Line)
+	if r.Element > 0 {
+		place += fmt.Sprint(", element ", r.Element)
+	}
+	if r.Video > 0 {
+		place += fmt.Sprint(", video ", r.Video)
+	}
+	return place + ": " + r.Error
+}
+
+// accept counts a video or an event, whose time may be zero.
 func (s *Summary) accept(t time.Time) {
-	s.Rows++
 	s.Accepted++
 	if t.IsZero() {
 		return
@@ -64,27 +83,39 @@ func (s *Summary) accept(t time.Time) {
 	}
 }
 
-func (s *Summary) rejectRow(line int, reason error) {
-	s.Rows++
+func (s *Summary) reject(line int, place events.Place, reason error) {
 	s.Rejected++
 	if len(s.Rejections) < shownRejections {
-		s.Rejections = append(s.Rejections, Rejection{Line: line, Error: reason.Error()})
+		s.Rejections = append(s.Rejections, Rejection{Line: line, Element: place.Element, Video: place.Video, Error: reason.Error()})
 	}
 }
 
 func (s *Summary) nothingAccepted() error {
-	if s.Rejected == 0 {
-		return errors.New("the file has a header and no rows")
+	switch {
+	case s.Rejected > 0:
+		return fmt.Errorf("no row was accepted, of %d; %s", s.Rows, s.Rejections[0])
+	case s.IgnoredEvents > 0:
+		return fmt.Errorf("no row was accepted, of %d: the mapping ignores all their events", s.Rows)
 	}
-	return fmt.Errorf("no row was accepted, of %d; line %d: %s", s.Rows, s.Rejections[0].Line, s.Rejections[0].Error)
+	return errors.New("the file has a header and no rows")
 }
 
 // String returns the summary for people, without a final newline.
 func (s Summary) String() string {
 	p := message.NewPrinter(language.English) // groups thousands
-	lines := []string{p.Sprintf("Imported %d %s from %d rows: %d accepted, %d rejected.", s.Written, s.Kind, s.Rows, s.Accepted, s.Rejected)}
+	first := p.Sprintf("Imported %d %s from %d rows: %d accepted, %d rejected", s.Written, s.Kind, s.Rows, s.Accepted, s.Rejected)
+	if s.IgnoredEvents > 0 {
+		first += p.Sprintf(", %d ignored", s.IgnoredEvents)
+	}
+	if s.Repeats > 0 {
+		first += p.Sprintf(", %d repeated", s.Repeats)
+	}
+	lines := []string{first + "."}
 	add := func(label, format string, args ...any) {
 		lines = append(lines, fmt.Sprintf("  %-9s", label)+p.Sprintf(format, args...))
+	}
+	if s.Resumed > 0 {
+		add("resumed", "%d of the events had been written by an earlier run", s.Resumed)
 	}
 	var types []string
 	for _, name := range slices.Sorted(maps.Keys(s.Events)) {
@@ -119,7 +150,7 @@ func (s Summary) String() string {
 		add("short", "%d rows, from line %s, lack their last cells, which were read as empty", s.ShortRows, fmt.Sprint(s.FirstShortLine))
 	}
 	for _, r := range s.Rejections {
-		add("rejected", "line %s: %s", fmt.Sprint(r.Line), r.Error)
+		add("rejected", "%s", r)
 	}
 	if more := s.Rejected - int64(len(s.Rejections)); more > 0 {
 		add("rejected", "%d more", more)

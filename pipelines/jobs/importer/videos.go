@@ -10,13 +10,14 @@ import (
 
 	"freshet/internal/video"
 	"freshet/sources/dates"
+	"freshet/sources/events"
 	"freshet/sources/files"
 	"freshet/sources/videos"
 )
 
 // Videos imports a catalogue. A later row replaces an earlier one with the same id, so an import can be
 // repeated. With an error, the Summary says how far it got.
-func Videos(ctx context.Context, log Log, opts Options) (Summary, error) {
+func Videos(ctx context.Context, log Catalog, opts Options) (Summary, error) {
 	summary := Summary{Kind: "videos"}
 	mapping := opts.Videos
 	mapping.TimeZone = cmp.Or(opts.TimeZone, mapping.TimeZone)
@@ -31,7 +32,7 @@ func Videos(ctx context.Context, log Log, opts Options) (Summary, error) {
 		}
 		return decoder.Decode(record.JSON)
 	}
-	in, err := openInput(ctx, opts, videoColumns(mapping))
+	in, err := openInput(ctx, opts, files.Options{Columns: videoColumns(mapping)})
 	if err != nil {
 		return summary, err
 	}
@@ -67,6 +68,7 @@ func Videos(ctx context.Context, log Log, opts Options) (Summary, error) {
 		return nil
 	}}
 	_, err = in.scan(ctx, func(record files.Record) error {
+		summary.Rows++
 		v, err := decode(record)
 		if err == nil && summary.ShiftHours != 0 {
 			for _, pointer := range v.Pointers() {
@@ -77,7 +79,7 @@ func Videos(ctx context.Context, log Log, opts Options) (Summary, error) {
 			err = v.Validate()
 		}
 		if err != nil {
-			summary.rejectRow(record.Line, err)
+			summary.reject(record.Line, events.Place{}, err)
 			return nil
 		}
 		summary.accept(v.PublishedAt)
