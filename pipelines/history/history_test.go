@@ -128,6 +128,7 @@ func TestWorker(t *testing.T) {
 	testbed.Eventually(t, func() error { _, err := shared.Get(t.Context(), "ping", "any"); return err })
 	for name, test := range map[string]func(*testing.T, *rig){
 		"it keeps the last position, in bounded batches": foldsInBatches,
+		"it reads each event of a record":                readsEachEvent,
 		"it waits for the archive":                       waitsForArchive,
 		"it stops at a gap":                              stopsAtGap,
 		"it starts a recreated topic over":               recreatedTopic,
@@ -158,6 +159,18 @@ func foldsInBatches(t *testing.T, r *rig) {
 	if slices.Max(r.archive.sizes) > 256 || written > 600+len(r.archive.sizes) {
 		t.Errorf("1,800 positions of 600 videos were written in batches of %v", r.archive.sizes)
 	}
+}
+
+func readsEachEvent(t *testing.T, r *rig) {
+	worker := r.worker()
+	worker.Topics[r.log.Topics.Events] = events.Mapping{
+		Each: "batch", PositionUnit: "s", PositionTypes: []string{"progress"}, IgnoreTypes: []string{"*"}, DropIf: `video_id == "dropped"`,
+	}
+	check(t, r.log.Produce(t.Context(), &kgo.Record{Topic: r.log.Topics.Events, Value: fmt.Appendf(nil, `{"ts":%d,"user_id":%q,"type":"progress","batch":[
+		{"video_id":"a","position_ms":1710.5}, {"position_ms":1}, {"video_id":["dropped","b"],"position_ms":2,"ts":%d},
+		{"video_id":"a","position_ms":3,"type":"exposure","ts":%[3]d}, {"video_id":"c","position_ms":4,"type":"Ad Playing"}]}`, t0, r.user, t0+1)}))
+	r.work(worker)
+	r.expect(watch("b", 2000, 1), watch("a", 1_710_500, 0))
 }
 
 func waitsForArchive(t *testing.T, r *rig) {

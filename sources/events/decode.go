@@ -141,10 +141,7 @@ func newDecoder(m Mapping, counters video.Counters, released bool) (*Decoder, er
 	for i := range d.attrFields {
 		fields = append(fields, &d.attrFields[i].field)
 	}
-	d.scanner.compile(fields...)
-	if !released {
-		d.scanner.reachFurther(d.scanner.root)
-	}
+	d.scanner.compile(fields, released)
 	return d, nil
 }
 

@@ -228,6 +228,7 @@ var onceRefused = []decodeCase{
 	{canonical, like(`"video_id":` + strings.Repeat("1", 2000)), "is too long; the limit is 256 bytes"},
 	{batch, like(`"batch":[{}]`) + strings.Repeat(" ", video.MaxRecordBytes), "bytes; the limit is 262144"},
 	{nestedMapping, view(`"item":"{\"id\":5}"`), "item.id is missing"},
+	{either, like(`"a":{"id":1}`), "a.id | b.0 is missing"},
 	{events.Mapping{Fields: events.Fields{VideoID: "ids.0"}}, like(`"ids":[1]`), "ids.0 is missing"},
 	{events.Mapping{IgnoreTypes: []string{"*"}}, like(`"type":"x"`), `type "x" is unknown`},
 }

@@ -18,7 +18,7 @@ import (
 //
 // A dot reaches into a nested object, and also matches a dot in a key: "a.b" reads both
 // {"a":{"b":1}} and {"a.b":1}. If a record has both, the longer key wins. A dot also reaches into a string
-// that holds JSON, and "a.0" reads the first entry of an array.
+// that holds JSON, and "a.0" reads the first entry of an array. "a | b" reads b if a is absent.
 type Fields struct {
 	TS         string `koanf:"ts" json:"ts,omitempty"`
 	UserID     string `koanf:"user_id" json:"user_id,omitempty"`
@@ -98,8 +98,14 @@ func (m Mapping) Released() Mapping {
 // With Each none is required, since any may be in the elements, and the array may be absent.
 func (m Mapping) Sources() (required, optional []string) {
 	add := func(list *[]string, name string) {
-		if name != "" && !slices.Contains(required, name) && !slices.Contains(optional, name) {
-			*list = append(*list, name)
+		paths := Paths(name)
+		if len(paths) > 1 { // a file needs only one of them, or a column whose name holds the bar
+			list, paths = &optional, append(paths, name)
+		}
+		for _, path := range paths {
+			if !slices.Contains(required, path) && !slices.Contains(optional, path) {
+				*list = append(*list, path)
+			}
 		}
 	}
 	f := m.Names()
@@ -234,7 +240,7 @@ func (m Mapping) check(counters video.Counters) error {
 		}
 	}
 	for _, name := range slices.Concat(m.Sources()) {
-		if strings.Count(name, ".") >= maxPathParts {
+		if strings.Count(name, ".") >= maxPathParts && len(Paths(name)) == 1 {
 			return fmt.Errorf("field %q has more than %d dotted parts", name, maxPathParts)
 		}
 	}

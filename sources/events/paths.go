@@ -8,6 +8,14 @@ import (
 // maxPathParts bounds the dotted parts of a source name: n parts can be nested in 2^(n-1) ways.
 const maxPathParts = 8
 
+// Paths returns the paths that a field's name stands for, the preferred one first: "a.b | c" gives a.b and c.
+func Paths(name string) []string {
+	if name == "" {
+		return nil
+	}
+	return strings.Split(name, " | ")
+}
+
 // node is a JSON key that the mapping reads, or that leads to a nested key that it reads.
 // The root node stands for the record itself.
 type node struct {
@@ -28,12 +36,19 @@ type field struct {
 
 // compile builds the tree of every key where the fields may be found, and sets the fields' slots.
 // A field without a name gets no slot, and so is always absent.
-func (s *scanner) compile(fields ...*field) {
+// If released is set, a name is one path, and leads only through objects.
+func (s *scanner) compile(fields []*field, released bool) {
 	s.root = new(node)
 	leaves := make([][]*node, len(fields))
 	for i, f := range fields {
-		if f.name != "" {
-			leaves[i] = s.root.insert(f.name)
+		paths := Paths(f.name)
+		if len(paths) > 1 && released {
+			paths = []string{f.name}
+		} else if len(paths) > 1 {
+			leaves[i] = []*node{s.root.ensure(f.name)} // a key may itself hold the bar
+		}
+		for _, path := range paths {
+			leaves[i] = append(leaves[i], s.root.insert(path)...)
 		}
 	}
 	s.spare.slot = s.root.number(0)
@@ -42,6 +57,9 @@ func (s *scanner) compile(fields ...*field) {
 		for _, n := range leaves[i] {
 			f.slots = append(f.slots, n.slot)
 		}
+	}
+	if !released {
+		s.reachFurther(s.root)
 	}
 }
 

@@ -5,14 +5,18 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"maps"
 	"math"
 	"math/big"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"freshet/internal/video"
+	"freshet/internal/wire"
+	"freshet/sources/dates"
 	"freshet/sources/events"
 )
 
@@ -21,69 +25,257 @@ import (
 var (
 	errRefused = errors.New("refused")
 
-	numberText = regexp.MustCompile(`^-?\d+(\.\d+)?([eE][-+]?\d+)?$`)
-	timeText   = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d):(\d\d)(\.\d+)?(?:[Zz]|([-+](?:[01]\d|2[0-3]))(?::?([0-5]\d))?)$`)
-	perMilli   = map[string]*big.Rat{"s": big.NewRat(1, 1000), "": big.NewRat(1, 1), "ms": big.NewRat(1, 1), "us": big.NewRat(1e3, 1), "ns": big.NewRat(1e6, 1)}
+	numberText     = regexp.MustCompile(`^-?\d+(\.\d+)?([eE][-+]?\d+)?$`)
+	timeText       = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d):(\d\d)(\.\d+)?( UTC| ?[Zz]| ?([-+](?:[01]\d|2[0-3]))(?::?([0-5]\d))?)?$`)
+	spreadsheet    = regexp.MustCompile(`^[1-9](?:[.,](\d+))?[eE]\+(\d{1,3})$`)
+	startsLikeJSON = regexp.MustCompile(`^[ \t\r\n]*[{[]`)
+	quotedList     = regexp.MustCompile(`^\[[ \t\r\n]*["']`)
+	perMilli       = map[string]*big.Rat{"s": big.NewRat(1, 1000), "": big.NewRat(1, 1), "ms": big.NewRat(1, 1), "us": big.NewRat(1e3, 1), "ns": big.NewRat(1e6, 1)}
 )
 
-func plainDecode(m events.Mapping, counters video.Counters, record []byte, nowMilli int64) (events.Event, error) {
-	var e events.Event
-	var object map[string]any
-	dec := json.NewDecoder(bytes.NewReader(record))
-	dec.UseNumber()
-	if len(record) > video.MaxRecordBytes || !json.Valid(record) || depth(record) > video.MaxDepth || dec.Decode(&object) != nil {
-		return e, errRefused
+// plainEvents leaves out drop_if, the limits on numbers of events and attrs, and the reasons for refusals.
+func plainEvents(m events.Mapping, record []byte) (items []events.Item) {
+	whole, ok := parse(string(record))
+	if !ok {
+		return []events.Item{{Err: errRefused}}
 	}
-	get := func(name, canonical string) any { return lookup(object, cmp.Or(name, canonical)) }
+	element := 0
+	add := func(numbered bool, more ...events.Item) {
+		if numbered {
+			element++
+		}
+		for _, item := range more {
+			item.Place.Element = element
+			items = append(items, item)
+		}
+	}
+	objects, isArray := whole.([]any)
+	if !isArray {
+		objects = []any{whole}
+	} else if len(objects) == 0 {
+		add(false, events.Item{Err: events.ErrIgnored})
+	}
+	for _, object := range objects {
+		if isArray {
+			object = opened(object)
+		}
+		if _, ok := object.(map[string]any); !ok {
+			add(isArray, events.Item{Err: errRefused})
+			continue
+		}
+		each := opened(lookup(object, m.Each))
+		elements, isBatch := each.([]any)
+		switch {
+		case isDamaged(each), each == nil && damagedOn(object, m.Each):
+			add(isArray, events.Item{Err: errRefused})
+		case !isBatch:
+			add(isArray, plainEvent(m, object)...)
+		case len(elements) == 0:
+			add(isArray, events.Item{Err: events.ErrIgnored})
+		}
+		for _, e := range elements {
+			if _, ok := opened(e).(map[string]any); ok {
+				add(true, plainEvent(m, opened(e), object)...)
+			} else {
+				add(true, events.Item{Err: errRefused})
+			}
+		}
+	}
+	return items
+}
 
-	var tsOK, videoOK, userOK, playOK, positionOK bool
-	var playMS int64
-	e.TS, tsOK = plainTime(get(m.Fields.TS, "ts"), m.TimeUnit)
-	e.VideoID, videoOK = plainID(get(m.Fields.VideoID, "video_id"))
-	e.UserID, userOK = plainID(get(m.Fields.UserID, "user_id"))
-	playMS, playOK = plainMillis(get(m.Fields.PlayMS, "play_ms"))
-	e.PositionMS, positionOK = plainMillis(get(m.Fields.PositionMS, "position_ms"))
-	e.HasPosition = get(m.Fields.PositionMS, "position_ms") != nil
-	if !tsOK || !videoOK || !userOK || !playOK || !positionOK || e.VideoID == nil || e.TS < time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli() {
-		return e, errRefused
+// plainEvent takes each field from the first object that has it.
+func plainEvent(m events.Mapping, objects ...any) (items []events.Item) {
+	refused, ignored := []events.Item{{Err: errRefused}}, []events.Item{{Err: events.ErrIgnored}}
+	get := func(name string) (v any) {
+		for _, object := range objects {
+			if v = lookup(object, name); v != nil {
+				break
+			}
+		}
+		return v
 	}
+	names := m.Names()
 
 	typ := m.Type
 	if typ == "" {
-		v := get(m.Fields.Type, "type")
-		typ = cmp.Or(m.TypeValues[textOf(v)], textOf(v))
-		if n := numberOf(v); n != nil && n.IsInt() && m.TypeValues[textOf(v)] == "" {
-			typ = m.TypeValues[n.Num().String()]
+		v := get(names.Type)
+		spellings := []string{textOf(v)}
+		if n := numberOf(v); n != nil && n.IsInt() {
+			spellings = append(spellings, n.Num().String())
 		}
-	}
-	if typ == "play_ms" || (typ != video.Progress && !slices.Contains(counters, typ)) {
-		return e, errRefused
-	}
-	e.Counts = make([]int64, len(counters))
-	for i, name := range counters {
-		set := false
-		if source, ok := m.Flags[name]; ok {
-			v := lookup(object, source)
-			switch word, n := strings.ToLower(textOf(v)), numberOf(v); {
-			case n != nil:
-				set = n.Sign() > 0
-			case word == "true":
-				set = true
-			case v != nil && word != "false":
-				return e, errRefused
+		for _, s := range spellings {
+			if typ == "" && slices.Contains(m.IgnoreTypes, s) {
+				return ignored
+			}
+			if name := cmp.Or(m.TypeValues[s], s); name == video.Progress || name != "play_ms" && slices.Contains(counters, name) {
+				typ = cmp.Or(typ, name)
 			}
 		}
-		if set || name == typ {
+		lost := v == nil && slices.ContainsFunc(objects, func(object any) bool { return damagedOn(object, names.Type) })
+		if typ == "" && slices.Contains(m.IgnoreTypes, "*") && !lost {
+			return ignored
+		}
+	}
+	id := get(names.VideoID)
+	videos, listed := id.([]any)
+	if text, _ := id.(string); strings.HasPrefix(text, "[") {
+		videos, listed = opened(text).([]any)
+		if !listed && quotedList.MatchString(text) {
+			return refused
+		}
+	}
+	if listed && len(videos) == 0 {
+		return ignored
+	} else if !listed {
+		videos = []any{id}
+	}
+
+	e := events.Event{Type: slices.Index(counters, typ), Counts: make([]int64, len(counters))}
+	var tsOK, userOK bool
+	e.TS, tsOK = plainTime(get(names.TS), m)
+	e.UserID, userOK = plainID(get(names.UserID))
+	if typ == "" || !tsOK || !userOK || e.TS < time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli() {
+		return refused
+	}
+	types := []string{typ}
+	for i, name := range counters {
+		switch v := get(m.Flags[name]); {
+		case strings.ToLower(textOf(v)) == "true", numberOf(v) != nil && numberOf(v).Sign() > 0:
+			types = append(types, name)
+		case v != nil && numberOf(v) == nil && strings.ToLower(textOf(v)) != "false":
+			return refused
+		}
+		if slices.Contains(types, name) {
 			e.Counts[i] = 1
 		}
 	}
-	if e.Counts[video.Play] == 1 {
-		e.Counts[video.PlayMS] = playMS
+	among := func(list []string, otherwise bool) bool {
+		return len(list) == 0 && otherwise || slices.ContainsFunc(types, func(name string) bool { return slices.Contains(list, name) })
 	}
-	if e.TS > nowMilli+(10*time.Minute).Milliseconds() {
-		return e, events.ErrFuture
+	playOK, positionOK := true, true
+	if v := get("freshet_play_ms"); v != nil && m.Canonical {
+		e.Counts[video.PlayMS], playOK = plainMillis(v, "ms")
+	} else if among(m.PlayTimeTypes, slices.Contains(types, "play")) {
+		e.Counts[video.PlayMS], playOK = plainMillis(get(names.PlayMS), m.PlayUnit)
 	}
-	return e, nil
+	if v := get(names.PositionMS); v != nil && among(m.PositionTypes, true) && (numberOf(v) == nil || numberOf(v).Sign() >= 0) {
+		e.PositionMS, positionOK = plainMillis(v, m.PositionUnit)
+		e.HasPosition = true
+	}
+	if !playOK || !positionOK {
+		return refused
+	}
+	if id, ok := plainID(get(names.EventID)); ok {
+		e.ID = id
+	}
+	attrs := map[string]any{}
+	if object, ok := opened(get("attrs")).(map[string]any); ok && m.Canonical {
+		attrs = object
+	}
+	for name, source := range m.Attrs {
+		attrs[name] = get(cmp.Or(source, name))
+	}
+	e.Attrs = plainAttrs(attrs)
+
+	for i, v := range videos {
+		item := events.Item{Event: e}
+		if listed {
+			item.Place.Video = i + 1
+		}
+		id, ok := plainID(v)
+		item.VideoID = id
+		if !ok || len(id) == 0 {
+			item.Err = errRefused
+		} else if e.TS > now+(10*time.Minute).Milliseconds() {
+			item.Err = events.ErrFuture
+		}
+		items = append(items, item)
+	}
+	return items
+}
+
+func plainAttrs(attrs map[string]any) []byte {
+	var members []string
+	for _, name := range slices.Sorted(maps.Keys(attrs)) {
+		text := textOf(attrs[name])
+		switch v := attrs[name].(type) {
+		case string:
+			text = string(wire.AppendJSONBytes(nil, []byte(v)))
+		case json.Number:
+			if n := numberOf(v); n.IsInt() && n.Num().CmpAbs(big.NewInt(1e18)) < 0 {
+				text = n.Num().String()
+			}
+		case bool:
+		default:
+			continue
+		}
+		if text != `""` && name != "" && len(name) <= 64 {
+			members = append(members, string(wire.AppendJSONBytes(nil, []byte(name)))+":"+text)
+		}
+	}
+	if members == nil {
+		return nil
+	}
+	return []byte("{" + strings.Join(members, ",") + "}")
+}
+
+func parse(text string) (v any, ok bool) {
+	dec := json.NewDecoder(strings.NewReader(text))
+	dec.UseNumber()
+	ok = json.Valid([]byte(text)) && depth([]byte(text)) <= video.MaxDepth && dec.Decode(&v) == nil
+	return v, ok
+}
+
+// opened returns the object or array that a string holds, or else v.
+func opened(v any) any {
+	if text, _ := v.(string); startsLikeJSON.MatchString(text) {
+		if inner, ok := parse(text); ok {
+			return inner
+		}
+	}
+	return v
+}
+
+func isDamaged(v any) bool {
+	text, _ := opened(v).(string)
+	return startsLikeJSON.MatchString(text)
+}
+
+// damagedOn reports whether a path of two parts leads through a string of invalid JSON.
+func damagedOn(object any, name string) bool {
+	head, _, nested := strings.Cut(name, ".")
+	return nested && isDamaged(lookup(object, head))
+}
+
+func lookup(object any, name string) any {
+	if name == "" {
+		return nil
+	}
+	members, _ := object.(map[string]any)
+	if entries, ok := object.([]any); ok {
+		members = map[string]any{}
+		for i, entry := range entries {
+			members[strconv.Itoa(i)] = entry
+		}
+	}
+	if v := members[name]; v != nil && v != "" {
+		return v
+	}
+	if first, others, ok := strings.Cut(name, " | "); ok {
+		if v := lookup(object, first); v != nil {
+			return v
+		}
+		return lookup(object, others)
+	}
+	for i := len(name) - 1; i >= 0; i-- {
+		if name[i] == '.' {
+			if v := lookup(opened(members[name[:i]]), name[i+1:]); v != nil {
+				return v
+			}
+		}
+	}
+	return nil
 }
 
 func depth(record []byte) (deepest int) {
@@ -99,20 +291,6 @@ func depth(record []byte) (deepest int) {
 			level--
 		}
 	}
-}
-
-func lookup(object map[string]any, name string) any {
-	if v := object[name]; v != nil && v != "" {
-		return v
-	}
-	for i := len(name) - 1; i >= 0; i-- {
-		if inner, ok := object[name[:i]].(map[string]any); ok && name[i] == '.' {
-			if v := lookup(inner, name[i+1:]); v != nil {
-				return v
-			}
-		}
-	}
-	return nil
 }
 
 func textOf(v any) string {
@@ -143,37 +321,53 @@ func floor(n *big.Rat) int64 {
 	return new(big.Int).Div(n.Num(), n.Denom()).Int64()
 }
 
-func plainTime(v any, unit string) (int64, bool) {
+func plainTime(v any, m events.Mapping) (int64, bool) {
 	if n := numberOf(v); n != nil {
-		return floor(n.Quo(n, perMilli[unit])), true
+		return floor(n.Quo(n, perMilli[m.TimeUnit])), true
 	}
-	p := timeText.FindStringSubmatch(textOf(v))
-	if p == nil {
-		return 0, false
+	text, _ := v.(string)
+	parser, _ := dates.NewParser(m.TimeZone, m.DateOrder)
+	if p := timeText.FindStringSubmatch(text); p != nil {
+		zone := ""
+		if p[5] != "" {
+			zone = cmp.Or(p[6], "+00") + ":" + cmp.Or(p[7], "00")
+		}
+		if t, err := parser.Parse(p[1] + "T" + p[2] + ":" + strings.Replace(p[3], "60", "59", 1) + p[4][:min(len(p[4]), 4)] + zone); err == nil {
+			return t.UnixMilli(), true
+		}
 	}
-	t, err := time.Parse(time.RFC3339, p[1]+"T"+p[2]+":"+strings.Replace(p[3], "60", "59", 1)+p[4]+cmp.Or(p[5], "+00")+":"+cmp.Or(p[6], "00"))
-	return t.UnixMilli(), err == nil
+	t, err := parser.Parse(text)
+	return t.UnixMilli(), err == nil && len(text) <= 100
 }
 
 func plainID(v any) ([]byte, bool) {
+	rounded := func(text string) bool {
+		p := spreadsheet.FindStringSubmatch(text)
+		if p == nil {
+			return false
+		}
+		exponent, _ := strconv.Atoi(p[2])
+		return exponent > len(p[1]) || exponent >= 15
+	}
 	switch v := v.(type) {
 	case nil:
 		return nil, true
 	case string:
-		return []byte(v), len(v) <= video.MaxIDBytes
+		return []byte(v), len(v) <= video.MaxIDBytes && !rounded(v)
 	case json.Number:
 		n := numberOf(v)
 		id := n.Num().String()
-		return []byte(id), n.IsInt() && len(id) <= video.MaxIDBytes
+		inexact := strings.ContainsAny(string(v), "eE") && n.Num().CmpAbs(big.NewInt(1e15)) >= 0
+		return []byte(id), n.IsInt() && len(id) <= video.MaxIDBytes && !inexact && !rounded(strings.TrimPrefix(string(v), "-"))
 	}
 	return nil, false
 }
 
-func plainMillis(v any) (int64, bool) {
+func plainMillis(v any, unit string) (int64, bool) {
 	n := numberOf(v)
 	if n == nil {
 		return 0, v == nil
 	}
-	ms := floor(n)
+	ms := floor(n.Quo(n, perMilli[unit]))
 	return ms, 0 <= ms && ms <= video.MaxMillis
 }

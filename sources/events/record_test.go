@@ -26,6 +26,7 @@ var (
 		TimeZone:      "America/New_York", DateOrder: "dmy",
 		Attrs: map[string]string{"surface": "ctx.page", "bot": ""},
 	}
+	either  = events.Mapping{Fields: events.Fields{VideoID: "a.id | b.0"}}
 	lenient = events.Mapping{IgnoreTypes: []string{"*"}, Fields: events.Fields{Type: "p.type"}, TypeValues: map[string]string{"1": "click"}}
 )
 
@@ -83,6 +84,11 @@ var records = []decodeCase{
 	{sdk, started(`"p":"{\"ids\":5}\u0000"`), "! p.ids is missing: the string p holds invalid JSON"},
 	{sdk, started(`"body":"{\"batch\":[{\"p\":{\"at\":[3]}}]}"`), "#1 +0 v=v play=1 at=3000"},
 	{sdk, started(`"body":"{\"batch\":[{"`), "! body.batch is missing: the string body holds invalid JSON"},
+
+	{either, like(`"a":{"id":1},"b":[2]`), "+0 v=1 like=1"},
+	{either, like(`"a":{"id":""},"b":[2]`), "+0 v=2 like=1"},
+	{either, like(`"a.id | b.0":3,"b":[2]`), "+0 v=3 like=1"},
+	{either, like(`"b":"[2"`), "! a.id | b.0 is missing: the string b holds invalid JSON"},
 
 	// Positions and play time.
 	{sdk, started(`"p.at":[1710.5],"p.watched":"junk"`), "+0 v=v play=1 at=1710500"},

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"freshet/internal/video"
@@ -160,7 +159,7 @@ func (d *Decoder) missing(f *field) error {
 func (d *Decoder) damaged(f *field) *node {
 	for _, n := range d.scanner.parents {
 		isBroken := d.scanner.values[n.slot].kind == broken || len(d.envelope.values) > 0 && d.envelope.values[n.slot].kind == broken
-		if isBroken && strings.HasPrefix(f.name, n.path+".") {
+		if isBroken && slices.ContainsFunc(f.slots, func(slot int) bool { return n.slot < slot && slot < n.end }) {
 			return n
 		}
 	}

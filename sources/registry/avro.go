@@ -167,6 +167,12 @@ func (r *avroReader) integer(t *avroType) {
 		r.out.instant(time.UnixMicro(n), n)
 	case t.logical == "timestamp-nanos":
 		r.out.instant(time.Unix(0, n), n)
+	case t.logical == "local-timestamp-millis" && r.out.mapping.TimeZone != "":
+		r.out.localTime(time.UnixMilli(n), n)
+	case t.logical == "local-timestamp-micros" && r.out.mapping.TimeZone != "":
+		r.out.localTime(time.UnixMicro(n), n)
+	case t.logical == "local-timestamp-nanos" && r.out.mapping.TimeZone != "":
+		r.out.localTime(time.Unix(0, n), n)
 	default:
 		r.out.int(n)
 	}

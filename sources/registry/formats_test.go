@@ -188,10 +188,9 @@ func BenchmarkDecode(b *testing.B) {
 	for i, record := range [][]byte{[]byte(`{"ts":1650812741436,"user_id":712,"video_id":5239,"play_ms":61802,"type":"play"}`), inAvro, inProto} {
 		b.Run([]string{"json", "avro", "protobuf"}[i], func(b *testing.B) {
 			b.ReportAllocs()
-			var e events.Event
 			for ctx := b.Context(); b.Loop(); {
 				data, err := r.JSON(ctx, record)
-				if err != nil || decoder.Decode(data, ts, &e) != nil {
+				if err != nil || decoder.Events(data, ts)[0].Err != nil {
 					b.Fatal(string(data), err)
 				}
 			}

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
 	"fmt"
@@ -8,8 +9,11 @@ import (
 	"strconv"
 	"time"
 
+	"google.golang.org/protobuf/reflect/protoreflect"
+
 	"freshet/internal/video"
 	"freshet/internal/wire"
+	"freshet/sources/events"
 )
 
 var (
@@ -24,10 +28,15 @@ type output struct {
 	depth int
 	// err is the first error. Once it is set, b means nothing and every loop over the record must stop.
 	err error
-	// position is the dotted name of the field that holds the watch position.
-	position string
+	// mapping is the one that will read the JSON.
+	mapping *events.Mapping
 	// aliases are the aliases of Avro fields that the mapping reads.
 	aliases []string
+
+	// The rest is for Protobuf.
+	readings *readings
+	record   protoreflect.Message
+	maps     int // how many maps enclose the current value
 }
 
 func (o *output) fail(err error) { o.err = cmp.Or(o.err, err) }
@@ -76,8 +85,25 @@ func (o *output) hex(s []byte) { o.b = append(hex.AppendEncode(append(o.b, '"'),
 func (o *output) float(f float64, bits int) {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		o.text(strconv.AppendFloat(nil, f, 'g', -1, bits))
-	} else {
-		o.b = strconv.AppendFloat(o.b, f, 'g', -1, bits)
+		return
+	}
+	o.b = strconv.AppendFloat(o.b, f, 'g', -1, bits)
+	// The decoder takes 1.2e+06 for an id that a spreadsheet has rounded. Where a float is exact, it is written as
+	// 1.2e006. That has the same length, so no record moves across the size limit when a batch is repeated.
+	exactBelow := 1e15
+	if bits == 32 {
+		exactBelow = 1 << 24
+	}
+	if size := math.Abs(f); size >= 1e6 && size < exactBelow && math.Mod(f, 10) == 0 {
+		o.b[len(o.b)-len("+06")] = '0'
+	}
+}
+
+// localTime writes a time that states no zone, so that the mapping's time_zone applies to it.
+func (o *output) localTime(t time.Time, n int64) {
+	o.instant(t, n)
+	if before, ok := bytes.CutSuffix(o.b, []byte(`Z"`)); ok {
+		o.b = append(before, '"')
 	}
 }
 

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -40,7 +41,8 @@ func compileProtobuf(b bundle) (converter, error) {
 			out.fail(fmt.Errorf("invalid Protobuf for %s: %w", descriptor.FullName(), err))
 			return
 		}
-		out.message(m, out.position)
+		out.record = m
+		out.message(m, out.readings.of(out.mapping))
 	}}, nil
 }
 
@@ -80,13 +82,9 @@ func declared(among protoreflect.MessageDescriptors, index int64) protoreflect.M
 	return nil
 }
 
-// message writes m. If the watch position's field is inside m, position is its dotted name relative to m.
-//
-// Proto3 cannot tell a plain field that is zero from one that is unset. Such a field is written as zero,
-// so that an enum's first value and the id 0 can be read. Only the watch position is left out instead,
-// because otherwise every click would rewind its video to the start.
-func (o *output) message(m protoreflect.Message, position string) {
-	if m.Descriptor().FullName().Parent() == "google.protobuf" && o.wellKnown(m) {
+// message writes m, which the mapping reads as r says.
+func (o *output) message(m protoreflect.Message, r *reading) {
+	if m.Descriptor().FullName().Parent() == "google.protobuf" && o.wellKnown(m, r) {
 		return
 	}
 	o.open('{')
@@ -94,21 +92,17 @@ func (o *output) message(m protoreflect.Message, position string) {
 	for i := 0; i < fields.Len() && o.err == nil; i++ {
 		f := fields.Get(i)
 		name := string(f.Name())
-		if !m.Has(f) && (name == position || f.HasPresence() && (!f.HasDefault() || f.ContainingOneof() != nil) || f.IsList() || f.IsMap()) {
-			continue
+		inner := r.child(name)
+		if m.Has(f) || !o.omits(f, inner) {
+			o.key([]byte(name))
+			o.field(f, m.Get(f), inner)
 		}
-		head, inner, _ := strings.Cut(position, ".")
-		if head != name {
-			inner = ""
-		}
-		o.key([]byte(name))
-		o.field(f, m.Get(f), inner)
 	}
 	o.close('}')
 }
 
 // wellKnown writes m as a plain value if it is a Timestamp, Duration, Struct or wrapper, and reports whether it is.
-func (o *output) wellKnown(m protoreflect.Message) bool {
+func (o *output) wellKnown(m protoreflect.Message, r *reading) bool {
 	fields := m.Descriptor().Fields()
 	first, second := fields.ByNumber(1), fields.ByNumber(2)
 	// The fields are checked because a schema may define its own messages under these names.
@@ -120,25 +114,28 @@ func (o *output) wellKnown(m protoreflect.Message) bool {
 	case name == "Duration" && timed:
 		const most = 1 << 50 // far past any limit, and safe to multiply
 		o.int(max(-most, min(most, m.Get(first).Int()))*1000 + m.Get(second).Int()/1e6)
+		if r != nil && r.seconds {
+			o.b = append(o.b, "e-3"...)
+		}
 	case name == "Value":
 		for i := range fields.Len() {
 			if f := fields.Get(i); m.Has(f) && f.Enum() == nil {
-				o.field(f, m.Get(f), "")
+				o.field(f, m.Get(f), nil)
 				return true
 			}
 		}
 		o.null()
 	case (name == "Struct" || strings.HasSuffix(name, "Value")) && fields.Len() == 1 && first != nil && (first.Message() == nil || m.Has(first)):
-		o.field(first, m.Get(first), "")
+		o.field(first, m.Get(first), nil)
 	default:
 		return false
 	}
 	return true
 }
 
-func (o *output) field(f protoreflect.FieldDescriptor, v protoreflect.Value, position string) {
+func (o *output) field(f protoreflect.FieldDescriptor, v protoreflect.Value, r *reading) {
 	if !f.IsList() && !f.IsMap() {
-		o.single(f, v, position)
+		o.single(f, v, r)
 		return
 	}
 	if key, value := entryFields(f); key != nil {
@@ -152,19 +149,25 @@ func (o *output) field(f protoreflect.FieldDescriptor, v protoreflect.Value, pos
 			}
 		}
 		o.open('{')
+		o.maps++
 		for _, name := range slices.Sorted(maps.Keys(entries)) {
 			if o.err == nil {
 				o.key([]byte(name))
-				o.single(value, entries[name], "")
+				o.single(value, entries[name], r.child(name))
 			}
 		}
+		o.maps--
 		o.close('}')
 		return
 	}
 	o.open('[')
 	for i := 0; i < v.List().Len() && o.err == nil; i++ {
 		o.next()
-		o.single(f, v.List().Get(i), "")
+		var entry *reading
+		if r != nil {
+			entry = cmp.Or(r.element, r.child(strconv.Itoa(i)))
+		}
+		o.single(f, v.List().Get(i), entry)
 	}
 	o.close(']')
 }
@@ -183,10 +186,10 @@ func entryFields(f protoreflect.FieldDescriptor) (key, value protoreflect.FieldD
 	return key, value
 }
 
-func (o *output) single(f protoreflect.FieldDescriptor, v protoreflect.Value, position string) {
+func (o *output) single(f protoreflect.FieldDescriptor, v protoreflect.Value, r *reading) {
 	switch f.Kind() {
 	case protoreflect.MessageKind, protoreflect.GroupKind:
-		o.message(v.Message(), position)
+		o.message(v.Message(), r)
 	case protoreflect.EnumKind:
 		if symbol := f.Enum().Values().ByNumber(v.Enum()); symbol != nil {
 			o.text([]byte(symbol.Name()))

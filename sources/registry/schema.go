@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -162,7 +161,8 @@ type Reader struct {
 	// Mapping is the one that will read the JSON.
 	Mapping events.Mapping
 
-	out output
+	out      output
+	readings readings
 	// mapped remembers forMapping's result for the client's schemas that have aliases.
 	mapped map[*Schema]*Schema
 }
@@ -205,10 +205,12 @@ func (r *Reader) With(s *Schema, record []byte) ([]byte, error) {
 	switch {
 	case s.refusal != nil:
 		return nil, s.refusal
+	case s.bundle.Type == "JSON" && r.Mapping.Each != "":
+		return record[frameBytes:], nil // the decoder knows how large a record of many events may be
 	case len(record) > video.MaxRecordBytes:
 		return nil, fmt.Errorf("the record has %d bytes; the limit is %d", len(record), video.MaxRecordBytes)
 	}
-	r.out = output{b: r.out.b[:0], position: cmp.Or(r.Mapping.Fields.PositionMS, "position_ms"), aliases: s.bundle.Aliases}
+	r.out = output{b: r.out.b[:0], mapping: &r.Mapping, readings: &r.readings, aliases: s.bundle.Aliases}
 	s.write(&r.out, record[frameBytes:])
 	r.out.checkSize()
 	if r.out.err != nil {

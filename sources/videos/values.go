@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"freshet/internal/video"
+	"freshet/sources/decimals"
 )
 
 // The functions in this file convert one value as unwrap returns it. Nil means that the value is absent.
@@ -48,8 +49,13 @@ func wholeDigits(text string) (string, bool) {
 
 func toID(value any) (string, error) {
 	switch value := value.(type) {
-	case nil, string:
-		return toText(value)
+	case nil:
+		return "", nil
+	case string:
+		if decimals.Rounded([]byte(value)) {
+			return "", fmt.Errorf("%.60q has lost digits to scientific notation; send the id with all its digits", value)
+		}
+		return value, nil
 	case json.Number:
 		if digits, ok := wholeDigits(string(value)); ok {
 			return digits, nil
