@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"encoding/xml"
 	"errors"
 	"os"
@@ -84,6 +85,29 @@ func TestTotalsDifferOnAnyMissingOrExtraCount(t *testing.T) {
 		if err := of(lines).differ(want); (err == nil) != same {
 			t.Errorf("%q: %v", lines, err)
 		}
+	}
+}
+
+func TestATenthOfTheEventsAreSentAgainUnchanged(t *testing.T) {
+	const n = 5000
+	first, copies := map[[16]byte]string{}, 0
+	for e := range withRetries(n, traffic(n, 1000, 1)) {
+		record := e.record("events", repeatPartitions)
+		var read struct {
+			ID string `json:"message_id"`
+		}
+		if err := json.Unmarshal(record.Value, &read); err != nil || len(read.ID) != 36 {
+			t.Fatalf("%s: %v", record.Value, err)
+		}
+		switch earlier, seen := first[e.id]; {
+		case !seen:
+			first[e.id] = string(record.Value)
+		case earlier == string(record.Value):
+			copies++
+		}
+	}
+	if len(first) != n || copies != n/10 {
+		t.Errorf("%d events and %d copies", len(first), copies)
 	}
 }
 

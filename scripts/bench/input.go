@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"math"
 	"math/rand/v2"
@@ -53,6 +54,8 @@ type event struct {
 	kind                             int
 	// noise fills the fields that nobody reads.
 	noise uint64
+	// id is written as a UUID, unless it is zero.
+	id [16]byte
 }
 
 // randomEvent makes an event. Popularity follows Zipf's law, and one event in eight is late.
@@ -93,8 +96,8 @@ func (e event) counts() (c counts) {
 func (e event) pane() pane { return pane{e.video, window.Minute(e.ts)} }
 
 // record is the event as JSON, keyed and partitioned by its user.
-func (e event) record(topic string) *kgo.Record {
-	b := strconv.AppendInt(make([]byte, 0, 256), e.user, 10)
+func (e event) record(topic string, partitions int) *kgo.Record {
+	b := strconv.AppendInt(make([]byte, 0, 288), e.user, 10)
 	key := len(b)
 	b = strconv.AppendInt(append(b, `{"ts":`...), e.ts, 10)
 	b = append(append(b, `,"user_id":"`...), b[:key]...)
@@ -108,11 +111,14 @@ func (e event) record(topic string) *kgo.Record {
 	default:
 		b = append(append(append(b, `","type":"`...), counters[e.kind]...), '"')
 	}
+	if id := e.id; id != [16]byte{} {
+		b = fmt.Appendf(b, `,"message_id":"%x-%x-%x-%x-%x"`, id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+	}
 	b = strconv.AppendUint(append(b, `,"request_id":"`...), e.noise, 16)
 	b = append(append(b, `","page":"`...), pages[e.noise%4]...)
 	b = strconv.AppendUint(append(b, `","slot":`...), e.noise>>8%20, 10)
 	b = append(append(append(b, `,"device":`...), devices[e.noise>>16%3]...), '}')
-	return &kgo.Record{Topic: topic, Partition: int32(e.user % partitions), Timestamp: time.UnixMilli(e.arrival), Key: b[:key], Value: b[key:]}
+	return &kgo.Record{Topic: topic, Partition: int32(e.user % int64(partitions)), Timestamp: time.UnixMilli(e.arrival), Key: b[:key], Value: b[key:]}
 }
 
 // traffic returns n generated events, the last of which arrives now. They span at least five minutes.
@@ -130,7 +136,7 @@ func traffic(n, videos int, seed uint64) iter.Seq[event] {
 }
 
 // produce writes events to a topic in compressed batches, and returns once Kafka has them all.
-func (r *rig) produce(ctx context.Context, topic string, events iter.Seq[event]) error {
+func (r *rig) produce(ctx context.Context, topic string, partitions int, events iter.Seq[event]) error {
 	client, err := r.kafka.NewClient(
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.Lz4Compression()),
 		kgo.ProducerBatchMaxBytes(256<<10), kgo.ProducerLinger(20*time.Millisecond), kgo.MaxBufferedRecords(100_000),
@@ -144,7 +150,7 @@ func (r *rig) produce(ctx context.Context, topic string, events iter.Seq[event])
 		if ctx.Err() != nil {
 			break
 		}
-		client.Produce(ctx, e.record(topic), first.Promise())
+		client.Produce(ctx, e.record(topic, partitions), first.Promise())
 	}
 	return errors.Join(client.Flush(ctx), first.Err(), ctx.Err())
 }
@@ -155,7 +161,7 @@ func (r *rig) produceLive(ctx context.Context, topic string, perSecond int, extr
 	live, stop := context.WithCancel(ctx)
 	var g errgroup.Group
 	g.Go(func() error {
-		return r.produce(ctx, topic, func(yield func(event) bool) {
+		return r.produce(ctx, topic, partitions, func(yield func(event) bool) {
 			random, began, sent := rand.New(rand.NewPCG(2, 0)), time.Now(), 0
 			for health.Sleep(live, time.Second/probesPerSecond) {
 				now := time.Now()

@@ -26,7 +26,7 @@ type options struct {
 	runs, shards             int
 	events, videos, check    int
 	rows, panes, docs, burst int
-	live                     int
+	live, ids                int
 	growth                   []int
 	warm, stretch, steady    time.Duration
 }
@@ -39,6 +39,7 @@ type suite struct {
 
 var suites = []suite{
 	{[]string{"window_cpu", "window_limit", "window_memory", "cores"}, (*rig).windows},
+	{[]string{"repeats"}, (*rig).repeats},
 	{[]string{"capture_cpu", "dump_cpu"}, (*rig).catalogue},
 	{[]string{"stats_rate"}, (*rig).statsRate},
 	{[]string{"index_rate"}, (*rig).indexRate},
@@ -106,6 +107,7 @@ func parse(args []string) (*options, error) {
 	f.IntVar(&o.runs, "runs", 3, "runs of each contender")
 	f.IntVar(&o.shards, "shards", 64, "kafka.shards")
 	f.IntVar(&o.events, "events", 30_000_000, "events for the windows")
+	f.IntVar(&o.ids, "ids", 7_000_000, "events with ids for repeats, before a tenth of them are sent again")
 	f.IntVar(&o.videos, "videos", 1_000_000, "videos that events are about, and in the pipeline's catalogue")
 	f.IntVar(&o.check, "check", 500_000, "generated events, and at most as many of KuaiRand's rows, whose totals are compared")
 	f.IntVar(&o.rows, "rows", 2_000_000, "rows for capture_cpu and dump_cpu")
@@ -123,7 +125,7 @@ func parse(args []string) (*options, error) {
 	}
 	if o.tiny {
 		tiny := strings.Fields("-out= -runs=1 -shards=4 -events=50000 -videos=2000 -check=30000 -rows=5000 -panes=20000 -docs=2000 " +
-			"-burst=20000 -live=1000 -growth=3000 -steady=2s")
+			"-ids=50000 -burst=20000 -live=1000 -growth=3000 -steady=2s")
 		if err := f.Parse(append(tiny, args...)); err != nil {
 			return nil, err
 		}
@@ -139,7 +141,7 @@ func parse(args []string) (*options, error) {
 		err = errors.Join(err, fmt.Errorf("unexpected argument %q", f.Arg(0)))
 	case min(o.runs, o.shards, int(o.warm), int(o.stretch), int(o.steady)) < 1:
 		err = errors.Join(err, errors.New("-runs, -shards and the durations must be above 0"))
-	case min(o.events, o.videos, o.check, o.rows, o.panes, o.docs, o.burst, o.live, slices.Min(o.growth)) < 1000:
+	case min(o.events, o.ids, o.videos, o.check, o.rows, o.panes, o.docs, o.burst, o.live, slices.Min(o.growth)) < 1000:
 		err = errors.Join(err, errors.New("every size must be a number of at least 1000"))
 	}
 	return o, err

@@ -81,7 +81,7 @@ func (d *deployment) backlogs(ctx context.Context, name, topic string, videos in
 	// A backlog's micro-batches close when they are full. Only the last ones wait for this interval.
 	d.settings["window.flush_every"] = "1s"
 	for run := range d.runs {
-		if err := d.produce(ctx, topic, traffic(d.burst, videos, uint64(10+run))); err != nil {
+		if err := d.produce(ctx, topic, partitions, traffic(d.burst, videos, uint64(10+run))); err != nil {
 			return err
 		}
 		end, err := d.written(ctx, topic)

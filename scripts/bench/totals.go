@@ -98,7 +98,7 @@ func (r *rig) checkInput(ctx context.Context) (input, *totals, error) {
 	for _, e := range events {
 		want.add(e.pane(), e.counts())
 	}
-	in, err := r.newInput(ctx, len(events), slices.Values(events))
+	in, err := r.newInput(ctx, partitions, len(events), slices.Values(events))
 	return in, want, err
 }
 

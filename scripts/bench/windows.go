@@ -26,10 +26,10 @@ type input struct {
 	events int64
 }
 
-func (r *rig) newInput(ctx context.Context, n int, events iter.Seq[event]) (input, error) {
+func (r *rig) newInput(ctx context.Context, partitions, n int, events iter.Seq[event]) (input, error) {
 	topic, err := r.topic(ctx, partitions)
 	if err == nil {
-		err = r.produce(ctx, topic, events)
+		err = r.produce(ctx, topic, partitions, events)
 	}
 	return input{topic, int64(n)}, err
 }
@@ -135,7 +135,7 @@ func (r *rig) windows(ctx context.Context) error {
 			return err
 		}
 	}
-	in, err := r.newInput(ctx, r.events, traffic(r.events, r.videos, 1))
+	in, err := r.newInput(ctx, partitions, r.events, traffic(r.events, r.videos, 1))
 	if err != nil {
 		return err
 	}
