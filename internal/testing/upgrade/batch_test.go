@@ -12,11 +12,19 @@ import (
 	"time"
 )
 
-// batch is records for the first partition of the topic "app", and what they count for.
+// batch is records for one partition, and what they count for.
 type batch struct {
-	values []string
-	// events are what the records are read as. The other records are dead letters that stay bad.
-	events []event
+	// topic is the platform's "app", or Freshet's own "events".
+	topic     string
+	partition int32
+	values    []string
+	// events are what the records are read as, besides some dead letters that stay bad and some repeats.
+	events       []event
+	bad, repeats int
+	// withID is one of the values, which has an event_id.
+	withID string
+	// start is the offset of the first record, once that is written.
+	start int64
 	// header starts each of the batch's deltas, once it is open.
 	header []byte
 	// sent has the deltas that got out before the kill, by shard, and sentBefore the offset after each shard's last.
@@ -26,11 +34,24 @@ type batch struct {
 
 func (b *batch) add(value string, readAs ...event) {
 	b.values, b.events = append(b.values, value), append(b.events, readAs...)
+	if len(readAs) == 0 {
+		b.bad++
+	}
 }
 
-// newBatch returns records that every build reads alike. None has a position, so history is not affected.
-func (r *rig) newBatch(extraTypes ...string) *batch {
-	b := &batch{}
+func (b *batch) addRepeat(value string) { b.values, b.repeats = append(b.values, value), b.repeats+1 }
+
+// spell returns an event as the batch's topic spells it.
+func (b *batch) spell(e event) object {
+	if b.topic == "app" {
+		return e.inApp()
+	}
+	return plainJSON(e).(object)
+}
+
+// newBatch returns records for a partition of "app" that every build reads alike. None has a position, so history is not affected.
+func (r *rig) newBatch(partition int32, extraTypes ...string) *batch {
+	b := &batch{topic: "app", partition: partition}
 	for _, e := range r.events(200, append(extraTypes, "view", "click", "like")...) {
 		b.add(asJSON(e.inApp()), e)
 	}
@@ -48,31 +69,12 @@ func (r *rig) plays(count int) []event {
 	return plays
 }
 
-// addQuirks adds records that the first release reads badly. Later builds may read them better, but
-// not when they repeat its batch: the shards that already have their deltas would miss the difference.
-func (r *rig) addQuirks(b *batch) {
-	for _, e := range r.plays(20) {
-		with := func(key string, value any) string {
-			record := e.inApp()
-			record[key] = value
-			return asJSON(record)
-		}
-		b.add(e.inAvro(aliasedSchema), event{TS: e.TS, VideoID: e.VideoID, Type: e.Type})
-		b.add(e.inAvro(dashedSchema))
-		b.add(with("position_ms", -1))
-		b.add(with("ts", time.UnixMilli(e.TS).UTC().Format(time.DateTime)))
-		b.add(asJSON([]any{e.inApp()}))
-		b.add(with("event_id", e.TS), e)
-		b.add(with("event_id", e.TS), e)
-	}
-}
-
-// killWithOpen kills the only process that runs aggregate, at a moment when it has committed the
-// batch as open and some of its deltas are out. It returns the events in those deltas.
+// killWithOpen kills a process that runs aggregate and owns the batches' partitions, at a moment when it has
+// committed each batch as open and some of its deltas are out. It returns the events in those deltas.
 //
-// No timing is involved. The deltas topic is made to refuse large writes, and the batch is given
+// No timing is involved. The deltas topic is made to refuse large writes, and each batch is given
 // too many panes for one shard. Another shard gets enough panes for two deltas, which do fit.
-func (n *node) killWithOpen(b *batch) (out []event) {
+func (n *node) killWithOpen(batches ...*batch) (out []event) {
 	r := n.rig
 	r.t.Helper()
 	shardOf := map[string]int32{}
@@ -88,53 +90,59 @@ func (n *node) killWithOpen(b *batch) (out []event) {
 	for shardOf[videoID(split)] == shardOf[refused] {
 		split++
 	}
-	for _, heavy := range []struct {
-		id    string
-		panes int
-	}{{refused, 5000}, {videoID(split), 1050}} {
-		for _, minute := range r.random.Perm(130 * 60)[:heavy.panes] {
-			ts := r.model.began.Add(-26*time.Hour - time.Duration(minute)*time.Minute)
-			e := event{TS: ts.UnixMilli(), VideoID: heavy.id, Type: "play", PlayMS: r.random.Int64N(1 << 28)} // random, so that it does not compress
-			b.add(asJSON(e.inApp()), e)
-		}
-	}
 
 	r.limitDeltas(18 << 10)
-	start := r.produce("app", 0, b.values...)
-	end := start + int64(len(b.values))
-	isOpen := func() error {
-		commit := r.commit("aggregate", "app")
-		var metadata struct {
-			TopicID string `json:"topic_id"`
-			Open    struct{ End int64 }
-		}
-		if err := json.Unmarshal([]byte(commit.Metadata), &metadata); err != nil || commit.At != start || metadata.Open.End != end {
-			return fmt.Errorf("the batch from %d to %d is not open: the commit is %d %s", start, end, commit.At, commit.Metadata)
-		}
-		source := r.topic("app") + "/0@" + metadata.TopicID
-		b.header = append(binary.AppendUvarint(nil, uint64(len(source))), source...)
-		b.header = binary.AppendUvarint(binary.AppendUvarint(b.header, uint64(start)), uint64(end))
-
-		b.sent, b.sentBefore = r.deltasOf(b, nil)
-		switch {
-		case len(b.sent[shardOf[refused]]) > 0:
-			return errors.New("the deltas that are too large got out")
-		case len(b.sent) != shards-1 || len(b.sent[shardOf[videoID(split)]]) != 2:
-			return fmt.Errorf("%d shards have deltas, and one that should have two has %d", len(b.sent), len(b.sent[shardOf[videoID(split)]]))
-		}
-		return nil
+	isOpen := func(b *batch) error { return r.isOpen(b, shardOf[refused], shardOf[videoID(split)]) }
+	for _, b := range batches {
+		r.addPanes(b, refused, 5000)
+		r.addPanes(b, videoID(split), 1050)
+		b.start = r.produce(b.topic, int(b.partition), b.values...)
+		r.eventually("opening a batch", func() error { return isOpen(b) })
 	}
-	r.eventually("opening a batch", isOpen)
 	n.Kill()
-	check(r.t, isOpen())
-	r.limitDeltas(2 << 20)
-
-	for _, sent := range b.events {
-		if e, ok := r.model.known(sent); ok && shardOf[e.VideoID] != shardOf[refused] {
-			out = append(out, e)
+	for _, b := range batches {
+		check(r.t, isOpen(b))
+		for _, sent := range b.events {
+			if e, ok := r.model.known(sent); ok && shardOf[e.VideoID] != shardOf[refused] {
+				out = append(out, e)
+			}
 		}
 	}
+	r.limitDeltas(2 << 20)
 	return out
+}
+
+// addPanes adds plays of one video, each in a minute of its own.
+func (r *rig) addPanes(b *batch, id string, panes int) {
+	for _, minute := range r.random.Perm(130 * 60)[:panes] {
+		ts := r.model.began.Add(-26*time.Hour - time.Duration(minute)*time.Minute)
+		e := event{TS: ts.UnixMilli(), VideoID: id, Type: "play", PlayMS: r.random.Int64N(1 << 28)} // random, so that it does not compress
+		b.add(asJSON(b.spell(e)), e)
+	}
+}
+
+// isOpen checks that a batch is committed as open, and that all its deltas are out but those of the refused shard. It notes them in the batch.
+func (r *rig) isOpen(b *batch, refused, split int32) error {
+	commit, end := r.commitIn("aggregate", b.topic, b.partition), b.start+int64(len(b.values))
+	var metadata struct {
+		TopicID string `json:"topic_id"`
+		Open    struct{ End int64 }
+	}
+	if err := json.Unmarshal([]byte(commit.Metadata), &metadata); err != nil || commit.At != b.start || metadata.Open.End != end {
+		return fmt.Errorf("the batch from %d to %d is not open: the commit is %d %s", b.start, end, commit.At, commit.Metadata)
+	}
+	source := fmt.Sprintf("%s/%d@%s", r.topic(b.topic), b.partition, metadata.TopicID)
+	b.header = append(binary.AppendUvarint(nil, uint64(len(source))), source...)
+	b.header = binary.AppendUvarint(binary.AppendUvarint(b.header, uint64(b.start)), uint64(end))
+
+	b.sent, b.sentBefore = r.deltasOf(b, nil)
+	switch {
+	case len(b.sent[refused]) > 0:
+		return errors.New("the deltas that are too large got out")
+	case len(b.sent) != shards-1 || len(b.sent[split]) != 2:
+		return fmt.Errorf("%d shards have deltas, and one that should have two has %d", len(b.sent), len(b.sent[split]))
+	}
+	return nil
 }
 
 // deltasOf returns the distinct deltas of a batch that each shard has from some offset on, and the offset after them.
@@ -155,9 +163,9 @@ func (r *rig) deltasOf(b *batch, from map[int32]int64) (deltas map[int32][]strin
 // count adds the batch to the model, under the mapping that it was opened with.
 func (r *rig) count(b *batch) {
 	r.model.receive(b.events...)
-	bad := len(b.values) - len(b.events)
-	r.model.records += bad
-	r.model.letters += bad
+	r.model.records += b.bad + b.repeats
+	r.model.letters += b.bad
+	r.model.repeats += b.repeats
 }
 
 // expectRepeated checks that the batch's next owner sent the very same deltas. A kill can also fall between two

@@ -83,9 +83,14 @@ func (r *rig) table(topic string) map[string]string {
 // commit returns what a worker's group has committed in the first partition of a topic.
 func (r *rig) commit(worker, topic string) kadm.Offset {
 	r.t.Helper()
+	return r.commitIn(worker, topic, 0)
+}
+
+func (r *rig) commitIn(worker, topic string, partition int32) kadm.Offset {
+	r.t.Helper()
 	commits, err := r.admin.FetchOffsets(r.t.Context(), r.topic(worker))
 	check(r.t, errors.Join(err, commits.Error()))
-	return commits[r.topic(topic)][0].Offset
+	return commits[r.topic(topic)][partition].Offset
 }
 
 // limitDeltas sets the size of the largest record batch that the deltas topic takes.
@@ -103,6 +108,25 @@ func (r *rig) limitDeltas(bytes int) {
 		}
 		return err
 	})
+}
+
+// newBuildsPartition returns a partition of the topic "app" that the new build counts, while it shares the work with a release.
+func (r *rig) newBuildsPartition() int32 {
+	r.t.Helper()
+	groups, err := r.admin.DescribeGroups(r.t.Context(), r.topic("aggregate"))
+	check(r.t, err)
+	members := groups[r.topic("aggregate")].Members
+	for _, member := range members {
+		if assigned, ok := member.Assigned.AsConsumer(); ok && member.ClientID != "freshet" { // that is the first release's name
+			for _, t := range assigned.Topics {
+				if t.Topic == r.topic("app") && len(t.Partitions) > 0 {
+					return t.Partitions[0]
+				}
+			}
+		}
+	}
+	r.t.Fatalf("the new build has no partition of the topic: %+v", members)
+	return 0
 }
 
 // sharedBy reports whether the group of each partitioned worker has so many members, all with partitions.

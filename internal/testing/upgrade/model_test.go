@@ -22,9 +22,9 @@ type model struct {
 	counted []event
 	// waiting are dead letters that a mapping of their type would mend.
 	waiting []event
-	// records is how many were sent to the behaviour topics, and letters how many of those were bad.
-	records, letters int
-	histories        map[string]map[string]watch
+	// records is how many events were sent to the behaviour topics. Of those, letters were bad and repeats are dropped.
+	records, letters, repeats int
+	histories                 map[string]map[string]watch
 }
 
 type video struct {
@@ -113,7 +113,7 @@ func (m *model) watch(user string, w watch) {
 func (m *model) answers() answers {
 	all := m.servedWith(nil)
 	all["/v1/status"] = object{"healthy": true, "events": object{
-		"read": m.records, "counted": m.records - m.letters, "dead_lettered": m.letters, "expired": 0, "gaps": 0, "lag": 0,
+		"read": m.records, "counted": m.records - m.letters - m.repeats, "dead_lettered": m.letters, "expired": 0, "gaps": 0, "lag": 0,
 	}}
 	return all
 }

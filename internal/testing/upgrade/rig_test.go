@@ -74,7 +74,7 @@ func newRig(t *testing.T, release release, source source) *rig {
 		r.shared.Settings["mysql.dsn"], r.shared.Settings["content.topic"] = r.mysql.Settings.DSN, r.topic("messages")
 	}
 	maps.Copy(r.shared.Settings, map[string]string{
-		"kafka.shards": fmt.Sprint(shards), "kafka.event_partitions": "2", "kafka.session_timeout": "4s",
+		"kafka.shards": fmt.Sprint(shards), "kafka.event_partitions": fmt.Sprint(ownPartitions), "kafka.session_timeout": "4s",
 		"window.flush_every": "200ms", "history.flush_every": "100ms", "index.freshness": "1s", "events.types": "share",
 		"recall.ttl": "1h", "recall.max_stale": "1h", "recall.save_every": "100ms",
 		"schema_registry.url": startRegistry(t), "schema_registry.username": testbed.RegistryUser, "schema_registry.password": testbed.RegistryPassword,

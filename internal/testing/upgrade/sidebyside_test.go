@@ -3,6 +3,8 @@
 package upgrade
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -33,7 +35,7 @@ func TestSideBySide(t *testing.T) {
 	})
 }
 
-// rollForwardAndBack leaves a batch open for the rollback, if the log lets a test change a topic's settings.
+// rollForwardAndBack leaves batches open for the release, if the log lets a test change a topic's settings.
 func (r *rig) rollForwardAndBack(openBatch bool) {
 	r.shared.Settings["stats.snapshot_every"] = "0s"
 	old := r.released().run()
@@ -50,27 +52,29 @@ func (r *rig) rollForwardAndBack(openBatch bool) {
 	fresh.putPosition("u0", videoID(2), 2000)
 	fresh.deletePosition("u0", videoID(1))
 	fresh.erase("u1")
+	r.sendQuirks(firstRules)
 	fresh.settle("both run, and the new build answers")
 	old.settle("both run, and the release answers")
+	if openBatch {
+		r.leaveOpenBesideRelease(old, fresh)
+	}
+	if r.hasMovedOn() {
+		r.t.Fatal("the step to the present rules was taken while the release ran")
+	}
 
 	check(r.t, old.Stop())
 	r.rebalance(1, fresh)
+	r.awaitPresentRules()
+	r.sendQuirks(presentRules)
 	fresh.settle("the new build runs alone")
-
-	var open *batch
 	if openBatch {
-		open = r.newBatch()
-		fresh.killWithOpen(open)
-		r.count(open)
-	} else {
-		fresh.Kill()
+		r.leaveOpenUnderPresentRules(fresh)
 	}
+
+	check(r.t, fresh.Stop())
 	old.run()
 	r.rebalance(1, old)
 	old.settle("the release has taken the work back")
-	if openBatch {
-		r.expectRepeated(open)
-	}
 
 	check(r.t, r.redis.FlushAll(r.t.Context()).Err())
 	old.traffic()
@@ -83,9 +87,50 @@ func (r *rig) rollForwardAndBack(openBatch bool) {
 	fresh.run()
 	fresh.traffic()
 	fresh.settle("the new build has taken the work again")
+	// The release has dropped the count of repeats, and every event must still be accounted for.
+	e := fresh.command("status")["events"].(object)
+	if e["repeats"].(float64)+e["ignored"].(float64) != float64(r.model.repeats) {
+		r.t.Errorf("%d repeats are not accounted for in %v", r.model.repeats, e)
+	}
 	r.replayInTurns()
 	fresh.settle("both have replayed dead letters")
 	fresh.expectResult(nothingLost, "verify", "--timeout", patience.String())
+}
+
+// leaveOpenBesideRelease kills the new build with a batch open, which the release in its group must finish. It then starts it again.
+func (r *rig) leaveOpenBesideRelease(old, fresh *node) {
+	open := r.newBatch(r.newBuildsPartition())
+	r.addQuirks(open, firstRules)
+	fresh.killWithOpen(open)
+	r.count(open)
+	old.settle("the release has finished the new build's batch")
+	r.expectRepeated(open)
+	fresh.run()
+	r.eventually("joining again", func() error { return r.sharedBy(2) })
+}
+
+// leaveOpenUnderPresentRules kills the new build with a batch open that the release must refuse, and starts it again to finish that.
+func (r *rig) leaveOpenUnderPresentRules(fresh *node) {
+	open := &batch{topic: "events"}
+	r.addQuirks(open, presentRules)
+	fresh.killWithOpen(open)
+	r.count(open)
+
+	old := r.released().Spawn("run", "aggregate")
+	r.eventually("refusing the batch", func() error {
+		if old.Alive() == nil || !strings.Contains(old.Output(), "upgrade Freshet") {
+			return fmt.Errorf("the release has not stopped and said to upgrade: %s", old.Output())
+		}
+		return nil
+	})
+	if again, _ := r.deltasOf(open, open.sentBefore); len(again) > 0 {
+		r.t.Fatalf("the release sent deltas of a batch that it cannot repeat: %.200v", again)
+	}
+	r.reached("the release has refused a batch under the present rules")
+
+	fresh.run()
+	fresh.settle("the new build has finished it")
+	r.expectRepeated(open)
 }
 
 // replayInTurns has the new build, the release and the new build each replay the dead letters of one type.

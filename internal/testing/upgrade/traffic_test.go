@@ -15,6 +15,7 @@ import (
 
 const (
 	appPartitions = 4
+	ownPartitions = 2
 	videoCount    = 40
 	userCount     = 6
 )

@@ -31,7 +31,7 @@ const (
 	staleUser = "u5"
 )
 
-// TestUpgrade fills a deployment with a release, kills it with a batch open, and goes on with this checkout.
+// TestUpgrade fills a deployment with a release, kills it with batches open, and goes on with this checkout.
 func TestUpgrade(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release release) {
 		run := func(name string, source source) {
@@ -60,7 +60,8 @@ type upgrade struct {
 	imported string
 	// replayed is how many dead letters the release replayed, and dumped how many rows the table had when its dump began.
 	replayed, dumped int
-	open             *batch
+	// open and ownOpen are the batches that the release left open, in the platform's topic and in its own.
+	open, ownOpen *batch
 	// last are the release's last answers, and cached its answer to cachedQuery.
 	last   answers
 	cached any
@@ -115,11 +116,14 @@ func (u *upgrade) fillAndKill() {
 	old.settle("the release has a tail")
 	u.beginReindex(old)
 
-	u.open = u.newBatch("tap")
-	u.addQuirks(u.open)
-	served := u.model.servedWith(feeder.killWithOpen(u.open))
+	u.open, u.ownOpen = u.newBatch(0, "tap"), &batch{topic: "events"}
+	u.addAvroQuirks(u.open)
+	u.addQuirks(u.open, firstRules)
+	u.addQuirks(u.ownOpen, firstRules)
+	served := u.model.servedWith(feeder.killWithOpen(u.open, u.ownOpen))
 	old.expect("a part of the open batch is served", served)
 	u.count(u.open)
+	u.count(u.ownOpen)
 
 	page := old.record([]string{"/v1/users/u0/history?limit=3"})["/v1/users/u0/history?limit=3"]
 	cursor, _ := page.(object)["next_cursor"].(string)
@@ -200,9 +204,16 @@ func (u *upgrade) goOn() {
 	api := u.api
 	// The dump has passed this row. Only a dump that starts again would find one row less.
 	api.deleteVideo(videoID(0))
+	// These records wait right behind the open batches. One is a further copy of an event that the release read.
+	u.sendQuirks(presentRules)
+	u.produce("events", 0, u.ownOpen.withID)
+	u.count(&batch{repeats: 1})
 	feeder := u.upgraded().run(feeders...)
-	api.settle("the open batch is finished")
+	api.settle("the open batches are finished, and what follows has the present rules")
 	u.expectRepeated(u.open)
+	u.expectRepeated(u.ownOpen)
+	u.awaitPresentRules()
+	api.expectResult(object{"events": object{"repeats": u.model.repeats, "ignored": 0}}, "status")
 
 	resumed := object{"resumed": true}
 	if u.real() {
