@@ -19,7 +19,7 @@ function tiles({ status, stages, limiter, recall }) {
   const { backends: up, freshness } = status;
   const tile = (id, label, value, note) => h("div", { id, class: "panel" }, figure(label, value), quiet(note));
   return [
-    tile("events", "Events a second", rate(stages.find((s) => s.name === "aggregate").rate), "read over the last 30 s"),
+    tile("events", "Events a second", rate(stages.find((s) => s.name === "aggregate").rate), "over the last 30 s"),
     tile("counted", "Events counted", count(up.kafka ? status.events.counted : null), up.kafka ? `of ${count(status.events.read)} read` : "needs Kafka"),
     tile("searchable", "Searchable after", freshness.known ? seconds(freshness.searchable_seconds) : "not known", `target ${seconds(freshness.target_seconds)}`),
     tile("writes", "Index writes a second", rate(limiter?.written), limiter ? `limit ${compact(limiter.rate)}` : "no index worker reports"),
