@@ -94,6 +94,9 @@ func (n *node) killWithOpen(batches ...*batch) (out []event) {
 	r.limitDeltas(18 << 10)
 	isOpen := func(b *batch) error { return r.isOpen(b, shardOf[refused], shardOf[videoID(split)]) }
 	for _, b := range batches {
+		for i := range videoCount { // so that every shard gets a delta
+			r.addPanes(b, videoID(i), 1)
+		}
 		r.addPanes(b, refused, 5000)
 		r.addPanes(b, videoID(split), 1050)
 		b.start = r.produce(b.topic, int(b.partition), b.values...)
