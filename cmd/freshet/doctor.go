@@ -100,8 +100,12 @@ func kafkaExams(c *configs.Config, catalogue doctor.MySQL) []doctor.Exam {
 	var samples []doctor.Exam
 	for _, t := range c.Events.Topics {
 		log.Behaviour = append(log.Behaviour, t.Name)
+	}
+	mappings, own := c.EventTopics(), c.Kafka.Topics().Events
+	for _, topic := range slices.Concat(log.Behaviour, []string{own}) {
 		samples = append(samples, doctor.Events{
-			Log: c.Kafka, Registry: c.Registry, Topic: t.Name, Mapping: c.EventTopics()[t.Name], Counters: c.Counters(), Catalogue: catalogue,
+			Log: c.Kafka, Registry: c.Registry, Topic: topic, Mapping: mappings[topic], Counters: c.Counters(), Catalogue: catalogue,
+			OwnRepeats: mappings[own].Repeats,
 		}.Exam())
 	}
 	for _, w := range allWorkers(c) {

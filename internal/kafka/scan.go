@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -103,7 +104,10 @@ func (l *Log) Tail(ctx context.Context, topic string, limit int) (all []*kgo.Rec
 			return errEnough
 		}
 		if !r.Attrs.IsControl() { // the record is copied, because the reader reuses it
-			own := &kgo.Record{Topic: topic, Partition: r.Partition, Offset: r.Offset, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)}
+			own := &kgo.Record{Topic: topic, Partition: r.Partition, Offset: r.Offset, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Timestamp: r.Timestamp}
+			for _, h := range r.Headers {
+				own.Headers = append(own.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
+			}
 			kept[r.Partition], size = append(kept[r.Partition], own), size+len(r.Value)
 		}
 		return nil

@@ -15,7 +15,7 @@ import (
 
 // Changes tries the videos' mapping on the newest of a topic's change records.
 func Changes(where kafka.Settings, topic string, s changes.Settings, m videos.Mapping) Exam {
-	return topicExam("changes", where, topic, func(ctx context.Context, rec *recorder, log *kafka.Log) {
+	return topicExam("changes", where, topic, func(ctx context.Context, rec *recorder, log *kafka.Log, _ kafka.Topic) {
 		decoder, err := changes.NewDecoder(s, m)
 		if rec.failed(err, "mapping", "use the mapping") {
 			return

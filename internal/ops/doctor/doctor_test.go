@@ -170,7 +170,7 @@ func TestInitAsksAndNeverOverwrites(t *testing.T) {
 	try("1\nn\n", false, false, `"video_id":"7","type":"click"`)
 	try("", false, false, `no topic "tap"`, "--topic", "tap")
 	try("", true, true, "freshet doctor --config", "--yes")
-	expect(t, examine(t, d, "--config", file), "ok events/sample reads 1 of 1 records of taps")
+	expect(t, examine(t, d, "--config", file), "ok events/sample reads 1 of 1 events of taps")
 	try("y\n", true, false, "--force", "--topic", "odd")
 	try("y\n", true, false, "settle events.topics[odd].fields.video_id", "--topic", "odd", "--force")
 	expect(t, examine(t, d, "--config", file), "error events/mapping video_id is missing")

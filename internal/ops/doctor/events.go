@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"freshet/internal/kafka"
 	"freshet/internal/video"
 	"freshet/sources/events"
@@ -24,6 +26,18 @@ type Events struct {
 	Counters video.Counters
 	// Catalogue, if it has a DSN, is where the events' videos should be.
 	Catalogue MySQL
+	// OwnRepeats are the limits of Freshet's own topic, where re-keyed events are tallied.
+	OwnRepeats events.Repeats
+}
+
+func (e Events) own() bool { return e.Topic == e.Log.Topics().Events }
+
+// where says where the topic's settings go, to follow a setting's name in a fix.
+func (e Events) where() string {
+	if e.own() {
+		return " under events"
+	}
+	return " for " + e.Topic + " under events.topics"
 }
 
 // Registry examines the schema registry.
@@ -41,28 +55,33 @@ func Registry(s registry.Settings) Exam {
 	}}
 }
 
-// Sample returns about limit of a topic's newest records, as JSON whatever their encoding.
+// Sample returns about limit of a topic's newest records, as JSON whatever their encoding, the oldest first.
 func Sample(ctx context.Context, log *kafka.Log, reader *registry.Reader, topic string, limit int) ([]Record, error) {
 	reader.Topic = topic
 	tail, err := log.Tail(ctx, topic, limit)
+	if topic == log.Topics.Events {
+		// A record with a header is an event that aggregate has re-keyed. It is examined in the topic that it came from.
+		tail = slices.DeleteFunc(tail, func(r *kgo.Record) bool { return len(r.Headers) > 0 })
+	}
+	slices.SortStableFunc(tail, func(a, b *kgo.Record) int { return a.Timestamp.Compare(b.Timestamp) })
 	records := make([]Record, len(tail))
 	for i, record := range tail {
 		data, err := reader.JSON(ctx, record.Value)
 		if errors.Is(err, registry.ErrUnavailable) {
 			return nil, err
 		}
-		records[i] = Record{JSON: bytes.Clone(data), Err: err}
+		records[i] = Record{JSON: bytes.Clone(data), Err: err, Partition: record.Partition, Key: record.Key, Time: record.Timestamp}
 	}
 	return records, err
 }
 
 // topicExam makes an exam of a topic's records. It finds nothing if Kafka or the topic is missing, which Kafka's exam reports.
-func topicExam(subject string, s kafka.Settings, topic string, run func(context.Context, *recorder, *kafka.Log)) Exam {
+func topicExam(subject string, s kafka.Settings, topic string, run func(context.Context, *recorder, *kafka.Log, kafka.Topic)) Exam {
 	return Exam{subject, func(ctx context.Context, rec *recorder) {
 		_ = WithKafka(ctx, s, func(log *kafka.Log) error {
 			topics, err := log.Describe(ctx, topic)
 			if err == nil && len(topics) > 0 {
-				run(ctx, rec, log)
+				run(ctx, rec, log, topics[topic])
 			}
 			return err
 		})
@@ -71,55 +90,68 @@ func topicExam(subject string, s kafka.Settings, topic string, run func(context.
 
 // Exam tries the mapping on the topic's newest records.
 func (e Events) Exam() Exam {
-	return topicExam("events", e.Log, e.Topic, func(ctx context.Context, rec *recorder, log *kafka.Log) {
+	return topicExam("events", e.Log, e.Topic, func(ctx context.Context, rec *recorder, log *kafka.Log, topic kafka.Topic) {
 		client, err := registry.Open(e.Registry)
 		if rec.failed(err, "sample", "make a client of the schema registry") {
 			return
 		}
 		records, err := Sample(ctx, log, &registry.Reader{Client: client, Mapping: e.Mapping}, e.Topic, SampleSize)
-		if rec.failed(err, "sample", "read "+e.Topic) {
+		if rec.failed(err, "sample", "read "+e.Topic) || len(records) == 0 && e.own() {
 			return
 		}
 		trial, err := TryEvents(records, e.Mapping, e.Counters)
 		if rec.failed(err, "mapping", "use the mapping of "+e.Topic) {
 			return
 		}
-		trial.report(rec, "records of "+e.Topic, e.fix)
-		if !trial.Fails() && trial.Tried > 0 {
-			e.checkFields(rec, trial.Events)
-			e.checkVideoIDs(ctx, rec, trial.Events)
+		trial.report(rec, "events of "+e.Topic, e.fix)
+		if !e.own() {
+			e.checkZone(rec, trial.Evidence) // a wrong zone can have every event refused
+		}
+		switch {
+		case trial.Fails() || trial.Tried == 0:
+		case trial.Read() == 0:
+			rec.add(Warning, "ignored", "Check ignore_types and drop_if"+e.where()+".", "every sampled event of %s is ignored", e.Topic)
+		default:
+			if !e.own() { // the own topic has no mapping to get wrong
+				e.checkFields(rec, trial.Evidence)
+				e.checkLengths(rec, trial.Evidence, e.checkVideoIDs(ctx, rec, trial.Evidence.VideoIDs()))
+				e.checkPlayTime(rec, trial.Evidence)
+			}
+			e.checkRepeats(ctx, rec, log, topic.Partitions, trial.Evidence)
 		}
 	})
 }
 
 func (e Events) fix(reason string) string {
-	where := " for " + e.Topic + " under events.topics"
+	where := e.where()
 	switch {
+	case e.own():
+		return "Have the producer write canonical events, or give it a topic of its own with a mapping. Until then such events are dead-lettered."
 	case strings.Contains(reason, "schema_registry.url"):
 		return "Set schema_registry.url to the registry that the producers use."
 	case strings.Contains(reason, "it looks like"):
 		return "Set time_unit" + where + "."
 	case strings.Contains(reason, "is unknown; the known types"):
-		return "Give the value a type in type_values" + where + ", and list a new type in events.types."
+		return "Give the value a type in type_values" + where + ", and list a new type in events.types. If it is about no video, put it in ignore_types."
 	case strings.Contains(reason, "ahead of the clock"):
-		return "Check the producers' clocks, and this machine's."
+		return "Check the producers' clocks and this machine's, and time_zone" + where + " if the times state no zone."
 	case strings.HasSuffix(reason, "is missing"):
-		return "Name the right field in fields" + where + "; freshet init --topic " + e.Topic + " --output - guesses them."
+		return "Name the right field in fields" + where + ", an array of events in each, or types with no video in ignore_types; freshet init --topic " + e.Topic + " --output - guesses them."
 	}
-	return "Correct the mapping" + where + ", or the producer. Until then such records are dead-lettered."
+	return "Correct the mapping" + where + ", or the producer. Until then such events are dead-lettered."
 }
 
 // checkFields looks for mistakes in a mapping that cause no record to be refused: empty fields and wrong times.
-func (e Events) checkFields(rec *recorder, sample []events.Event) {
-	seen, newest, plays := map[string]bool{}, int64(0), false
-	for _, event := range sample {
+func (e Events) checkFields(rec *recorder, v *Evidence) {
+	names, seen, newest, plays := e.Mapping.Names(), map[string]bool{}, int64(0), false
+	for _, event := range v.events {
 		newest, plays = max(newest, event.TS), plays || event.Counts[video.Play] > 0
 		seen["user_id"] = seen["user_id"] || len(event.UserID) > 0
 		seen["position_ms"] = seen["position_ms"] || event.HasPosition
-		seen["play_ms"] = seen["play_ms"] || event.Counts[video.PlayMS] > 0
+		seen["play_ms"] = seen["play_ms"] || event.Counts[video.PlayMS] > 0 || event.fields.Number(names.PlayMS) > 0
 	}
 	if !plays {
-		delete(seen, "play_ms") // only a play has a play time
+		delete(seen, "play_ms") // a sample without plays need have no play time
 	}
 	sources := renamedFields(e.Mapping.Fields)
 	for _, key := range slices.Sorted(maps.Keys(seen)) {
@@ -133,16 +165,13 @@ func (e Events) checkFields(rec *recorder, sample []events.Event) {
 	}
 }
 
-// checkVideoIDs checks that the events' video ids exist in the catalogue.
-func (e Events) checkVideoIDs(ctx context.Context, rec *recorder, sample []events.Event) {
+// checkVideoIDs checks that the events' video ids exist in the catalogue, and returns the durations that it has for them.
+func (e Events) checkVideoIDs(ctx context.Context, rec *recorder, ids []string) map[string]int64 {
 	if e.Catalogue.Settings.DSN == "" {
-		return
+		return nil
 	}
-	var ids []string
-	for _, event := range sample {
-		ids = append(ids, string(event.VideoID))
-	}
-	held, asked, err := CountInCatalogue(ctx, e.Catalogue, ids)
+	durations, asked, err := LookUp(ctx, e.Catalogue, ids)
+	held := len(durations)
 	const fix = "Set the topic's fields.video_id and videos.fields.id to the same kind of id."
 	switch {
 	case err != nil: // MySQL's exam reports the error
@@ -154,4 +183,5 @@ func (e Events) checkVideoIDs(ctx context.Context, rec *recorder, sample []event
 	default:
 		rec.ok("video_ids", "%d of %d videos of %s are in the catalogue", held, asked, e.Topic)
 	}
+	return durations
 }

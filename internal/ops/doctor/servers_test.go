@@ -119,7 +119,7 @@ func (s *shop) adopt(t *testing.T) {
 	s.Settings["config"] = file
 	report := examine(t, s.Deployment)
 	clean(t, report)
-	expect(t, report, "ok events/video_ids", "warning events/mapping 1 of 115 records", "ok mysql/binlog", "ok kafka/own_topics will create",
+	expect(t, report, "ok events/video_ids", "warning events/mapping 1 of 115 events", "ok mysql/binlog", "ok kafka/own_topics will create",
 		"ok elasticsearch/alias is free", "ok cassandra/schema will create")
 	topics, err := s.log.Describe(t.Context(), s.log.Topics.Catalog, s.log.Topics.Meta)
 	testbed.Check(t, err)

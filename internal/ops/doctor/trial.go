@@ -3,8 +3,8 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"time"
 
 	"freshet/internal/video"
 	"freshet/sinks/topics/deadletter"
@@ -17,12 +17,16 @@ const SampleSize = 500
 
 // Trial is the result of decoding a sample with a mapping.
 type Trial struct {
+	// Tried counts rows or events. A record or an element that gives no event counts as one.
 	Tried int
 	// Refusals are grouped by kind of error, the most frequent first.
 	Refusals []Refusal
 
 	Videos []video.Video
-	Events []events.Event
+	// Events are those that would be counted. Repeats and Ignored are the numbers of the others that are not refused.
+	Events           []events.Event
+	Repeats, Ignored int
+	Evidence         *Evidence
 }
 
 // Refusal is one kind of error, with the message of the first record that had it.
@@ -51,12 +55,24 @@ func (t *Trial) refuse(err error) {
 	slices.SortStableFunc(t.Refusals, func(a, b Refusal) int { return cmp.Compare(b.Count, a.Count) })
 }
 
-// Read returns the number of records that were not refused.
-func (t *Trial) Read() int { return len(t.Videos) + len(t.Events) }
+// Read returns the number of rows or events that were neither refused nor ignored.
+func (t *Trial) Read() int { return len(t.Videos) + len(t.Events) + t.Repeats }
 
-// Fails reports whether at least half the sample is refused, which means that the mapping is wrong rather than a few
-// records.
-func (t *Trial) Fails() bool { return t.Tried > 0 && 2*t.Read() <= t.Tried }
+// Refused returns the number that would be dead letters.
+func (t *Trial) Refused() int { return t.Tried - t.Read() - t.Ignored }
+
+// Fails reports whether at least half of what is not ignored is refused, which means that the mapping is wrong rather than
+// a few records.
+func (t *Trial) Fails() bool { return t.Refused() > 0 && t.Refused() >= t.Read() }
+
+// Account says what became of the sample, as in "90 of 100 events". what names the sample.
+func (t *Trial) Account(what string) string {
+	text := fmt.Sprintf("%d of %d %s", t.Read(), t.Tried, what)
+	if t.Repeats+t.Ignored > 0 {
+		text += fmt.Sprintf(" (%d counted, %s, %d ignored, %d refused)", len(t.Events), count(t.Repeats, "repeat"), t.Ignored, t.Refused())
+	}
+	return text
+}
 
 // Worst returns the few most frequent refusals.
 func (t *Trial) Worst() []Refusal { return t.Refusals[:min(len(t.Refusals), 3)] }
@@ -67,10 +83,15 @@ func (t *Trial) report(rec *recorder, what string, fix func(reason string) strin
 	for _, r := range t.Worst() {
 		rec.add(level, "mapping", fix(r.Reason), "%d of %d %s are refused, as in: %s", r.Count, t.Tried, what, r.Reason)
 	}
+	if rest := t.Refusals[len(t.Worst()):]; len(rest) > 0 {
+		rec.add(Note, "mapping", "", "in all, %d of %d %s are refused, for %d reasons", t.Refused(), t.Tried, what, len(t.Refusals))
+	}
 	if t.Tried == 0 {
 		rec.add(Note, "sample", "", "there are no %s yet on which to try the mapping", what)
 	} else if !t.Fails() {
-		rec.ok("sample", "the mapping reads %d of %d %s", t.Read(), t.Tried, what)
+		rec.ok("sample", "the mapping reads %s", t.Account(what))
+	} else if t.Ignored > 0 {
+		rec.add(Note, "sample", "", "the mapping reads %s", t.Account(what))
 	}
 }
 
@@ -90,45 +111,23 @@ func TryVideos(ctx context.Context, source *mysql.Source, tables []mysql.Table) 
 	return trial, nil
 }
 
-// Record is a Kafka record converted to JSON, or the error of that conversion.
-type Record struct {
-	JSON []byte
-	Err  error
-}
-
-// TryEvents decodes records as the aggregate worker would.
-func TryEvents(records []Record, m events.Mapping, counters video.Counters) (Trial, error) {
-	trial := Trial{Tried: len(records)}
-	decoder, err := events.NewDecoder(m, counters)
-	if err != nil {
-		return trial, err
-	}
-	for _, record := range records {
-		var e events.Event
-		err := record.Err
-		if err == nil {
-			err = decoder.Decode(record.JSON, time.Now().UnixMilli(), &e)
-		}
-		if err != nil {
-			trial.refuse(err)
-			continue
-		}
-		e.VideoID, e.UserID, e.Counts = slices.Clone(e.VideoID), slices.Clone(e.UserID), slices.Clone(e.Counts)
-		trial.Events = append(trial.Events, e)
-	}
-	return trial, nil
-}
-
-// CountInCatalogue looks up the distinct ids among the first 100. It returns how many the catalogue has, and how many it
-// looked up.
-func CountInCatalogue(ctx context.Context, catalogue MySQL, ids []string) (held, asked int, err error) {
+// LookUp finds the distinct ids among the first 100 in the catalogue. It returns the duration of each video that is
+// there, in milliseconds or 0, and how many it looked up.
+func LookUp(ctx context.Context, catalogue MySQL, ids []string) (durations map[string]int64, asked int, err error) {
 	const most = 100
 	ids = slices.Compact(slices.Sorted(slices.Values(ids[:min(len(ids), most)])))
 	source, err := mysql.Open(catalogue.Settings, catalogue.Mapping)
 	if err != nil {
-		return 0, 0, err
+		return nil, 0, err
 	}
 	defer source.Close()
 	rows, err := source.Lookup(ctx, ids)
-	return len(rows), len(ids), err
+	durations = map[string]int64{}
+	for id, row := range rows {
+		durations[id] = 0
+		if row.Video != nil {
+			durations[id] = row.Video.DurationMS
+		}
+	}
+	return durations, len(ids), err
 }

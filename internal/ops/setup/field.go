@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"freshet/internal/ops/doctor"
 )
 
 // These bound what is learned from a sample.
@@ -26,6 +28,10 @@ type field struct {
 	values []string
 	// nested is set if a value is an object, and listed if one is an array.
 	nested, listed bool
+	// entries are the plain values in its arrays.
+	entries []string
+	// encoded is set if a value is a string that holds a JSON object.
+	encoded bool
 
 	// The rest describes a column. sqlType is empty for any other field.
 	sqlType string
@@ -37,8 +43,14 @@ type field struct {
 
 // shape is the fields of a sample.
 type shape struct {
-	fields  map[string]*field
+	fields map[string]*field
+	// records counts rows or events.
 	records int
+
+	// The rest describes a topic. each is the array of events in its records, and inArrays is set if a record is itself one.
+	events   []doctor.Fields
+	each     string
+	inArrays bool
 }
 
 func newShape() *shape { return &shape{fields: map[string]*field{}} }
@@ -49,7 +61,13 @@ func (s *shape) at(name string) *field {
 	if f == nil {
 		f = &field{name: name}
 		for part := range strings.SplitSeq(name, ".") {
-			f.path = append(f.path, words(part))
+			// An array's index says nothing, and Snowplow names an entity as in contexts_com_acme_video_1.
+			if !isWhole(part) || part == name {
+				f.path = append(f.path, entityName.ReplaceAllString(words(part), "$1"))
+			}
+		}
+		if len(f.path) == 0 {
+			f.path = []string{words(name)}
 		}
 		if name != "" && len(s.fields) < maxFields && len(f.path) <= maxParts {
 			s.fields[name] = f
@@ -83,6 +101,15 @@ func (s *shape) add(name string, value any) {
 		}
 	case []any:
 		f.listed = true
+		for _, entry := range v {
+			if text, ok := entry.(string); ok {
+				f.entries = append(f.entries, text)
+			} else if number, ok := entry.(json.Number); ok {
+				f.entries = append(f.entries, string(number))
+			}
+		}
+	case doctor.Encoded:
+		f.nested, f.encoded = true, true
 	case json.Number:
 		f.values = append(f.values, string(v))
 	case bool:
@@ -92,6 +119,21 @@ func (s *shape) add(name string, value any) {
 			f.values = append(f.values, v)
 		}
 	}
+}
+
+var anyEntry = regexp.MustCompile(`\.\d+\.`)
+
+// hasTwin reports whether f is in an array whose other entries have such a field too. A path would read only one of them.
+func (s *shape) hasTwin(f *field) bool {
+	for _, at := range anyEntry.FindAllStringIndex(f.name, -1) {
+		for _, index := range []string{".0.", ".1."} {
+			twin := f.name[:at[0]] + index + f.name[at[1]:]
+			if twin != f.name && s.fields[twin] != nil {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // sorted returns the fields that hold values rather than further fields, by name.
@@ -106,6 +148,7 @@ func (s *shape) sorted() (fields []*field) {
 
 var (
 	wordBreaks = regexp.MustCompile(`([\p{Ll}\d])(\p{Lu})|(\p{Lu})(\p{Lu}\p{Ll}{2})`)
+	entityName = regexp.MustCompile(`^(?:contexts|unstruct_event)_.*?_((?:media_)?[a-z]+)_\d+$`)
 	nonWords   = regexp.MustCompile(`[^\pL\d]+`)
 )
 
@@ -155,12 +198,14 @@ func (f *field) median() float64 {
 }
 
 var (
-	isNumber   = regexp.MustCompile(`^\d+(\.\d+)?([eE][+-]?\d+)?$`).MatchString
-	isWhole    = regexp.MustCompile(`^-?\d+(\.0+)?$`).MatchString
-	isFraction = regexp.MustCompile(`^-?\d+\.\d*[1-9]\d*$`).MatchString
-	isTruth    = regexp.MustCompile(`^(?i:true|false|yes|no|on|off|[tfyn01])$`).MatchString
-	isInstant  = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d`).MatchString
-	isDate     = regexp.MustCompile(`^(\d{4}[-/]\d\d?[-/]\d\d?|(19|20)\d\d[01]\d[0-3]\d$)`).MatchString
+	isNumber     = regexp.MustCompile(`^\d+(\.\d+)?([eE][+-]?\d+)?$`).MatchString
+	isSigned     = regexp.MustCompile(`^-?\d+(\.\d+)?([eE][+-]?\d+)?$`).MatchString
+	isUnder10000 = regexp.MustCompile(`^-?\d{1,4}(\.\d+)?$`).MatchString
+	isWhole      = regexp.MustCompile(`^-?\d+(\.0+)?$`).MatchString
+	isFraction   = regexp.MustCompile(`^-?\d+\.\d*[1-9]\d*$`).MatchString
+	isTruth      = regexp.MustCompile(`^(?i:true|false|yes|no|on|off|[tfyn01])$`).MatchString
+	isInstant    = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d`).MatchString
+	isDate       = regexp.MustCompile(`^(\d{4}[-/]\d\d?[-/]\d\d?|(19|20)\d\d[01]\d[0-3]\d$)`).MatchString
 )
 
 func (f *field) isNumeric() bool {
@@ -169,6 +214,15 @@ func (f *field) isNumeric() bool {
 
 func (f *field) isID() bool {
 	return f.mostValues(func(v string) bool { return v != "true" && v != "false" && !isFraction(v) && !strings.Contains(v, " ") })
+}
+
+// ids returns the field's values, and the entries of those that are lists.
+func (f *field) ids() []string { return slices.Concat(f.values, f.entries) }
+
+// namesVideos reports whether the values are ids, or lists of ids.
+func (f *field) namesVideos() bool {
+	all := field{values: f.ids()}
+	return len(all.values) > 0 && all.isID()
 }
 
 // epochUnit returns the unit in which the values would be Unix times in this century, or "" if there is none.

@@ -41,6 +41,14 @@ func setChoice(choices []Choice, c Choice) []Choice {
 	return append(choices, c)
 }
 
+// certaintyOf returns that of the choice with a key, or "".
+func certaintyOf(choices []Choice, key string) Certainty {
+	if i := slices.IndexFunc(choices, func(c Choice) bool { return c.Key == key }); i >= 0 {
+		return choices[i].Certainty
+	}
+	return ""
+}
+
 // guess is the state of guessing one mapping.
 type guess struct {
 	shape *shape
@@ -98,10 +106,11 @@ func (g *guess) leaveEmpty(key string, setting *string, format string, args ...a
 const examplePrefix = "as in "
 
 func example(f *field) string {
-	if len(f.values) == 0 {
+	values := f.ids()
+	if len(values) == 0 {
 		return "by its name"
 	}
-	return fmt.Sprintf("%s%.40q", examplePrefix, f.values[0])
+	return fmt.Sprintf("%s%.40q", examplePrefix, values[0])
 }
 
 func listFields(fields []*field) string {
@@ -122,6 +131,14 @@ func listValues(values []string) string {
 		quoted = append(quoted, strconv.Itoa(len(values)-most)+" more")
 	}
 	return strings.Join(quoted, ", ")
+}
+
+// count returns "1 noun" or "N nouns".
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // complete reports whether none of the choices is still needed.

@@ -92,8 +92,8 @@ func TestGuessEvents(t *testing.T) {
 			records: records(`{"x":1766000000123456,"uid":#,"vid":#,"pos_ms":$}`, "0", "900"),
 			want:    events.Mapping{Fields: events.Fields{TS: "x", UserID: "uid", VideoID: "vid", PositionMS: "pos_ms"}, TimeUnit: "us", Type: "progress"},
 		},
-		"seconds are not read as milliseconds": {
-			records: records(`{"ts":1766000000123456789,"video_id":#,"type":"play","watch_seconds":$,"position":3}`, "4000", "5000"),
+		"minutes are not read": {
+			records: records(`{"ts":1766000000123456789,"video_id":#,"type":"play","watch_minutes":$}`, "4000", "5000"),
 			want:    events.Mapping{Fields: events.Fields{TS: "ts", VideoID: "video_id", Type: "type"}, TimeUnit: "ns", TypeValues: types{"play": "play"}},
 		},
 		"numbers for types": {
@@ -110,7 +110,7 @@ func TestGuessEvents(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var added []string
 			topic := map[bool]string{true: name, false: "app"}[strings.Contains(name, ".")]
-			got, choices := guessEvents(topic, shapeOf(c.records), events.Mapping{}, &added)
+			got, choices := guessEvents(topic, shapeOf(c.records, ""), events.Mapping{}, &added)
 			if !reflect.DeepEqual(got, c.want) || !slices.Equal(added, c.added) {
 				t.Errorf("got  %+v, adding %v\nwant %+v", got, added, c.want)
 			}
@@ -177,7 +177,7 @@ func TestGuessVideos(t *testing.T) {
 }
 
 func draftOf(config configs.Config, table *shape, sample []doctor.Record) *Draft {
-	d := &Draft{config: config, Table: &Source{Name: "t", shape: table}, Topics: []*Source{{Name: "app", records: sample, shape: shapeOf(sample)}}}
+	d := &Draft{config: config, Table: &Source{Name: "t", shape: table}, Topics: []*Source{{Name: "app", records: sample}}}
 	d.guess(func(column string, ids []string) float64 {
 		return map[bool]float64{true: 1}[slices.Contains(table.fields[column].values, ids[0])]
 	})

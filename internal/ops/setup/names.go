@@ -55,12 +55,15 @@ var (
 // These match an event's fields.
 var (
 	timeNames = patternsOf(`(ts|(event|action|occurred|happened)_(ts|time|timestamp|at))UNIT`, `(timestamp|time|at|when|t|datetime|epoch)UNIT`,
-		`(client|log|logged|created|create|sent)_(ts|time|timestamp|at)UNIT`, `(server|received|ingest|ingested)_(ts|time|timestamp|at)UNIT`)
-	userNames     = patternsOf(`user(_ID)?|uid`, `(viewer|member|account|profile|customer|actor|subscriber)(_ID)?`)
-	videoNames    = patternsOf(`video(_ID)?|vid`, `VIDEO(_ID)?`, `(episode|object|target|entity|resource)_ID`)
-	typeNames     = patternsOf(`type|(event|action|behaviou?r|interaction)_(type|name|kind)`, `action|event|behaviou?r|verb|evt|act|kind`, `name|op|operation`)
-	playTimeNames = patternsOf(`(play|played|playing|watch|watched|view|viewed)(_(time|duration|dur|length))?UNIT`, `(dwell|stay)(_(time|duration))?UNIT`)
-	positionNames = patternsOf(`((play|playback|player|current)_)?(position|pos)UNIT`, `(playhead|progress|offset|current_time)UNIT`)
+		`(derived|true)_tstamp`, `(original|client|client_event|device|dvce_created|log|logged|created|create)_(ts|time|timestamp|tstamp|at)UNIT`, `sent_(ts|time|timestamp|at)UNIT`,
+		`(server|collector|received|ingest|ingested)_(ts|time|timestamp|tstamp|at)UNIT`)
+	userNames  = patternsOf(`user(_ID)?|uid`, `(viewer|member|account|profile|customer|actor|subscriber)(_ID)?`, `(distinct|anonymous|visitor|domain_user|user_pseudo)_id`)
+	videoNames = patternsOf(`video(_ID)?s?|vids?`, `VIDEO(_ID)?s?|VIDEO_ID_list`, `(episode|object|target|entity|resource)_IDs?`)
+	// vagueVideoNames are tried only if no field has one of videoNames.
+	vagueVideoNames = patternsOf(`ids|id_list`, `(properties|props|params|event_properties|event_params)_id`, `media_player_label`)
+	typeNames       = patternsOf(`type|(event|action|behaviou?r|interaction)_(type|name|kind)`, `action|event|behaviou?r|verb|evt|act|kind`, `name|op|operation`)
+	playTimeNames   = patternsOf(`(play|played|playing|watch|watched|view|viewed)(_(time|duration|dur|length))?UNIT`, `(dwell|stay)(_(time|duration))?UNIT`, `(time|seconds|secs|ms)_(played|watched|viewed)UNIT`)
+	positionNames   = patternsOf(`((play|playback|player|current)_)?(position|pos)UNIT`, `(playhead|progress|offset|current_time)UNIT`)
 )
 
 // typeWords match the values that stand for each event type.
@@ -70,8 +73,21 @@ var typeWords = map[string]names{
 	"play":     patternsOf(`plays?|played|watch|watched|watches|vv|((play|playback|watch)_)?(start|started|begin)|播放`),
 	"like":     patternsOf(`likes?|liked|thumbs?_up|upvoted?|digg|heart|点赞`),
 	"comment":  patternsOf(`comments?|commented|comment_(added|posted|created)|(add|post)_comment|reply|评论`),
-	"progress": patternsOf(`((play|playback|player|watch)_)?(progress|heartbeats?|ping|tick|position|time_update)`),
+	"progress": patternsOf(`((play|playback|player|watch)_)?(progress|heartbeats?|ping|tick|position|time_update|playing|percent_progress|` +
+		`paused?|resumed?|stop|stopped|exit|exited|interrupted|seek(ed|ing)?(_(start|started|end|ended|completed))?)`),
 }
+
+var (
+	// In these patterns, \x5f is an underscore that is not optional.
+
+	// asideWords match the types that are about an advertisement or the player, and say nothing of what the user watched.
+	asideWords = patternsOf(`ads?(\x5f.*)?`, `((playback|player)_)?(ready|error|buffer(ing)?(_.*)?|(quality|volume|fullscreen|rate|picture_in_picture)_(changed?|updated))`)
+	// endWords match the added types that end a view.
+	endWords                = patternsOf(`(.*\x5f)?(completed?|end|ended|finish|finished)`)
+	pauseWords, resumeWords = patternsOf(`(playback_)?paused?`), patternsOf(`(playback_)?resumed?`)
+	// Segment's players report the start of a playback, and then that of each video in it.
+	playbackStart, contentStart = patternsOf(`video_playback_started`), patternsOf(`video_content_started`)
+)
 
 var (
 	// prefix matches what tables and producers put before every name: f_title, video_title.
@@ -105,6 +121,11 @@ func (n names) distance(path []string) int {
 
 func (n names) match(name string) bool { return n.distance([]string{name}) < noMatch }
 
+// matchValue is match for a value of the type field.
+func (n names) matchValue(value string) bool {
+	return n.match(words(value)) || n.match(withoutAffixes(value))
+}
+
 // among returns the fields that have one of the names and pass a test, the likeliest first.
 func (n names) among(fields []*field, fits func(*field) bool) (found []*field) {
 	distances := map[*field]int{}
@@ -120,7 +141,7 @@ func (n names) among(fields []*field, fits func(*field) bool) (found []*field) {
 }
 
 // typeAffixes matches the words before or after an event type's name, as in video_play and USER_LIKE_EVENT.
-var typeAffixes = regexp.MustCompile(`^(?:(?:` + videoWords + `|event|evt|user|on|card|feed|action)_)+|(?:_(?:` + videoWords + `|events?))+$`)
+var typeAffixes = regexp.MustCompile(`^(?:(?:(?:` + videoWords + `)s?|event|evt|user|on|card|feed|action)_)+|(?:_(?:` + videoWords + `|event)s?)+$`)
 
 // typeOf returns the event type that a word stands for, or "".
 func typeOf(value string) string {

@@ -30,6 +30,8 @@ func (d *Draft) guess(matches matchRate) {
 		alone.Events.Topics = []configs.Topic{topic}
 		m := alone.EventTopics()[t.Name]
 
+		t.shape = shapeOf(t.records, m.Each)
+
 		var paired *field
 		if d.Table != nil {
 			paired, column = pair(d.Table.shape, t.shape, column, m.Fields.VideoID, matches)
@@ -40,6 +42,9 @@ func (d *Draft) guess(matches matchRate) {
 		}
 		topic.Mapping, t.Choices = guessEvents(t.Name, t.shape, m, &c.Events.Types)
 		c.Events.Topics = append(c.Events.Topics, topic)
+		if certaintyOf(t.Choices, "fields.video_id") == Needed {
+			continue
+		}
 		if source := topic.Fields.VideoID; paired != nil && guessed {
 			t.Choices = setChoice(t.Choices, Choice{"fields.video_id", source, Guessed, "the table has these ids"})
 		} else if paired == nil && source != "" && d.Table != nil && d.Table.shape.records > 0 && t.shape.records > 0 {
@@ -70,7 +75,7 @@ func pair(table, topic *shape, column, source string, matches matchRate) (*field
 	for _, f := range g.free {
 		// Small numbers match any auto-increment key by chance, so a field whose name is not like an id's is tried only if
 		// it holds text.
-		if !slices.Contains(fields, f) && g.inMostRecords(f) && f.isID() && !f.isNumeric() && !f.mostValues(isInstant) && len(f.distinct()) > 1 {
+		if !slices.Contains(fields, f) && g.inMostRecords(f) && f.isID() && !topic.hasTwin(f) && !f.isNumeric() && !f.mostValues(isInstant) && len(f.distinct()) > 1 {
 			fields = append(fields, f)
 		}
 	}
@@ -79,7 +84,7 @@ func pair(table, topic *shape, column, source string, matches matchRate) (*field
 	}
 	for _, f := range fields[:min(len(fields), pairedFields)] {
 		for _, candidate := range columns[:min(len(columns), pairedColumns)] {
-			if matches(candidate, f.values) >= 0.5 {
+			if matches(candidate, f.ids()) >= 0.5 {
 				return f, candidate
 			}
 		}

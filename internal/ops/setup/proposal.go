@@ -41,7 +41,7 @@ func (d *Draft) String() string {
 				seen[kind], lines = true, append(lines, strings.Split(strings.TrimSpace(string(events.AppendCanonical(nil, &e, d.config.Counters()))), "\n")...)
 			}
 		}
-		t.describe(&text, "Events, from the topic", "records", lines)
+		t.describe(&text, "Events, from the topic", "events", lines)
 	}
 	return text.String() + "? marks a guess to check, and ! a setting that you must make."
 }
@@ -63,7 +63,7 @@ func (s *Source) describe(text *strings.Builder, heading, what string, decoded [
 	case s.shape.records == 0:
 		fmt.Fprintf(text, "It has no %s yet.\n", what)
 	case s.trial.Tried > 0:
-		fmt.Fprintf(text, "This reads %d of %d %s, as in:\n", s.trial.Read(), s.trial.Tried, what)
+		fmt.Fprintf(text, "This reads %s, as in:\n", s.trial.Account(what))
 		for _, line := range decoded {
 			fmt.Fprintf(text, "   %.400s\n", doctor.Printable(line))
 		}

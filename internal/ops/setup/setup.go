@@ -63,9 +63,11 @@ type Source struct {
 	// Problem is set if the mapping fails on the sample, and says why.
 	Problem string `json:"problem,omitempty"`
 
-	trial   doctor.Trial
-	shape   *shape
-	records []doctor.Record
+	trial doctor.Trial
+	shape *shape
+	// records are a topic's sample, and partitions how many the topic has.
+	records    []doctor.Record
+	partitions int
 }
 
 // Draft is a configuration that the user has yet to confirm.
@@ -105,8 +107,14 @@ func Look(ctx context.Context, r Request) (*Draft, error) {
 	d.guess(func(column string, ids []string) float64 {
 		// A mapping must have an author. The lookup does not use it, so the id column serves for both.
 		catalogue := doctor.MySQL{Settings: d.config.MySQL, Mapping: videos.Mapping{Fields: videos.Fields{ID: column, AuthorID: column}}}
-		held, asked, _ := doctor.CountInCatalogue(ctx, catalogue, ids) // Draft.try reports a failure later
-		return float64(held) / float64(max(1, asked))
+		held, asked, _ := doctor.LookUp(ctx, catalogue, ids) // Draft.try reports a failure later
+		return float64(len(held)) / float64(max(1, asked))
+	})
+	d.refine(func(ids []string) (durations map[string]int64) {
+		if d.Table != nil && complete(d.Table.Choices) && len(ids) > 0 {
+			durations, _, _ = doctor.LookUp(ctx, doctor.MySQL{Settings: d.config.MySQL, Mapping: d.config.Videos}, ids) // likewise
+		}
+		return durations
 	})
 	d.try(ctx)
 	return d, nil
@@ -188,7 +196,8 @@ func (d *Draft) readTopics(parent context.Context, log *kafka.Log, r Request) er
 		} else if name == log.Topics.Events {
 			return fmt.Errorf("%s is the topic that Freshet makes for itself; to read yours, set another kafka.prefix", name)
 		}
-		if exists, err := log.Describe(ctx, name); err != nil {
+		exists, err := log.Describe(ctx, name)
+		if err != nil {
 			return err
 		} else if len(exists) == 0 {
 			return fmt.Errorf("there is no topic %q; without --topic, init lists those that there are", name)
@@ -197,9 +206,16 @@ func (d *Draft) readTopics(parent context.Context, log *kafka.Log, r Request) er
 		if err != nil {
 			return err
 		}
-		d.Topics = append(d.Topics, &Source{Name: name, records: records, shape: shapeOf(records)})
+		d.Topics = append(d.Topics, &Source{Name: name, records: records, partitions: exists[name].Partitions})
 	}
 	return nil
+}
+
+// refine completes the topics' mappings, once the table's is drafted.
+func (d *Draft) refine(durations func(ids []string) map[string]int64) {
+	for i, t := range d.Topics {
+		t.refine(&d.config.Events.Topics[i].Mapping, d.config.Counters(), durations)
+	}
 }
 
 // try decodes the samples with the drafted mappings, using the workers' own decoders.
@@ -208,7 +224,7 @@ func (d *Draft) try(ctx context.Context) {
 		if err != nil {
 			s.Problem = err.Error()
 		} else if s.trial.Fails() {
-			s.Problem = fmt.Sprintf("%d of %d are refused, as in: %s", s.trial.Tried-s.trial.Read(), s.trial.Tried, s.trial.Refusals[0].Reason)
+			s.Problem = fmt.Sprintf("%d of %d are refused, as in: %s", s.trial.Refused(), s.trial.Tried, s.trial.Refusals[0].Reason)
 		}
 	}
 	if t := d.Table; t != nil && complete(t.Choices) {

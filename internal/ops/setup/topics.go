@@ -24,16 +24,6 @@ const (
 
 var aboutEvents = regexp.MustCompile(`event|behaviou?r|action|activity|track|click|play|view|watch|impression|exposure|engage|interact|heartbeat|log`)
 
-func shapeOf(records []doctor.Record) *shape {
-	s := newShape()
-	for _, r := range records {
-		if r.Err == nil && s.addJSON("", r.JSON) {
-			s.records++
-		}
-	}
-	return s
-}
-
 // rankTopics orders topics by how much their newest records look like events. It leaves out Freshet's own topics, and
 // internal ones, whose names start with an underscore.
 func rankTopics(ctx context.Context, log *kafka.Log, schemas *registry.Client) ([]Candidate, error) {
@@ -54,7 +44,7 @@ func rankTopics(ctx context.Context, log *kafka.Log, schemas *registry.Client) (
 		group.Go(func() error {
 			c := &all[i]
 			records, err := doctor.Sample(ctx, log, &registry.Reader{Client: schemas}, c.Name, peekedRecords)
-			switch sh := shapeOf(records); {
+			switch sh := shapeOf(records, ""); {
 			case err != nil:
 				c.About = "cannot be read: " + err.Error()
 			case len(records) == 0:

@@ -135,7 +135,7 @@ func indent(by string, lines []string) []string {
 func commentFor(choices []Choice, key string) string {
 	for _, c := range choices {
 		if why, _, _ := strings.Cut(c.Why, examplePrefix); c.Key == key && why != "" {
-			return " # " + map[Certainty]string{Doubtful: "CHECK: ", Needed: "NEEDED: "}[c.Certainty] + doctor.Printable(strings.TrimSuffix(why, ", "))
+			return " # " + map[Certainty]string{Doubtful: "CHECK: ", Needed: "NEEDED: "}[c.Certainty] + doctor.Printable(strings.TrimRight(why, ",; "))
 		}
 	}
 	return ""
