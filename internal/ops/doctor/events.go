@@ -13,6 +13,7 @@ import (
 
 	"freshet/internal/kafka"
 	"freshet/internal/video"
+	"freshet/sinks/topics/rekeyed"
 	"freshet/sources/events"
 	"freshet/sources/registry"
 )
@@ -60,8 +61,8 @@ func Sample(ctx context.Context, log *kafka.Log, reader *registry.Reader, topic 
 	reader.Topic = topic
 	tail, err := log.Tail(ctx, topic, limit)
 	if topic == log.Topics.Events {
-		// A record with a header is an event that aggregate has re-keyed. It is examined in the topic that it came from.
-		tail = slices.DeleteFunc(tail, func(r *kgo.Record) bool { return len(r.Headers) > 0 })
+		// Re-keyed events are binary, and are examined in the topic that they came from.
+		tail = slices.DeleteFunc(tail, rekeyed.Is)
 	}
 	slices.SortStableFunc(tail, func(a, b *kgo.Record) int { return a.Timestamp.Compare(b.Timestamp) })
 	records := make([]Record, len(tail))

@@ -230,7 +230,7 @@ func TestEveryEventIsAccountedFor(t *testing.T) {
 
 	own := k.log.Topics.Events
 	testbed.Check(t, k.log.Produce(t.Context(),
-		&kgo.Record{Topic: own, Value: []byte{1, 2}, Headers: []kgo.RecordHeader{{Key: "origin"}}},
+		&kgo.Record{Topic: own, Value: []byte{1, 2}, Headers: []kgo.RecordHeader{{Key: "rekeyed"}}},
 		&kgo.Record{Topic: own, Value: fmt.Appendf(nil, `{"ts":%d,"video_id":1,"type":"play"}`, k.start.UnixMilli())}))
 	k.check(t, own, events.Mapping{Canonical: true}, "ok events/sample reads 1 of 1 events")
 }
