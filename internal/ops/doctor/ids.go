@@ -89,7 +89,7 @@ func (v *Evidence) EventID() (field string, repeats int) {
 func (v *Evidence) lookalikes() (n int) {
 	seen := map[string]bool{}
 	for _, s := range v.events {
-		all := fmt.Sprint(s.UserID, s.VideoID, s.TS, s.Counts, s.PositionMS)
+		all := fmt.Sprintf("%q %q %d %d %d", s.UserID, s.VideoID, s.TS, s.Counts, s.PositionMS)
 		if seen[all] && len(s.UserID) > 0 {
 			n++
 		}
