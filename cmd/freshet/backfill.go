@@ -85,7 +85,7 @@ func (j job) recount(ctx context.Context, run recount.Job) (r recount.Report, er
 	}
 	run.Log, run.LogID, run.Store, run.Now, run.Progress = j.log, j.logID, j.store, time.Now, j.steps.set
 	run.Topics, run.Counters = j.config.EventTopics(), j.config.Counters()
-	if r, err = run.Run(ctx); err != nil || r.DryRun || r.Videos == 0 {
+	if r, err = run.Run(ctx); err != nil || r.DryRun || r.Videos+r.Replayed == 0 {
 		return r, err
 	}
 	return r, j.waitRecalled(ctx, j.steps.waiting)

@@ -3,7 +3,6 @@ package aggregate
 import (
 	"context"
 	"errors"
-	"maps"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -55,7 +54,7 @@ type batcher struct {
 	letters     []*kgo.Record
 	letterBytes int
 	reasons     reasons
-	// receivedBefore is the partition's received as it was when the batch began.
+	// receivedBefore says which forwarded records the partition had taken when the batch began.
 	receivedBefore checkpoints.Received
 }
 
@@ -87,8 +86,7 @@ func (b *batcher) gather(ctx context.Context) error {
 	clear(b.pinned)
 	b.batch, b.forward = checkpoints.Batch{Rules: b.batch.Rules, Rekey: b.batch.Rekey}, rekeyed.NewBatch(b.batch.Rekey)
 	b.tally, b.letters, b.letterBytes = checkpoints.Tally{}, nil, 0
-	b.receivedBefore = b.received
-	b.received.Last = maps.Clone(b.received.Last)
+	b.receivedBefore = b.received.Clone()
 	deadline := b.closed.Add(b.Settings.FlushEvery)
 	defer func() { b.closed = time.Now() }()
 	for {
@@ -171,6 +169,7 @@ func (b *batcher) decode(record *kgo.Record, schemas map[uint32]*registry.Schema
 // countItems gives each of a record's events its one outcome.
 func (b *batcher) countItems(record *kgo.Record, items []events.Item) {
 	b.lookBack.next(record, len(items))
+	b.lookBack.noteUnreadable(record, b.pinned)
 	copied := 0
 	for i := range items {
 		item := &items[i]

@@ -27,6 +27,8 @@ const (
 	keepFor = time.Minute
 	// progressEvery is how many offsets of a look-back are read between two reports of progress.
 	progressEvery = 1024
+	// lastOffsets is how many offsets are searched for a partition's last record, since some may be transaction markers.
+	lastOffsets = 16
 )
 
 // lookBack has the ids of a partition's recent events. It is nil if the partition's rules need none.
@@ -36,7 +38,7 @@ type lookBack struct {
 	within time.Duration
 	// refused has the schema ids that were unknown or unusable, so that the set lacks the ids in their records.
 	refused map[uint32]bool
-	// noted is the latest checkpoint that the set was equal to.
+	// noted is where the set stood when it was last described in a checkpoint. If the committed one differs, the set is out of date.
 	noted lookBackAt
 }
 
@@ -57,18 +59,24 @@ func (l *lookBack) next(record *kgo.Record, n int) {
 	}
 }
 
-// missed notes whether a schema is usable, and reports true if it has become so since records were passed over for lack of it.
-func (l *lookBack) missed(id uint32, schema *registry.Schema) bool {
-	if l == nil {
-		return false
+func usable(schema *registry.Schema) bool { return schema != nil && schema.Source() != nil }
+
+// noteUnreadable notes if the present record's schema is unknown or unusable. The record may have ids, so it stays in the
+// look-back as if it had one. A later owner then reads it too, and either has the schema or knows to wait for it.
+func (l *lookBack) noteUnreadable(record *kgo.Record, schemas map[uint32]*registry.Schema) {
+	id, framed := registry.SchemaID(record.Value)
+	if l == nil || !framed || usable(schemas[id]) {
+		return
 	}
-	if schema != nil && schema.Source() != nil {
-		return l.refused[id]
-	}
+	l.Repeat(0)
 	if len(l.refused) < maxSaved {
 		l.refused[id] = true
 	}
-	return false
+}
+
+// lacks reports whether the look-back passed over records for want of a schema that can now be used.
+func (l *lookBack) lacks(id uint32, schema *registry.Schema) bool {
+	return l != nil && l.refused[id] && usable(schema)
 }
 
 // noteIn describes the look-back in a checkpoint. The set must have had exactly the records before that checkpoint's offset.
@@ -91,7 +99,7 @@ func (b *batcher) loadLookBack(ctx context.Context) error {
 	case !m.HasIDs() || m.Repeats.Rekey:
 		b.lookBack = nil
 		return nil
-	case c.LookBack.Rules != b.batch.Rules:
+	case c.LookBack.Rules != b.batch.Rules && c.Open == nil: // an open batch keeps its look-back, even an empty one
 		return b.chooseLookBack(ctx)
 	case b.lookBack != nil && b.lookBack.noted == lookBackOf(c):
 		return nil
@@ -104,12 +112,12 @@ func (b *batcher) loadLookBack(ctx context.Context) error {
 func (b *batcher) chooseLookBack(ctx context.Context) error {
 	c, limits := &b.checkpoint, b.rules.Mapping.Repeats
 	from := c.Offset
-	if c.Tally.Read > 0 || c.Forwards {
-		latest := b.Now()
-		if c.Recent.At > 0 {
-			latest = time.UnixMilli(c.Recent.At)
+	if c.Tally.Read > 0 || c.Forwards || c.LookBack.Offsets > 0 {
+		latest, err := b.lastWritten(ctx)
+		if err != nil {
+			return err
 		}
-		first, err := b.Log.OffsetAt(ctx, b.claim.Partition, latest.Add(-limits.Within))
+		first, err := b.Log.OffsetAt(ctx, b.claim.Partition, time.UnixMilli(max(0, latest.Add(-limits.Within).UnixMilli())))
 		if err != nil {
 			return err
 		}
@@ -118,6 +126,23 @@ func (b *batcher) chooseLookBack(ctx context.Context) error {
 		}
 	}
 	return b.readLookBack(ctx, from, false)
+}
+
+// lastWritten returns when the last record before the checkpoint was written. In a backlog that is long before it was read.
+func (p *partition) lastWritten(ctx context.Context) (time.Time, error) {
+	read := p.Now()
+	if at := p.checkpoint.Recent.At; at > 0 {
+		read = time.UnixMilli(at)
+	}
+	written := read
+	err := p.readBack(ctx, p.checkpoint.Offset-lastOffsets, func(record *kgo.Record) error {
+		// Senders set the timestamps. One that is ahead of the reading is wrong, and Kafka takes a negative one to mean none.
+		if at := record.Timestamp; at.Before(read) && at.Unix() > 0 {
+			written = at
+		}
+		return nil
+	})
+	return written, err
 }
 
 // readLookBack makes a look-back of the records from an offset up to the checkpoint, as far as the partition
@@ -184,10 +209,10 @@ func (b *batcher) remember(ctx context.Context, l *lookBack, record *kgo.Record,
 				return err
 			}
 		}
-		l.missed(id, schemas[id])
 	}
 	items := b.decode(record, schemas, video.MaxEpochMS)
 	l.next(record, len(items))
+	l.noteUnreadable(record, schemas)
 	for i := range items {
 		if key, ok := b.keyOf(&items[i]); ok {
 			l.Repeat(key)

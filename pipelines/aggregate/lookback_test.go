@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/internal/kafka"
 	"freshet/internal/testing/testbed"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sources/events"
@@ -181,5 +182,104 @@ func TestARecordOfBadEventsIsNotCopiedForEach(t *testing.T) {
 		if want := 2*len(bad(3000)) + len(bad(events.MaxEvents+1)); size != want {
 			t.Errorf("the letters hold %d bytes, want %d", size, want)
 		}
+	})
+}
+
+func TestAMappingThatChangesInABacklogKeepsTheLookBack(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.mapping = withIDs
+		r.send(0, r.identified(0, 10)...)
+		r.ahead.Add(int64(3 * time.Hour)) // the worker comes to these records long after they were written
+		stop := r.start()
+		r.wantEvents(checkpoints.Tally{Counted: 10})
+		check(t, stop())
+		r.mapping.IgnoreTypes = []string{"App Opened"}
+		r.send(0, r.identified(5, 15)...)
+		r.start()
+		r.wantEvents(checkpoints.Tally{Counted: 15, Repeats: 5})
+	})
+}
+
+// rebalance adds a member to the group, and returns once it has joined. It takes no partition of the behaviour topic.
+func (r *rig) rebalance() {
+	w := r.worker()
+	w.Topics = map[string]events.Mapping{r.log.Topics.Events: {Canonical: true}}
+	testbed.Go(r.t, w.Run)
+	time.Sleep(20 * time.Second)
+}
+
+func TestALookBackIsKeptAcrossARebalance(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.mapping = withIDs
+		r.start()
+		r.send(0, r.identified(0, 10)...)
+		r.wantEvents(checkpoints.Tally{Counted: 10})
+		check(t, r.log.Drop(t.Context(), r.first(), 10)) // so the ids can only come from memory
+		r.rebalance()
+		r.send(0, r.identified(5, 15)...)
+		r.wantEvents(checkpoints.Tally{Counted: 15, Repeats: 5})
+	})
+}
+
+func TestALookBackThatAnotherOwnerHasPassedIsReadAgain(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.mapping, r.settings.FlushEvery = withIDs, time.Second
+		sendToAll := func(from, to int) {
+			for partition := range int32(4) {
+				r.send(partition, r.identified(from, to)...)
+			}
+		}
+		r.start()
+		sendToAll(0, 10)
+		r.wantEvents(checkpoints.Tally{Counted: 40})
+		stop := r.start()
+		time.Sleep(15 * time.Second)
+		sendToAll(10, 20)
+		r.wantEvents(checkpoints.Tally{Counted: 80})
+		check(t, stop())
+		sendToAll(0, 21)
+		r.wantEvents(checkpoints.Tally{Counted: 84, Repeats: 80})
+	})
+}
+
+// The first release commits a checkpoint that it can read, without the members that it does not know,
+// before it finds that it cannot repeat the open batch.
+func TestTheFirstReleaseCannotSpoilAnOpenBatch(t *testing.T) {
+	for _, rekey := range []bool{false, true} {
+		t.Run(fmt.Sprint("rekey=", rekey), func(t *testing.T) {
+			withRig(t, func(t *testing.T, r *rig) {
+				r.mapping = withIDs
+				r.mapping.Repeats.Rekey = rekey
+				r.send(0, slices.Concat(r.identified(0, 10), r.identified(0, 5))...)
+				stop := r.start()
+				time.Sleep(time.Minute)
+				check(t, stop())
+				if open := r.lastOpen().Commit().Metadata; !strings.HasPrefix(open, `{"freshet":2,`) {
+					t.Errorf("the first release would rewrite %s", open)
+				}
+				commits, err := r.log.Committed(t.Context(), checkpoints.Worker)
+				check(t, err)
+				if closed := commits[r.first()].Metadata; !strings.HasPrefix(closed, `{"freshet":1,`) {
+					t.Errorf("the first release cannot take over from %s", closed)
+				}
+			})
+		})
+	}
+}
+
+func TestAnOpenBatchWithAnEmptyLookBackKeepsThatAfterARollback(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.mapping = withIDs
+		r.send(0, r.identified(0, 10)...)
+		r.send(0, r.identified(0, 10)...)
+		r.setCommit(kafka.Commit{Offset: 9})
+		stop := r.start()
+		r.wantEvents(checkpoints.Tally{Counted: 10, Repeats: 1})
+		check(t, stop())
+		open := r.lastOpen()
+		open.LookBack, open.Tally = checkpoints.LookBack{}, checkpoints.Tally{Read: 1, Counted: 1}
+		r.setCommit(open.Commit())
+		r.start()
+		r.wantEvents(checkpoints.Tally{Counted: 11, Repeats: 1})
 	})
 }

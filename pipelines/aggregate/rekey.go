@@ -14,6 +14,7 @@ import (
 	"freshet/internal/health"
 	"freshet/internal/video"
 	"freshet/internal/wire"
+	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/rekeyed"
 	"freshet/sources/events"
 )
@@ -68,8 +69,9 @@ func (b *batcher) receive(ctx context.Context, record *kgo.Record) (bool, error)
 	return true, nil
 }
 
-// widen moves on to rules that can count a forwarded record: the latest version, with event types that only its sender has.
-// Processes differ in those while they are being replaced. It does nothing unless the batch is empty, since a batch has one set of rules.
+// widen switches to rules that can count a forwarded record: the latest version, plus the given event types. During a rolling
+// restart, the process that forwarded it may have types that this one lacks. A batch has one set of rules, so
+// widen does nothing unless the batch is empty. The record then starts the next batch, and widen is called again.
 func (b *batcher) widen(ctx context.Context, types []string) error {
 	if b.batch.Records > 0 {
 		return nil
@@ -110,7 +112,7 @@ func (p *partition) loadReceived(ctx context.Context) (err error) {
 		return err
 	}
 	if p.received.Offset > p.checkpoint.Offset { // the group's commit was lost, and the checkpoint is an earlier one
-		p.received.Offset, p.received.Last = 0, nil
+		p.received = checkpoints.Received{TopicID: p.checkpoint.TopicID}
 	}
 	return p.readBack(ctx, p.received.Offset, func(record *kgo.Record) error {
 		if !p.isRekeyed(record) {

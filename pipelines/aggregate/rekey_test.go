@@ -6,10 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"freshet/internal/testing/testbed"
 	"freshet/internal/video"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/deltas"
+	"freshet/sinks/topics/rekeyed"
 	"freshet/sources/events"
 )
 
@@ -81,4 +84,35 @@ func TestAForwardedTypeThatTheReceiverLacksIsCounted(t *testing.T) {
 			t.Errorf("the delta is %+v", d)
 		}
 	})
+}
+
+func TestAForwardedRecordThatArrivesBeforeItsTurnCountsOnce(t *testing.T) {
+	for name, limits := range map[string]events.Repeats{"remembered": {}, "forgotten": {MaxIDs: 1}} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(t *testing.T, r *rig) {
+				const n = 9000
+				batch, counts := rekeyed.NewBatch(1), make([]int64, video.Builtin)
+				counts[video.Play] = 1
+				for key := range uint64(n) {
+					batch.Add(rekeyed.Event{Key: (key + 1) * 0x9e3779b97f4a7c15, TS: r.now().UnixMilli(), VideoID: []byte("7"), Counts: counts})
+				}
+				records := func() []*kgo.Record {
+					return batch.Records(r.log.Topics.Events, rekeyed.Header{
+						Source: "app/0@01", SequenceID: video.SequenceID{End: n}, Counters: video.BuiltinCounters(),
+					})
+				}
+				// The write of the batch's first record failed, and the others arrived. Then the batch is repeated, twice.
+				check(t, r.log.Produce(t.Context(), records()[1:]...))
+				stop := r.startRekeying(limits)
+				time.Sleep(time.Minute)
+				check(t, r.log.Produce(t.Context(), records()[2]))
+				time.Sleep(time.Minute)
+				check(t, stop())
+				check(t, r.log.Produce(t.Context(), slices.Concat(records(), records())...))
+				r.startRekeying(limits)
+				time.Sleep(time.Minute)
+				r.wantEvents(checkpoints.Tally{Counted: n})
+			})
+		})
+	}
 }

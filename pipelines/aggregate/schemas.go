@@ -75,7 +75,7 @@ func (b *batcher) pin(ctx context.Context, id uint32, record *kgo.Record) (bool,
 		})
 		return false, errors.Join(err, ctx.Err())
 	}
-	if b.lookBack.missed(id, schema) {
+	if b.lookBack.lacks(id, schema) {
 		if b.batch.Records > 0 {
 			return false, nil
 		}

@@ -73,6 +73,11 @@ var (
 		Header: deltas.Header{Source: "events/0@0102", SequenceID: sequenceID, Clock: minute, Counters: counters},
 		Panes:  []window.Pane{{Key: []byte("5239"), Minute: minute - 90, Counts: counts}, {Key: []byte("7"), Minute: minute + 2, Counts: counts}},
 	}
+	checkpointWithIDs = checkpoints.Checkpoint{
+		Format: 2, TopicID: topicID.String(), Offset: 1000, Tally: checkpoints.Tally{Read: 1000, Counted: 990, Repeats: 7, Ignored: 3},
+		Open:     &checkpoints.Batch{End: 2000, Records: 999, Began: millis, Closed: millis + 10_000, Rules: "0a1b", Repeats: 5, Rekey: 4},
+		LookBack: checkpoints.LookBack{Rules: "0a1b", Offsets: 800, WithinMS: 60_000, CoveredMS: 50_000}, Forwards: true, Receives: true,
+	}
 	checkpoint = checkpoints.Checkpoint{
 		Format: 1, TopicID: topicID.String(), Offset: 1000, Tally: checkpoints.Tally{Read: 1000, Counted: 990, Expired: 7, DeadLettered: 3, Gaps: 1},
 		Open: &checkpoints.Batch{End: 2000, Records: 999, Began: millis, Closed: millis + 10_000, Rules: "0a1b"}, LastGap: "a gap",
@@ -166,6 +171,13 @@ var valueFormats = []Format{{
 }, {
 	Name: "cut", Version: 1, Want: []any{checkpoint, true}, Later: []Later{{Old: `"freshet":1`, New: `"freshet":99,"offset":[]`, Called: "commit metadata"}},
 	Write: func(*testing.T) Sample { return Of(checkpoint.Commit().Metadata) },
+	Read: func(_ *testing.T, s Sample) (any, error) {
+		p, ours, err := checkpoints.Parse(s[0][0])
+		return []any{p, ours}, err
+	},
+}, {
+	Name: "cut-with-ids", Version: 1, Want: []any{checkpointWithIDs, true}, Later: []Later{{Old: `"freshet":2`, New: `"freshet":99`, Called: "commit metadata"}},
+	Write: func(*testing.T) Sample { return Of(checkpointWithIDs.Commit().Metadata) },
 	Read: func(_ *testing.T, s Sample) (any, error) {
 		p, ours, err := checkpoints.Parse(s[0][0])
 		return []any{p, ours}, err

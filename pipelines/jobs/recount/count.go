@@ -8,7 +8,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
-	"strings"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
@@ -40,7 +40,7 @@ func (p *pass) readNew(ctx context.Context) error {
 		p.toRead += max(0, at.Offset-starts[partition])
 	}
 	// Freshet's own topic is read first, since it has events that belong with those of the re-keyed topics.
-	p.late = map[string][]rekeyed.Event{}
+	p.late = map[uint64]*lateEvent{}
 	for _, isOwn := range []bool{true, false} {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(runtime.GOMAXPROCS(0))
@@ -61,6 +61,7 @@ func (p *pass) readNew(ctx context.Context) error {
 			return err
 		}
 	}
+	p.addLate()
 	return nil
 }
 
@@ -113,9 +114,6 @@ func (p *pass) count(ctx context.Context, topic string, partitions []kafka.Parti
 	if err := p.Log.ScanByTime(ctx, from, to, func(record *kgo.Record) error { return c.add(ctx, record) }); err != nil {
 		return fmt.Errorf("read %s: %w", topic, err)
 	}
-	if partitions[0].Number == 0 && topic != p.Log.Topics.Events {
-		c.addLate()
-	}
 	c.merge()
 	return p.checkSameTopic(ctx, partitions[0])
 }
@@ -140,6 +138,9 @@ func (c *counter) add(ctx context.Context, record *kgo.Record) error {
 	for i := range items {
 		item := &items[i]
 		key, identified := repeats.KeyOf(c.topic, item, c.Counters)
+		if identified && c.topic != c.Log.Topics.Events && c.late[key] != nil {
+			c.late[key].hasCopy.Store(true)
+		}
 		switch {
 		case identified && c.ids.Repeat(key), errors.Is(item.Err, events.ErrIgnored):
 		case item.Err != nil:
@@ -157,8 +158,15 @@ func (c *counter) addEvent(videoID []byte, ts int64, counts []int64) {
 	}
 }
 
-// keepLate keeps the re-keyed events that are late: they are before the cut of Freshet's own topic, but came from beyond
-// their own topic's cut. They are in the old counts, so they must be in the new. All others are read from their own topics.
+// lateEvent is a re-keyed event that is before the cut of Freshet's own topic, but came from beyond the cut of its
+// source. It is in the old counts, so it must be in the new. All other re-keyed events are read from their sources.
+type lateEvent struct {
+	rekeyed.Event
+	// hasCopy is set if the source has a copy before its cut, which is counted instead.
+	hasCopy atomic.Bool
+}
+
+// keepLate keeps the events of a forwarded record, if they are late.
 func (c *counter) keepLate(record *kgo.Record) error {
 	forwarded, err := rekeyed.Decode(slices.Clone(record.Value))
 	if errors.Is(err, wire.ErrMalformed) {
@@ -166,26 +174,28 @@ func (c *counter) keepLate(record *kgo.Record) error {
 	} else if err != nil || !c.cut.excludes(forwarded.Source, forwarded.SequenceID) {
 		return err
 	}
-	topic, _, _ := strings.Cut(forwarded.Source, "/")
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, e := range forwarded.Events {
 		counts := make([]int64, len(c.Counters))
 		video.AddNamed(counts, c.Counters, e.Counts, forwarded.Counters)
 		e.Counts = counts
-		c.late[topic] = append(c.late[topic], e)
+		if c.late[e.Key] == nil {
+			c.late[e.Key] = &lateEvent{Event: e}
+		}
 	}
 	return nil
 }
 
-// addLate counts the topic's late events, as if they followed its last record.
-func (c *counter) addLate() {
-	c.ids.Next(0, 0, 0) // the set needs a present record, even if the topic had none
-	for _, e := range c.late[c.topic] {
-		if !c.ids.Repeat(e.Key) {
+// addLate counts the late events of which the topics had no copy.
+func (p *pass) addLate() {
+	c := &counter{pass: p, counted: window.New(len(p.Counters))}
+	for _, e := range p.late {
+		if !e.hasCopy.Load() {
 			c.addEvent(e.VideoID, e.TS, e.Counts)
 		}
 	}
+	c.merge()
 }
 
 // merge moves the counter's panes into the pass's, as new counts.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"freshet/internal/kafka"
 	"freshet/internal/video"
@@ -14,14 +15,19 @@ import (
 // cut is an offset in each behaviour partition, at the end of a micro-batch whose deltas have all been sent.
 type cut struct {
 	checkpoints map[kafka.Partition]checkpoints.Checkpoint
-	// offsets has the same offsets under the names of the sources of deltas, and one for the replays of dead letters.
+	// offsets has each partition's offset under the Source that its deltas carry. It also has one for the replays of dead letters.
 	offsets map[string]int64
 }
 
-// excludes reports whether a source's batch lies beyond the cut.
+// excludes reports whether a source's batch lies beyond the cut. So does every batch of a partition that was added since.
 func (c cut) excludes(source string, id video.SequenceID) bool {
-	offset, ok := c.offsets[source]
-	return ok && id.End > offset
+	if offset, ok := c.offsets[source]; ok {
+		return id.End > offset
+	}
+	topic, rest, _ := strings.Cut(source, "/")
+	_, topicID, _ := strings.Cut(rest, "@")
+	first, ok := c.checkpoints[kafka.Partition{Topic: topic}]
+	return ok && first.TopicID == topicID
 }
 
 // takeCut returns a cut that includes all that the aggregate worker has sent so far.

@@ -16,7 +16,6 @@ import (
 	"freshet/pipelines/jobs/verify"
 	"freshet/sinks/topics/deadletter"
 	"freshet/sinks/topics/deltas"
-	"freshet/sinks/topics/rekeyed"
 	"freshet/sources/events"
 	"freshet/window"
 )
@@ -45,8 +44,8 @@ type pass struct {
 
 	// mu guards the fields below while the topics are read.
 	mu sync.Mutex
-	// late has, by topic, the re-keyed events that came from beyond its cut.
-	late map[string][]rekeyed.Event
+	// late has, by key, the re-keyed events that came from beyond their topic's cut. Only the reading of Freshet's own topic adds to it.
+	late map[uint64]*lateEvent
 	// read and toRead count records, and unreadable counts events.
 	read, toRead, unreadable int64
 	// panes has the old counts of each video's buckets, followed by the new ones.
@@ -71,8 +70,9 @@ func (p *pass) load(ctx context.Context, n int, s span) (buckets int, err error)
 	return buckets, err
 }
 
-// run takes the steps in the one order that is exact. The snapshots were read before the cut, so they hold nothing
-// beyond it. The lease begins before the cut too, so no letter from beyond it has been replayed.
+// run corrects the shards that were loaded. The order of its steps matters. The snapshots were read before the cut is
+// taken, so they hold no event from beyond it. The replays topic is read before the cut too, and the fence fails if
+// anyone has written there since. So no dead letter from beyond the cut was replayed before the fence.
 func (p *pass) run(ctx context.Context) error {
 	lease, err := deadletters.Replay{
 		Log: p.Log, Topics: p.Topics, Registry: p.Registry, Counters: p.Counters, DryRun: p.DryRun, Now: p.Now, Covers: p.coversLetter,
@@ -80,7 +80,7 @@ func (p *pass) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.now, p.clock = lease.Clock(), window.Minute(lease.Clock())
+	p.now, p.clock = lease.Clock(), max(p.clock, window.Minute(lease.Clock()))
 	p.fitSpan()
 	if p.cut, err = p.takeCut(ctx); err != nil {
 		return err
@@ -104,7 +104,7 @@ func (p *pass) run(ctx context.Context) error {
 // since the aggregate worker reads its clock later, and may have counted that.
 func (p *pass) fitSpan() {
 	p.span = p.spanAt(p.clock)
-	p.span.to = min(p.span.to, window.Minute(p.now+events.MaxAhead))
+	p.span.to = min(p.span.to, video.Bucket(window.Minute(p.now+events.MaxAhead), p.clock))
 }
 
 // covers reports whether an event is one that the pass counts.
@@ -175,7 +175,8 @@ func (p *pass) readOld(ctx context.Context) error {
 		}
 		done++
 	}
-	// The letters were picked by the earlier span, so the events of a wider one could count twice.
+	// A shard's clock may be later than the pass's, and the span then wider. The dead letters in the added
+	// part have not been marked as replayed, so a later replay would count them a second time.
 	earlier := p.span
 	p.fitSpan()
 	if p.span.from < earlier.from || p.span.to > earlier.to {

@@ -8,6 +8,7 @@
 package recount
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +25,7 @@ import (
 )
 
 const (
-	// passBuckets bounds the memory. Once the shards that are loaded have this many buckets in the span, they are
-	// corrected in a pass of their own, and the topics are read again for the next ones.
+	// passBuckets is the default of Job.PassBuckets.
 	passBuckets = 4_000_000
 	// loadAttempts is how often a shard's snapshot is read. That fails if a newer one replaces it meanwhile.
 	loadAttempts = 3
@@ -47,7 +47,10 @@ type Job struct {
 	Video string
 	// DryRun reports what would change, and writes nothing.
 	DryRun bool
-	Now    func() time.Time
+	// PassBuckets, if set, replaces the default bound on the memory. Once the shards that are loaded have this many
+	// buckets in the span, they are corrected in a pass of their own, and the topics are read again for the next ones.
+	PassBuckets int
+	Now         func() time.Time
 	// Progress, if set, is told what the job is doing. The total is 0 if it is not known.
 	Progress func(step string, done, total int64)
 }
@@ -73,21 +76,24 @@ func (j Job) Run(ctx context.Context) (Report, error) {
 			shards[n] = n
 		}
 	}
+	// A pass starts from the clock of the one before. Otherwise a shard whose clock is ahead would have the span widened for ever.
+	var clock int64
 	for done := 0; done < len(shards); {
-		first, p := done, &pass{Job: j, report: &report, replicas: map[int][]*verify.Replica{}}
-		for buckets := 0; done < len(shards) && buckets < passBuckets; done++ {
+		first, p := done, &pass{Job: j, report: &report, clock: clock, replicas: map[int][]*verify.Replica{}}
+		for buckets := 0; done < len(shards) && buckets < cmp.Or(j.PassBuckets, passBuckets); done++ {
 			j.Progress("loading the shards", int64(done), int64(len(shards)))
 			n, err := p.load(ctx, shards[done], wanted)
 			if err != nil {
 				return report, fmt.Errorf("load shard %d: %w", shards[done], err)
 			}
-			buckets += n
+			buckets += max(n, 1) // a shard that has no snapshot yet still takes some memory
 		}
 		if err := p.run(ctx); errors.Is(err, errWidened) {
 			done = first
 		} else if err != nil {
 			return report, err
 		}
+		clock = p.clock
 	}
 	return report, nil
 }

@@ -18,6 +18,8 @@ const Worker = "aggregate"
 
 const (
 	format = 1
+	// idsFormat is for a checkpoint that Freshet's first release must not touch: see Checkpoint.version.
+	idsFormat = 2
 	// maxMetadata is the most that brokers take in a commit, unless they are set up otherwise.
 	maxMetadata = 4096
 	maxReason   = 300
@@ -124,9 +126,18 @@ type Recent struct {
 	ForReason float32 `json:"for_reason,omitempty"`
 }
 
+// version returns the format to store the checkpoint under. The first release commits a checkpoint again, without the fields
+// that it does not know, before it looks at the open batch. If the batch needs those, the later format makes that release stop first.
+func (c Checkpoint) version() int {
+	if b := c.Open; b != nil && (b.Repeats > 0 || b.Rekey > 0 || c.LookBack.Offsets > 0 || c.Receives) {
+		return idsFormat
+	}
+	return format
+}
+
 // Commit encodes the checkpoint. If that is too large for a commit, it leaves out Recent, and then Sent.
 func (c Checkpoint) Commit() kafka.Commit {
-	c.Format = format
+	c.Format = c.version()
 	if reason := c.Recent.Reason; len(reason) > maxReason {
 		c.Recent.Reason = strings.ToValidUTF8(reason[:maxReason], "") + "…"
 	}
@@ -157,7 +168,8 @@ func Parse(metadata string) (Checkpoint, bool, error) {
 	if t := &c.Tally; t.Repeats+t.Ignored == 0 {
 		t.Ignored = max(0, t.Read-t.Counted-t.Expired-t.DeadLettered)
 	}
-	newer := wire.CheckFormat("the aggregate group's commit metadata", c.Format, format)
+	newer := wire.CheckFormat("the aggregate group's commit metadata", c.Format, max(format, idsFormat))
+	c.Format = c.version()
 	return c, err == nil && newer == nil, newer
 }
 

@@ -4,13 +4,19 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
 	"freshet/internal/kafka"
 	"freshet/internal/video"
 	"freshet/internal/wire"
 )
 
-const receivedFormat = 1
+const (
+	receivedFormat = 1
+	// maxRecords is far more records than one batch forwards to one partition.
+	maxRecords = 1024
+)
 
 // Received has the sequence id of the last re-keyed record that a partition took from each source, before
 // some offset. It is too large for a commit, so it is only in the checkpoint store.
@@ -22,18 +28,50 @@ type Received struct {
 	TopicID string                      `json:"topic_id"`
 	Offset  int64                       `json:"offset"`
 	Last    map[string]video.SequenceID `json:"last"`
+	// Missing has, by source, the Seq of each record before Last in its batch that has not arrived. A write can fail
+	// while later ones succeed. The source then repeats the batch, and does so before it sends another.
+	Missing map[string][]int64 `json:"missing,omitempty"`
 }
 
-// Take reports whether a record is the next one from its source, and notes it if so. Any other is a copy.
+// Take reports whether a record arrives for the first time, and notes it if so.
 func (r *Received) Take(source string, id video.SequenceID) bool {
-	if !id.Follows(r.Last[source]) {
+	last, missing := r.Last[source], slices.Clone(r.Missing[source])
+	if id.Start != last.Start || id.End != last.End {
+		if id.Start < last.End {
+			return false
+		}
+		last, missing = video.SequenceID{Start: id.Start, End: id.End, Seq: -1}, nil
+	}
+	switch i := slices.Index(missing, id.Seq); {
+	case i >= 0:
+		missing = slices.Delete(missing, i, i+1)
+	case id.Seq <= last.Seq || id.Seq >= maxRecords:
 		return false
+	default:
+		for last.Seq++; last.Seq < id.Seq; last.Seq++ {
+			missing = append(missing, last.Seq)
+		}
 	}
-	if r.Last == nil {
-		r.Last = map[string]video.SequenceID{}
+	put(&r.Last, source, last)
+	if len(missing) > 0 {
+		put(&r.Missing, source, missing)
+	} else {
+		delete(r.Missing, source)
 	}
-	r.Last[source] = id
 	return true
+}
+
+func put[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}
+
+// Clone returns a copy that a later Take leaves as it is.
+func (r Received) Clone() Received {
+	r.Last, r.Missing = maps.Clone(r.Last), maps.Clone(r.Missing)
+	return r
 }
 
 // Encode returns the stored form.
