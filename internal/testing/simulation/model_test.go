@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
@@ -33,8 +32,20 @@ type model struct {
 	plays   map[string][]time.Time
 	authors map[string]string      // of the videos that are enabled
 	watched map[[2]string]position // by user and video
-	expired int64
-	bad     map[string]bool // by topic/partition/offset
+	// miscounted is how many plays each video got from the wrong mapping.
+	miscounted map[string]int
+	account    account
+	bad        map[string]bool // by origin
+	retriable  []upload
+	messages   int
+}
+
+// account counts the events that were sent, by what the workers must make of them.
+type account struct {
+	read, repeats, ignored int64
+	// accepted has the time of each event that is counted or expired. Of those, expired were too old from the start.
+	accepted []time.Time
+	expired  int64
 }
 
 type document struct {
@@ -42,38 +53,6 @@ type document struct {
 	AuthorID string `json:"author_id"`
 	Enabled  bool   `json:"enabled"`
 	Stats    map[string]struct{ Play int64 }
-}
-
-func (m *model) sendEvents(r *rand.Rand) {
-	now := m.w.now()
-	for range 1 + r.IntN(3) {
-		id, at := pick(r, ids...), now.Add(-upTo(r, pick(r, time.Second, time.Second, 2*time.Hour, 72*time.Hour)))
-		kind := pick(r, slices.Concat([]string{"expired", "future", "junk"}, slices.Repeat([]string{"good"}, 20))...)
-		at = at.Add(map[string]time.Duration{"expired": -9 * day, "future": 1000 * day}[kind])
-		user, p := pick(r, users...), position{at.UnixMilli(), r.Int64N(1000)}
-		record := &kgo.Record{
-			Topic: m.w.client.Topics.Events,
-			Value: fmt.Appendf(nil, `{"ts":%d,"video_id":%s,"type":"play","user_id":%q,"position_ms":%d}`, p.ts, id, user, p.ms),
-		}
-		if kind == "good" || kind == "expired" {
-			m.watch(user, id, p)
-		}
-		if kind == "junk" {
-			record.Value = record.Value[:9]
-		}
-		m.mu.Lock()
-		if kind == "good" {
-			m.plays[id] = append(m.plays[id], at)
-		}
-		m.mu.Unlock()
-		record.Partition = r.Int32N(2)
-		check(m.w.t, m.w.producer.ProduceSync(m.w.t.Context(), record).FirstErr())
-		if kind == "expired" {
-			m.expired++
-		} else if kind != "good" {
-			m.bad[fmt.Sprintf("%s/%d/%d", record.Topic, record.Partition, record.Offset)] = true
-		}
-	}
 }
 
 func (m *model) changeVideo(r *rand.Rand, id string) {
@@ -94,7 +73,7 @@ func (m *model) see(write index.Write) {
 	var doc document
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err := json.Unmarshal(write.Body, &doc); err != nil || doc.Stats["7d"].Play > int64(len(m.plays[write.ID])) {
+	if err := json.Unmarshal(write.Body, &doc); err != nil || doc.Stats["7d"].Play > int64(len(m.plays[write.ID])+m.miscounted[write.ID]) {
 		m.w.t.Errorf("%s reached the index when %d plays had been sent: %v", write.Body, len(m.plays[write.ID]), err)
 	}
 }
@@ -163,21 +142,24 @@ func (m *model) compareDelivery() error {
 	return errors.Join(err, report.Err())
 }
 
-// compareAccount checks that each record is counted, expired or a dead letter, and the right one.
+// compareAccount checks that each event is counted, expired, a repeat, ignored or a dead letter, and the right one.
 // A good event may have expired while it waited, and one that retention took may be in a reported gap instead.
 func (m *model) compareAccount(observer *status.Observer) error {
-	var good, aged int64
-	for id, plays := range m.plays {
-		_, young := m.want(id, time.Hour, 168)
-		good, aged = good+int64(len(plays)), aged+int64(len(plays))-young
+	want, dead := m.account, int64(len(m.bad))
+	oldest, young := m.w.now().Truncate(time.Hour).Add(-167*time.Hour), int64(0)
+	for _, at := range want.accepted {
+		if !at.Before(oldest) {
+			young++
+		}
 	}
-	dead := int64(len(m.bad))
 	e := observer.Collect(m.w.t.Context()).Events
-	unread := good + m.expired + dead - e.Read
-	if e.Read != e.Counted+e.Expired+e.DeadLettered || unread < 0 || unread > m.w.forfeit || unread > 0 && e.Gaps == 0 || m.w.forfeit == 0 && e.Gaps > 0 ||
-		e.Counted > good || e.Counted < good-aged || e.Expired > m.expired+aged || e.DeadLettered > dead || e.DeadLettered < dead-unread {
-		return fmt.Errorf("the status has %+v, want %d counted (of which %d may have expired), %d expired and %d dead, with at most %d in gaps",
-			e, good, aged, m.expired, dead, m.w.forfeit)
+	unread, fresh := want.read-e.Read, int64(len(want.accepted))-want.expired
+	if e.Read != e.Counted+e.Expired+e.DeadLettered+e.Repeats+e.Ignored ||
+		unread < 0 || unread > m.w.forfeit || unread > 0 && e.Gaps == 0 || m.w.forfeit == 0 && e.Gaps > 0 ||
+		e.Counted > fresh || e.Counted < young || e.Counted+e.Expired > int64(len(want.accepted)) ||
+		e.Repeats != want.repeats || e.Ignored != want.ignored || e.DeadLettered > dead {
+		return fmt.Errorf("the status has %+v, want %d read: %d to %d counted, %d repeats, %d ignored and %d dead, with at most %d in gaps",
+			e, want.read, young, fresh, want.repeats, want.ignored, dead, m.w.forfeit)
 	}
 	letters := map[string]bool{}
 	err := m.w.client.Scan(m.w.t.Context(), kafka.Partition{Topic: m.w.client.Topics.DeadLetters}, func(record *kgo.Record) error {

@@ -29,7 +29,7 @@ import (
 
 var errLost = &net.OpError{Op: "write", Err: errors.New("the link is cut")}
 
-// process is one `freshet run`, whose every effect passes through do.
+// process is one `freshet run` or one job, whose every effect passes through do.
 type process struct {
 	w          *world
 	slot       int
@@ -236,13 +236,17 @@ func (x processIndex) Bulk(ctx context.Context, t index.Target, writes []index.W
 	return outcomes, err
 }
 
+func (p *process) openLog(instance string) (*kafka.Log, error) {
+	settings := p.w.kafka
+	settings.Instance, settings.Options = instance, []kgo.Opt{kgo.Dialer(p.dialKafka), kgo.ProducerBatchCompression()}
+	return kafka.Open(settings)
+}
+
 // run wires the workers as cmd/freshet does. No fault of the schedule may stop one for good.
-func (p *process) run(ctx context.Context, instance string) {
+func (p *process) run(ctx context.Context, instance string, topics map[string]events.Mapping) {
 	w := p.w
 	defer close(p.done)
-	settings := w.kafka
-	settings.Instance, settings.Options = instance, []kgo.Opt{kgo.Dialer(p.dialKafka), kgo.ProducerBatchCompression()}
-	log, err := kafka.Open(settings)
+	log, err := p.openLog(instance)
 	if err != nil {
 		w.t.Error(err)
 		return
@@ -250,9 +254,8 @@ func (p *process) run(ctx context.Context, instance string) {
 	defer log.Close()
 	client := w.redis.connect(p.redis)
 	defer client.Close() //nolint:errcheck // it is in memory
-	shards := shard.NewStore(client, prefix, settings.Shards)
+	shards := shard.NewStore(client, prefix, log.Shards())
 	board := health.NewBoard(w.log.With(slog.Int("slot", p.slot)))
-	topics := map[string]events.Mapping{log.Topics.Events: {}}
 
 	window := w.window
 	window.AcceptGaps = p.acceptGaps

@@ -21,9 +21,12 @@ const (
 )
 
 // expire is retention at its most eager, short of overtaking a worker: it deletes every event that
-// the workers have committed, and compacts the checkpoint store.
+// the workers have committed, and compacts the checkpoint store. Events with ids stay, since a new owner reads them again.
 func (w *world) expire() {
 	w.brokers.Compact()
+	if w.repeats {
+		return
+	}
 	done := w.committed(aggregate.Name)
 	if w.watching {
 		stored := w.committed(historyworker.Name)
@@ -62,12 +65,10 @@ func (w *world) outage(d time.Duration) {
 	// The model cannot tell which positions a gap takes from a history. And a partition that was
 	// never counted is like a new deployment's, which starts where the topic does.
 	var forfeit int64
-	if d >= keptFor && !w.watching && len(w.committed(aggregate.Name)) == w.kafka.EventPartitions {
+	if d >= keptFor && !w.watching && !w.repeats && len(w.committed(aggregate.Name)) == w.kafka.EventPartitions {
 		ends, err := w.client.Ends(w.t.Context(), w.client.Topics.Events)
 		check(w.t, err)
-		for _, end := range ends {
-			forfeit += end
-		}
+		forfeit = w.sent
 		w.dropEvents(ends)
 		w.brokers.Compact()
 		deleted, err := w.client.Admin().DeleteGroups(w.t.Context(), w.client.Group(aggregate.Name), w.client.Group(stats.Name), w.client.Group(indexworker.Name))

@@ -52,7 +52,22 @@ const (
 	misset   action = "set far wrong the clock of"
 	expire   action = "have the brokers trim and compact"
 	outage   action = "switch everything off"
+	runJob   action = "run"
+	raceJobs action = "run at once"
 )
+
+// retried is an event that was sent again, for the tally.
+const retried action = "an event was sent again"
+
+// plot is the kind of traffic that a world has.
+type plot struct {
+	// repeats is set if events have ids, and some are sent again.
+	repeats bool
+	// sdk is set if there is a user's topic beside Freshet's own. It implies repeats.
+	sdk bool
+	// rekeyed is set if that topic has no keys, and mistaken if it is first counted under a wrong mapping.
+	rekeyed, mistaken bool
+}
 
 // fault is one line of a schedule.
 type fault struct {
@@ -69,12 +84,16 @@ type fault struct {
 	// slow holds up the caller of an overtaken request until its first copy has landed.
 	// A host that was suspended wakes, if it is set, with its clock as it was.
 	slow bool
+	jobs []job
 }
 
 func (f fault) String() string {
 	text := fmt.Sprintf("%6v  slot %d: %s", f.at, f.slot, f.action)
 	if f.effect != "" {
 		text += fmt.Sprintf(" %s number %d", f.effect, f.skip+1)
+	}
+	if f.jobs != nil {
+		text += fmt.Sprint(" ", f.jobs)
 	}
 	if f.slow {
 		text += ", slowly"
@@ -96,7 +115,7 @@ const day = 24 * time.Hour
 // The actions that wait for an effect, and those that happen at once. One that is listed twice is twice as likely.
 var (
 	traps = []action{crashBefore, crashAfter, freeze, freeze, delay, refuse, loseReply, repeat, overtake, abandon, suspend}
-	blows = []action{restart, scale, cutLinks, mark, failover, failover, flush, evict, pushBack, skew, leap, misset, expire}
+	blows = []action{restart, scale, cutLinks, mark, failover, failover, flush, evict, pushBack, skew, leap, misset, expire, runJob}
 )
 
 // themes are the actions that some schedules dwell on. Among faults of every kind, the next
@@ -105,14 +124,21 @@ var themes = [][]action{
 	{overtake, overtake, abandon},
 	{misset, misset, skew, leap, restart},
 	{suspend, suspend, expire, expire, outage, flush},
+	{runJob, raceJobs, crashAfter, crashAfter, freeze, restart},
 }
 
 // newSchedule is a pure function of r's seed.
-func newSchedule(r *rand.Rand) (schedule []fault) {
+func newSchedule(r *rand.Rand) (p plot, schedule []fault) {
 	var theme []action
 	if n := r.IntN(2 * len(themes)); n < len(themes) {
 		theme = themes[n]
 	}
+	// Retention deletes only events without ids, and jobs are best tried where there is something to correct.
+	dwellsOnJobs := slices.Contains(theme, raceJobs)
+	p.repeats = dwellsOnJobs || r.IntN(4) > 0 && (!slices.Contains(theme, expire) || r.IntN(3) == 0)
+	p.sdk = dwellsOnJobs || p.repeats && r.IntN(2) == 0
+	p.rekeyed, p.mistaken = p.sdk && r.IntN(3) > 0, p.sdk && (dwellsOnJobs && r.IntN(4) > 0 || r.IntN(6) == 0)
+	jobs := 0
 	for at := upTo(r, time.Second); at < stormFor; at += upTo(r, 900*time.Millisecond) {
 		f := fault{at: at, slot: r.IntN(2), span: upTo(r, 3*sessionTimeout), action: pick(r, pick(r, traps, traps, traps, blows, blows)...)}
 		if theme != nil && r.IntN(8) > 0 {
@@ -133,6 +159,16 @@ func newSchedule(r *rand.Rand) (schedule []fault) {
 		case suspend:
 			f.span, f.gap = sessionTimeout*3/2+f.span/2, time.Minute+upTo(r, pick(r, time.Hour, time.Hour, day, 3*day))
 			f.slow = r.IntN(2) == 0
+		case runJob, raceJobs:
+			// Were there many, the last would repair what the others broke.
+			jobs++
+			if jobs > 2 {
+				continue
+			}
+			f.jobs = []job{newJob(r, r.IntN(5) == 0)}
+			if f.action == raceJobs {
+				f.jobs = newRace(r)
+			}
 		case outage:
 			if slices.ContainsFunc(schedule, func(f fault) bool { return f.action == outage }) {
 				continue
@@ -141,5 +177,5 @@ func newSchedule(r *rand.Rand) (schedule []fault) {
 		}
 		schedule = append(schedule, f)
 	}
-	return schedule
+	return p, schedule
 }

@@ -18,7 +18,6 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"freshet/internal/health"
-	"freshet/internal/ops/status"
 	"freshet/internal/testing/testbed"
 	"freshet/sinks/shard"
 )
@@ -60,7 +59,7 @@ func TestSimulation(t *testing.T) {
 	running.Wait()
 	t.Logf("%d seeds: %v", min(n, taken.Load()), tally.counts)
 	if n >= 200 && !t.Failed() {
-		for _, what := range slices.Concat(traps, blows, []action{outage, trimmedEvents, trimmedShards, forfeited}) {
+		for _, what := range slices.Concat(traps, blows, []action{outage, trimmedEvents, trimmedShards, forfeited, retried, raceJobs, corrected, confirmed, killed, overtaken}) {
 			if tally.counts[what] == 0 {
 				t.Errorf("%q never took place", what)
 			}
@@ -89,26 +88,28 @@ func (t *tally) add(what action) {
 
 func simulate(t *testing.T, seed uint64, tally *tally) {
 	r := rand.New(rand.NewPCG(seed, 0))
-	schedule := newSchedule(r)
+	plot, schedule := newSchedule(r)
 	var trace bytes.Buffer
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("seed %d failed; run it again with -seed %[1]d -count 20. Its schedule:", seed)
+			t.Logf("seed %d failed; run it again with -seed %[1]d -count 20. Its plot is %+v, and its schedule:", seed, plot)
 			for _, f := range schedule {
 				t.Log(f)
 			}
 			t.Logf("what happened:\n%s", &trace)
 		}
 	})
-	w := newWorld(t, r, &trace, tally)
-	client := w.redis.direct
+	w := newWorld(t, r, plot, &trace, tally)
 	m := &model{
-		w: w, store: shard.NewStore(client, prefix, w.kafka.Shards),
+		w: w, store: shard.NewStore(w.redis.direct, prefix, w.kafka.Shards), miscounted: map[string]int{},
 		plays: map[string][]time.Time{}, authors: map[string]string{}, bad: map[string]bool{}, watched: map[[2]string]position{},
 	}
 	w.index.see = m.see
 	for _, id := range ids[1:] { // the first may never arrive
 		m.changeVideo(r, id)
+	}
+	if w.mistaken {
+		m.miscount(r)
 	}
 	w.locked(func() { w.start(0); w.start(1) })
 
@@ -147,11 +148,10 @@ func simulate(t *testing.T, seed uint64, tally *tally) {
 	endStorm()
 	players.Wait()
 	w.calm()
+	w.finishJobs()
 
 	// What `status --wait` promises holds as soon as it returns. Decay follows a moment later.
-	observer := &status.Observer{
-		Log: w.client, Store: m.store, Index: w.index, Fleet: status.NewFleet(client, prefix), EventTopics: []string{w.client.Topics.Events},
-	}
+	observer := w.observer(m.store)
 	ctx, cancel := context.WithTimeout(t.Context(), 55*time.Second)
 	defer cancel()
 	defer func() {

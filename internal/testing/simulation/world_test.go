@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,11 +19,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/kafka"
+	"freshet/internal/ops/status"
 	"freshet/internal/testing/testbed"
 	"freshet/internal/video"
 	"freshet/pipelines/aggregate"
 	"freshet/pipelines/stats"
 	"freshet/sinks/index/indextest"
+	"freshet/sinks/shard"
 )
 
 const (
@@ -37,6 +41,7 @@ var (
 
 // world is one deployment in a synctest bubble.
 type world struct {
+	plot
 	t   *testing.T
 	log *slog.Logger
 
@@ -55,25 +60,30 @@ type world struct {
 	named, watching bool
 
 	leapt atomic.Int64
+	// sent is how many events the model has sent.
+	sent int64
 	// tally counts what took place, over all seeds.
 	tally *tally
 
 	mu    sync.Mutex
 	slots [3]*process
+	jobs  []*process
+	// wrong is set while processes start with the wrong mapping, and mended once a recount of everything has succeeded.
+	wrong, mended bool
 	// skews are by how much each slot's host has the time wrong.
 	skews [3]time.Duration
 	// off is set while no process may start.
 	off bool
-	// forfeit is how many records retention deleted regardless of the workers. From then on they accept gaps.
+	// forfeit is how many events retention deleted regardless of the workers. From then on they accept gaps.
 	forfeit int64
 	heldTo  time.Time
 	running sync.WaitGroup
 }
 
-func newWorld(t *testing.T, r *rand.Rand, trace io.Writer, tally *tally) *world {
+func newWorld(t *testing.T, r *rand.Rand, plot plot, trace io.Writer, tally *tally) *world {
 	time.Sleep(time.Until(time.Date(2026, 3, 10, 10, 59, 0, 0, time.UTC).Add(upTo(r, 2*time.Minute))))
 	w := &world{
-		t: t, tally: tally, log: slog.New(slog.NewTextHandler(trace, nil)), network: &kfake.VirtualNetwork{}, kafka: kafka.Defaults(),
+		plot: plot, t: t, tally: tally, log: slog.New(slog.NewTextHandler(trace, nil)), network: &kfake.VirtualNetwork{}, kafka: kafka.Defaults(),
 		redis: &hotState{server: miniredis.NewMiniRedis()}, index: &searchIndex{Model: indextest.NewModel()},
 		window: aggregate.Settings{FlushEvery: pick(r, 200*time.Millisecond, time.Second), MaxPanes: 1},
 		stats:  stats.Settings{SnapshotEvery: pick(r, 0, time.Hour)}, named: pick(r, true, false), watching: r.IntN(4) == 0,
@@ -98,12 +108,25 @@ func newWorld(t *testing.T, r *rand.Rand, trace io.Writer, tally *tally) *world 
 	w.kafka.Options = []kgo.Opt{kgo.Dialer(w.network.DialContext), kgo.ProducerBatchCompression()}
 	w.client, w.logID = testbed.Log(t, w.kafka)
 	w.tellTime()
+	if w.sdk {
+		_, err := w.client.Admin().CreateTopic(t.Context(), 2, 1, nil, sdkTopic)
+		check(t, err)
+	}
 	w.producer, err = w.client.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
 	check(t, err)
 	t.Cleanup(w.producer.Close)
 	w.kafka.Retention = pick(r, time.Hour, 2*time.Second, -time.Hour) // none, some or all of what a snapshot covers is trimmed
+	if w.mistaken {                                                   // a recount fails if the shards' logs are trimmed under it, and this world needs one to succeed
+		w.kafka.Retention = 100 * day
+	}
 	t.Cleanup(w.end)
 	return w
+}
+
+func (w *world) observer(store *shard.Store) *status.Observer {
+	return &status.Observer{
+		Log: w.client, Store: store, Index: w.index, Fleet: status.NewFleet(w.redis.direct, prefix), EventTopics: slices.Sorted(maps.Keys(w.mappings(false))),
+	}
 }
 
 // note records that a fault took place.
@@ -123,7 +146,8 @@ func (w *world) start(slot int) {
 		instance = fmt.Sprint("slot", slot)
 	}
 	w.slots[slot] = p
-	w.running.Go(func() { p.run(ctx, instance) })
+	topics := w.mappings(w.wrong)
+	w.running.Go(func() { p.run(ctx, instance, topics) })
 }
 
 func (w *world) locked(do func()) {
@@ -213,6 +237,10 @@ func (w *world) apply(f fault, r *rand.Rand) {
 		w.expire()
 	case outage:
 		w.outage(f.gap)
+	case runJob, raceJobs:
+		for _, j := range f.jobs {
+			w.launch(j, f.slot)
+		}
 	}
 }
 
@@ -221,7 +249,7 @@ func (w *world) apply(f fault, r *rand.Rand) {
 func (w *world) calm() {
 	var heldTo time.Time
 	w.locked(func() {
-		for _, p := range w.slots {
+		for _, p := range slices.Concat(w.slots[:], w.jobs) {
 			if p != nil {
 				p.set(func() { p.traps = nil })
 			}
@@ -236,7 +264,7 @@ func (w *world) calm() {
 func (w *world) end() {
 	w.locked(func() {
 		w.off = true
-		for _, p := range w.slots {
+		for _, p := range slices.Concat(w.slots[:], w.jobs) {
 			if p != nil {
 				p.stop()
 			}
