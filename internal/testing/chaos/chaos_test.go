@@ -39,6 +39,7 @@ func TestChaos(t *testing.T) {
 	for slot := range fleetSize {
 		c.start(slot)
 	}
+	l.spam()
 	c.wait()
 
 	c.began = time.Now()
@@ -77,9 +78,9 @@ func TestChaos(t *testing.T) {
 	check(t, stopWatching())
 	result := compare(c, truth)
 	longest, after := longestRecovery(healed, probes)
-	fmt.Printf("\nseed             %d\nfaults survived  %d (%s)\nevents           %d\nrecords checked  %s\ndifferences      %d\n"+
+	fmt.Printf("\nseed             %d\nfaults survived  %d (%s)\nevents           %d, and %d repeats\nrecords checked  %s\ndifferences      %d\n"+
 		"health           %s\nlongest recovery %v, after %s\n",
-		*seed, len(healed), kinds(healed), truth.records, result.checked(), result.differences, result.health, longest.Round(100*time.Millisecond), after)
+		*seed, len(healed), kinds(healed), truth.records, truth.repeats, result.checked(), result.differences, result.health, longest.Round(100*time.Millisecond), after)
 	if result.differences > 0 || len(healed) == 0 {
 		t.Fail()
 	}

@@ -33,10 +33,11 @@ type document struct {
 
 // acknowledged records the writes that Freshet and Kafka accepted, which must all be found afterwards.
 type acknowledged struct {
-	mu                 sync.Mutex
-	records, malformed int64
-	hours              map[string]map[int64]counts
-	histories          map[string]map[string]position
+	mu sync.Mutex
+	// records are those that count. The others are dead letters, second copies, and the bot's.
+	records, malformed, repeats, spam int64
+	hours                             map[string]map[int64]counts
+	histories                         map[string]map[string]position
 }
 
 func newAcknowledged() *acknowledged {
@@ -59,11 +60,11 @@ func (a *acknowledged) count(id, kind string, ts, playMS int64) {
 	a.records++
 }
 
-func (a *acknowledged) bad() {
+// tally adds one to a number of records that must leave no count.
+func (a *acknowledged) tally(n *int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.records++
-	a.malformed++
+	*n++
 }
 
 func (a *acknowledged) watch(user, id string, p position) {
@@ -119,8 +120,9 @@ func (v *verdict) compareCounts(where string, got, want counts) {
 
 func compare(c *cluster, truth *acknowledged) *verdict {
 	v := &verdict{cluster: c, truth: truth}
-	if e := c.wait().Events; e.Read != truth.records || e.DeadLettered != truth.malformed || e.Counted != e.Read-e.DeadLettered {
-		v.differ("the status has %+v, want %d read and %d dead", e, truth.records, truth.malformed)
+	counted := truth.records + truth.spam
+	if e := c.wait().Events; e.Counted != counted || e.DeadLettered != truth.malformed || e.Repeats != truth.repeats || e.Read != e.Counted+e.DeadLettered+e.Repeats {
+		v.differ("the status has %+v, want %d counted, %d dead and %d repeats", e, counted, truth.malformed, truth.repeats)
 	}
 	v.requireHealth()
 	if out, err := c.d.Try("verify"); err != nil {

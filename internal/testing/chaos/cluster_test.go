@@ -78,6 +78,7 @@ func newCluster(t *testing.T) *cluster {
 		"elasticsearch.addresses": c.proxy("elasticsearch", strings.TrimPrefix(c.search, "http://")),
 		"cassandra.hosts":         testbed.Env(t, "FRESHET_TEST_CASSANDRA"), "cassandra.keyspace": testbed.Name(),
 		"kafka.shards": strconv.Itoa(shards), "window.flush_every": "2s", "index.freshness": "10s", "index.min_rate": "100",
+		"events.fields.event_id": "event_id", "events.repeats.rekey": "true",
 	})
 	c.d.Heavy = true
 	c.prefix = c.d.Settings["kafka.prefix"]

@@ -130,17 +130,22 @@ func flush() fault {
 	}}
 }
 
-// job runs a command until it succeeds, as an operator would who saw it fail for a server that was down.
 func job(at time.Duration, args ...string) fault {
 	return fault{at: at, name: args[0], lane: "jobs", certain: true, strike: func(c *cluster) error {
-		c.insist(func() error {
-			_, err := c.d.Try(args...)
-			if err != nil {
-				c.t.Logf("running it again: %.400v", err)
-				time.Sleep(3 * time.Second)
-			}
-			return err
-		})
+		c.runJob(args...)
 		return nil
 	}}
+}
+
+// runJob runs a command until it succeeds, as an operator would who saw it fail for a server that was down.
+func (c *cluster) runJob(args ...string) (stdout string) {
+	c.insist(func() (err error) {
+		stdout, err = c.d.Try(args...)
+		if err != nil {
+			c.t.Logf("running it again: %.400v", err)
+			time.Sleep(3 * time.Second)
+		}
+		return err
+	})
+	return stdout
 }

@@ -71,6 +71,14 @@ func (l *load) produce(value []byte) {
 	l.producer.Produce(l.t.Context(), &kgo.Record{Value: value}, l.acknowledged)
 }
 
+// retry sends a second copy of an event, unless it is nil.
+func (l *load) retry(record *kgo.Record) {
+	if record != nil {
+		l.truth.tally(&l.truth.repeats)
+		l.producer.Produce(l.t.Context(), record, l.acknowledged)
+	}
+}
+
 func (l *load) acknowledged(_ *kgo.Record, err error) {
 	if err != nil {
 		l.t.Errorf("an event's fate is unknown: %v", err)
@@ -80,6 +88,8 @@ func (l *load) acknowledged(_ *kgo.Record, err error) {
 func (l *load) events(ctx context.Context) {
 	r := rand.New(rand.NewPCG(*seed, 1))
 	popular := rand.NewZipf(r, 1.1, 20, videos-1)
+	// A retry waits here until a later one takes its place, which takes from no time to minutes.
+	retries := make([]*kgo.Record, max(1, *rate/10))
 	for began, sent := time.Now(), 0; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		now := time.Now()
 		for ; sent < int(now.Sub(began).Seconds()*float64(*rate)); sent++ {
@@ -87,7 +97,7 @@ func (l *load) events(ctx context.Context) {
 			var more string
 			switch n := r.IntN(100_000); {
 			case n == 0:
-				l.truth.bad()
+				l.truth.tally(&l.truth.malformed)
 				l.produce([]byte(`{"ts":`))
 				continue
 			case n < 1000:
@@ -101,8 +111,25 @@ func (l *load) events(ctx context.Context) {
 				playMS = 0
 			}
 			l.truth.count(id, kind, ts, playMS)
-			l.produce(fmt.Appendf(nil, `{"ts":%d,"video_id":%s,"type":"%s","play_ms":%d%s}`, ts, id, kind, playMS, more))
+			// A fifth of the events have ids. Half of those go to Freshet's own topic with a key, and the others must be re-keyed.
+			record, hasID := &kgo.Record{}, r.IntN(5) == 0
+			if hasID {
+				more += fmt.Sprintf(`,"event_id":"e%d"`, sent)
+			}
+			if hasID && r.IntN(2) == 0 {
+				record.Topic, record.Key = l.prefix+".events", fmt.Append(nil, "e", sent)
+			}
+			record.Value = fmt.Appendf(nil, `{"ts":%d,"video_id":%s,"type":"%s","play_ms":%d%s}`, ts, id, kind, playMS, more)
+			if hasID && r.IntN(20) == 0 {
+				slot := r.IntN(len(retries))
+				l.retry(retries[slot])
+				retries[slot] = new(*record)
+			}
+			l.producer.Produce(l.t.Context(), record, l.acknowledged)
 		}
+	}
+	for _, record := range retries {
+		l.retry(record)
 	}
 	l.acknowledged(nil, l.producer.Flush(l.t.Context()))
 }

@@ -32,7 +32,7 @@ type healing struct {
 func newSchedule(seed uint64, lasting time.Duration) []fault {
 	r := rand.New(rand.NewPCG(seed, 0))
 	upTo := func(d time.Duration) time.Duration { return time.Duration(r.Int64N(int64(d))) }
-	schedule := []fault{job(lasting/5, "reindex"), job(lasting*3/5, "backfill", "--since", "1h")}
+	schedule := []fault{job(lasting/5, "reindex"), job(lasting*3/5, "backfill", "--since", "1h"), recount(lasting/10, upTo(3*time.Second)), recount(lasting*2/5, upTo(lasting/40))}
 	add := func(at time.Duration, certain bool, f fault) {
 		f.at, f.certain = at, certain
 		schedule = append(schedule, f)

@@ -52,8 +52,8 @@ func (w watcher) watch(ctx context.Context) {
 			}
 		})
 	}
-	every(time.Second, func(ctx context.Context) { w.group(ctx, "aggregate", w.topic) })
-	every(time.Second, func(ctx context.Context) { w.group(ctx, "history", w.topic) })
+	every(time.Second, func(ctx context.Context) { w.group(ctx, "aggregate", w.topic, w.prefix+".events") })
+	every(time.Second, func(ctx context.Context) { w.group(ctx, "history", w.topic, w.prefix+".events") })
 	every(time.Second, func(ctx context.Context) { w.group(ctx, "stats", w.prefix+".catalog", w.prefix+".deltas") })
 	every(time.Second, w.queues)
 	tail := &catalogTail{next: map[int32]int64{}}
