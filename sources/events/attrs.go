@@ -62,7 +62,8 @@ func (d *Decoder) readAttrs() []byte {
 // readMembers puts the members of v in d.attrs, sorted by key, if v is an object.
 func (d *Decoder) readMembers(v *value) {
 	s := &d.scanner
-	if s.open(v, nil); !s.isObject(v) {
+	s.open(v, nil)
+	if !s.isObject(v) {
 		return
 	}
 	for i := s.nextEntry(int(v.start)); i >= 0; {

@@ -72,7 +72,8 @@ func compileCondition(text string) (*condition, error) {
 		return nil, err
 	}
 	var r restrictor
-	if ast.Walk(&tree.Node, &r); r.err != nil {
+	ast.Walk(&tree.Node, &r)
+	if r.err != nil {
 		return nil, r.err
 	}
 	ast.Walk(&tree.Node, converter{})

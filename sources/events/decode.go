@@ -189,18 +189,23 @@ func (d *Decoder) event(element int) {
 	switch {
 	case err != nil:
 		item.Err = err
-	case !listed:
+	case listed:
+		d.perVideo()
+	case d.dropIf != nil || item.TS-maxAhead > d.now:
 		item.Err = d.admit(&item.Event)
-	default:
-		shared := *item
-		d.items = d.items[:len(d.items)-1]
-		for i := 0; i < len(d.videos) && len(d.items) <= MaxEvents; i++ {
-			d.items = append(d.items, shared)
-			item = &d.items[len(d.items)-1]
-			item.Place.Video = i + 1
-			if item.VideoID, item.Err = d.video(&d.videos[i]); item.Err == nil {
-				item.Err = d.admit(&item.Event)
-			}
+	}
+}
+
+// perVideo replaces the last item by one for each of d.videos.
+func (d *Decoder) perVideo() {
+	item := d.items[len(d.items)-1]
+	d.items = d.items[:len(d.items)-1]
+	for i := 0; i < len(d.videos) && len(d.items) <= MaxEvents; i++ {
+		d.items = append(d.items, item)
+		added := &d.items[len(d.items)-1]
+		added.Place.Video = i + 1
+		if added.VideoID, added.Err = d.video(&d.videos[i]); added.Err == nil {
+			added.Err = d.admit(&added.Event)
 		}
 	}
 }
@@ -211,7 +216,10 @@ func (d *Decoder) fill(e *Event) (listed bool, err error) {
 		return false, ErrIgnored
 	}
 	videos := d.find(&d.videoID)
-	if listed = !d.released && d.list(videos); listed && len(d.videos) == 0 {
+	if mayBeList := videos.kind == escaped || d.scanner.record[videos.start] == '['; mayBeList && !d.released {
+		listed = d.list(videos)
+	}
+	if listed && len(d.videos) == 0 {
 		return false, ErrIgnored
 	}
 	ts, k := d.text(&d.ts)
@@ -221,8 +229,10 @@ func (d *Decoder) fill(e *Event) (listed bool, err error) {
 	if e.TS, err = d.time(ts, k); err != nil {
 		return false, err
 	}
-	if !listed {
-		if e.VideoID, err = d.video(videos); err != nil {
+	if videos.kind == absent {
+		return false, d.missing(&d.videoID)
+	} else if !listed {
+		if e.VideoID, err = d.id(&d.videoID, videos); err != nil {
 			return false, err
 		}
 	}

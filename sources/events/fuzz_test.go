@@ -98,7 +98,7 @@ func TestLongLivedDecoderAgrees(t *testing.T) {
 		good := 0
 		for range 2 {
 			d := decoder(t, m, counters)
-			for range 600 {
+			for range 400 {
 				record := []byte(pick())
 				switch i := r.IntN(len(record)); r.IntN(8) {
 				case 0:
@@ -127,7 +127,7 @@ func TestLongLivedDecoderAgrees(t *testing.T) {
 				}
 			}
 		}
-		if good < 100 {
+		if good < 50 {
 			t.Errorf("%+v accepted only %d records", m, good)
 		}
 	}

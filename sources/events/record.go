@@ -101,7 +101,8 @@ func (d *Decoder) elements(i, element int, outer bool) {
 			element += d.items[len(d.items)-1].Place.Element
 		}
 		var isObject bool
-		switch i, isObject = s.element(i); {
+		i, isObject = s.element(i)
+		switch {
 		case !isObject:
 			d.refuse(element, errBadElement)
 		case outer:
@@ -119,10 +120,11 @@ func (d *Decoder) refuse(element int, why error) {
 // list reports whether v, the value of the video's field, is a list. If so, it leaves the entries in d.videos.
 func (d *Decoder) list(v *value) bool {
 	s, env := &d.scanner, &d.envelope
-	if v.kind == number || at(s.text(v), 0) != '[' {
+	if at(s.text(v), 0) != '[' {
 		return false
 	}
-	if s.open(v, nil); !s.isArray(v) {
+	s.open(v, nil)
+	if !s.isArray(v) {
 		return false
 	}
 	for _, slot := range d.videoID.slots {

@@ -39,7 +39,7 @@ func (d *Decoder) text(f *field) ([]byte, kind) {
 	return s, v.kind
 }
 
-// video returns the id of an event's video, or of one in its list.
+// video returns the id of an entry in a list of videos.
 func (d *Decoder) video(v *value) ([]byte, error) {
 	if v.kind == absent {
 		return nil, d.missing(&d.videoID)
