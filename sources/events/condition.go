@@ -53,7 +53,7 @@ func conditionOf(text string) (*condition, error) {
 		if strings.HasPrefix(at.Message, "unknown name") {
 			hint = "\nthe variables are ts, user_id, video_id, type, event_id, play_ms, position_ms and attrs"
 		}
-		at.Bind(file.NewSource(text))
+		at = at.Bind(file.NewSource(text))
 		return nil, fmt.Errorf("line %d, column %d: %s%s%s", at.Line, at.Column+1, at.Message, at.Snippet, hint)
 	} else if err != nil {
 		return nil, err
