@@ -168,16 +168,6 @@ func (d *Decoder) setTypes(m Mapping) {
 	}
 }
 
-// Decode reads a record of one event into e, or says why it is refused.
-func (d *Decoder) Decode(record []byte, nowMilli int64, e *Event) error {
-	items := d.Events(record, nowMilli)
-	if len(items) > 1 {
-		return errors.New("the record holds several events")
-	}
-	*e = items[0].Event
-	return items[0].Err
-}
-
 // event adds the items of the object that was last scanned: one, or one for each entry of its list of videos.
 func (d *Decoder) event(element int) {
 	d.items = slices.Grow(d.items, 1)[:len(d.items)+1]
