@@ -277,3 +277,19 @@ func TestASpanThatTheTopicsMayHaveLostIsRefused(t *testing.T) {
 		refused(r, r.recountJob(time.Hour), "is compacted")
 	})
 }
+
+func TestARecountThatCanReadNothingIsRefused(t *testing.T) {
+	onRealOrVirtual(t, "", func(t *testing.T, r *rig) {
+		r.startStats()
+		r.startIndex()
+		r.startCounting(events.Mapping{})
+		r.send(0, r.plays(2, "7")...)
+		r.wait()
+		r.mapping.Fields.VideoID = "item"
+		if _, err := r.recountJob(time.Hour).Run(r.patient()); err == nil || !strings.Contains(err.Error(), "item is missing") {
+			t.Errorf("the recount ended with %v", err)
+		}
+		r.wait()
+		r.wantPlays("7", 2)
+	})
+}

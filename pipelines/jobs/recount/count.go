@@ -40,7 +40,7 @@ func (p *pass) readNew(ctx context.Context) error {
 		p.toRead += max(0, at.Offset-starts[partition])
 	}
 	// Freshet's own topic is read first, since it has events that belong with those of the re-keyed topics.
-	p.late = map[uint64]*lateEvent{}
+	p.late, p.readable, p.firstBad = map[uint64]*lateEvent{}, map[string]bool{}, map[string]error{}
 	for _, isOwn := range []bool{true, false} {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(runtime.GOMAXPROCS(0))
@@ -62,6 +62,19 @@ func (p *pass) readNew(ctx context.Context) error {
 		}
 	}
 	p.addLate()
+	return p.checkReadable()
+}
+
+// checkReadable refuses a mapping that can read nothing in a topic from which events were counted. That is far
+// more likely a mistake, such as a missing registry, than a wish to remove all of the topic's counts.
+func (p *pass) checkReadable() error {
+	for partition, at := range p.cut.checkpoints {
+		topic := partition.Topic
+		if reason := p.firstBad[topic]; reason != nil && !p.readable[topic] && topic != p.Log.Topics.Events && (at.Tally.Counted > 0 || at.Forwards) {
+			return fmt.Errorf("no event in %s can be read, though some were counted, so nothing was corrected: "+
+				"give the recount the workers' configuration. One reason is: %w", topic, reason)
+		}
+	}
 	return nil
 }
 
@@ -85,6 +98,12 @@ type counter struct {
 	// These hold what has not been merged into the pass yet.
 	counted      *window.Panes
 	records, bad int64
+	anyGood      bool
+	reason       error
+}
+
+func (c *counter) noteBad(reason error) {
+	c.bad, c.reason = c.bad+1, cmp.Or(c.reason, reason)
 }
 
 // count counts some partitions of a topic up to the cut, in the order of their records' timestamps.
@@ -130,7 +149,7 @@ func (c *counter) add(ctx context.Context, record *kgo.Record) error {
 	if errors.Is(err, registry.ErrUnavailable) {
 		return err
 	} else if err != nil {
-		c.bad++
+		c.noteBad(err)
 		return nil
 	}
 	items := c.decoder.Events(value, c.now)
@@ -144,10 +163,12 @@ func (c *counter) add(ctx context.Context, record *kgo.Record) error {
 		switch {
 		case identified && c.ids.Repeat(key), errors.Is(item.Err, events.ErrIgnored):
 		case item.Err != nil:
-			c.bad++
+			c.noteBad(item.Err)
+			continue
 		default:
 			c.addEvent(item.VideoID, item.TS, item.Counts)
 		}
+		c.anyGood = true
 	}
 	return nil
 }
@@ -209,6 +230,7 @@ func (c *counter) merge() {
 		c.panes.Add(pane.Key, pane.Minute*60_000, counts)
 	}
 	c.read, c.unreadable = c.read+c.records, c.unreadable+c.bad
+	c.readable[c.topic], c.firstBad[c.topic] = c.readable[c.topic] || c.anyGood, cmp.Or(c.firstBad[c.topic], c.reason)
 	c.Progress("counting the events again", c.read, c.toRead)
 	c.counted.Reset()
 	c.records, c.bad = 0, 0

@@ -48,6 +48,9 @@ type pass struct {
 	late map[uint64]*lateEvent
 	// read and toRead count records, and unreadable counts events.
 	read, toRead, unreadable int64
+	// readable has the topics in which any event could be read, and firstBad a reason why one could not.
+	readable map[string]bool
+	firstBad map[string]error
 	// panes has the old counts of each video's buckets, followed by the new ones.
 	panes *window.Panes
 }
