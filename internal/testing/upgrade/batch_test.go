@@ -73,7 +73,7 @@ func (r *rig) plays(count int) []event {
 // committed each batch as open and some of its deltas are out. It returns the events in those deltas.
 //
 // No timing is involved. The deltas topic is made to refuse large writes, and each batch is given
-// too many panes for one shard. Another shard gets enough panes for two deltas, which do fit.
+// one delta that is too large even by itself. Another shard gets enough panes for two deltas, which compress well and fit.
 func (n *node) killWithOpen(batches ...*batch) (out []event) {
 	r := n.rig
 	r.t.Helper()
@@ -91,14 +91,14 @@ func (n *node) killWithOpen(batches ...*batch) (out []event) {
 		split++
 	}
 
-	r.limitDeltas(18 << 10)
+	r.limitDeltas(9 << 10)
 	isOpen := func(b *batch) error { return r.isOpen(b, shardOf[refused], shardOf[videoID(split)]) }
 	for _, b := range batches {
 		for i := range videoCount { // so that every shard gets a delta
-			r.addPanes(b, videoID(i), 1)
+			r.addPanes(b, videoID(i), 1, 1)
 		}
-		r.addPanes(b, refused, 5000)
-		r.addPanes(b, videoID(split), 1050)
+		r.addPanes(b, refused, 880, 1<<28)
+		r.addPanes(b, videoID(split), 1050, 1)
 		b.start = r.produce(b.topic, int(b.partition), b.values...)
 		r.eventually("opening a batch", func() error { return isOpen(b) })
 	}
@@ -115,11 +115,11 @@ func (n *node) killWithOpen(batches ...*batch) (out []event) {
 	return out
 }
 
-// addPanes adds plays of one video, each in a minute of its own.
-func (r *rig) addPanes(b *batch, id string, panes int) {
+// addPanes adds plays of one video, each in a minute of its own. The wider the range of their play times, the less they compress.
+func (r *rig) addPanes(b *batch, id string, panes int, mostMS int64) {
 	for _, minute := range r.random.Perm(130 * 60)[:panes] {
 		ts := r.model.began.Add(-26*time.Hour - time.Duration(minute)*time.Minute)
-		e := event{TS: ts.UnixMilli(), VideoID: id, Type: "play", PlayMS: r.random.Int64N(1 << 28)} // random, so that it does not compress
+		e := event{TS: ts.UnixMilli(), VideoID: id, Type: "play", PlayMS: 1 + r.random.Int64N(mostMS)}
 		b.add(asJSON(b.spell(e)), e)
 	}
 }
