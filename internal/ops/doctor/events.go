@@ -148,8 +148,10 @@ func (e Events) checkFields(rec *recorder, v *Evidence) {
 	for _, event := range v.events {
 		newest, plays = max(newest, event.TS), plays || event.Counts[video.Play] > 0
 		seen["user_id"] = seen["user_id"] || len(event.UserID) > 0
-		seen["position_ms"] = seen["position_ms"] || event.HasPosition
-		seen["play_ms"] = seen["play_ms"] || event.Counts[video.PlayMS] > 0 || event.fields.Number(names.PlayMS) > 0
+		// If only some types use a length, the sample may lack those types, so it is enough that the field is there.
+		seen["position_ms"] = seen["position_ms"] || event.HasPosition || event.fields.Text(names.PositionMS) != "" && len(e.Mapping.PositionTypes) > 0
+		seen["play_ms"] = seen["play_ms"] || event.Counts[video.PlayMS] > 0 || event.fields.Number(names.PlayMS) > 0 ||
+			event.fields.Text(names.PlayMS) != "" && len(e.Mapping.PlayTimeTypes) > 0
 	}
 	if !plays {
 		delete(seen, "play_ms") // a sample without plays need have no play time

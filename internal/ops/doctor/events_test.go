@@ -67,7 +67,7 @@ func (k topics) fill(t *testing.T, n int, send sender) string {
 // check examines a topic. It must give these findings, and no other warning or error, and each fix must name the setting.
 func (k topics) check(t *testing.T, topic string, m events.Mapping, findings ...string) {
 	t.Helper()
-	exam := doctor.Events{Log: k.settings, Topic: topic, Mapping: m, Counters: append(video.BuiltinCounters(), "beat"), OwnRepeats: m.Repeats}.Exam()
+	exam := doctor.Events{Log: k.settings, Topic: topic, Mapping: m, Counters: append(video.BuiltinCounters(), "beat", "ended"), OwnRepeats: m.Repeats}.Exam()
 	report := doctor.Run(t.Context(), testbed.Patience, exam)
 	expect(t, report, findings...)
 	for _, f := range report.Findings {
@@ -185,6 +185,11 @@ func TestMistakesThatRefuseNothing(t *testing.T) {
 			send:  keyedByUser(common + `"type":"play","watched":$i}`),
 			wrong: mapping{Fields: watched}, right: mapping{Fields: watched, PlayUnit: "s"}, findings: []string{"warning events/play_unit under a second"},
 		},
+		"a position under two names": {
+			send:  keyedByUser(common+`"type":"play","players":[0,1710.5]}`, common+`"type":"progress","at":1710.5}`),
+			wrong: mapping{Fields: events.Fields{PositionMS: "at | players.1"}}, right: mapping{Fields: events.Fields{PositionMS: "at | players.1"}, PositionUnit: "s"},
+			findings: []string{"warning events/position_unit fractions"},
+		},
 		"slots": {
 			send:  keyedByUser(common+`"type":"exposure","position":3}`, common+`"type":"play","position":61000.5}`),
 			wrong: mapping{Fields: position}, right: mapping{Fields: position, PositionTypes: []string{"play"}}, findings: []string{"warning events/position_types exposure events"},
@@ -242,6 +247,54 @@ func TestCanonicalEventsRaiseNoAlarm(t *testing.T) {
 	k.check(t, k.fill(t, 200, canonical), events.Mapping{}, "ok events/sample reads 200 of 200", "note events/event_id no repeats")
 }
 
+func TestTheExampleMappingsRaiseNoAlarm(t *testing.T) {
+	k := newTopics(t)
+	segment := func(event, properties string) string {
+		return `{"batch":[{"type":"track","messageId":"m$i","anonymousId":"$user","originalTimestamp":$ts,"event":"` + event + `","properties":{` + properties + `}}]}`
+	}
+	snowplow := func(event, seconds string) string {
+		return `{"event_id":"e$i","derived_tstamp":$ts,"domain_userid":"$user","event_name":"` + event + `",
+			"contexts_com_snowplowanalytics_snowplow_media_player_2":[{"currentTime":` + seconds + `,"label":"v1"}],
+			"contexts_com_snowplowanalytics_snowplow_media_session_1":[{"timePlayed":` + seconds + `}]}`
+	}
+	for file, view := range map[string][]string{
+		"segment.yaml": {
+			segment("Video Playback Started", `"content_asset_ids":["v1","v2"],"position":0`), segment("Video Ad Started", `"asset_id":"ad9","position":0`),
+			segment("Video Content Playing", `"asset_id":"v1","position":10`), segment("Video Playback Paused", `"content_asset_id":"v1","position":17`),
+			`{"type":"identify","messageId":"m$i","userId":"$user"}`,
+		},
+		"snowplow.yaml": {
+			snowplow("play_event", "0"), snowplow("pause_event", "12.25"), snowplow("play_event", "12.25"), snowplow("ping_event", "30"), snowplow("end_event", "47.5"),
+			`{"event_name":"page_view","event_id":"e$i"}`,
+		},
+	} {
+		config, err := configs.Load(configs.Sources{File: filepath.Join(testbed.Root(), "configs", file), Flags: map[string]string{"events.topics": "app"}})
+		testbed.Check(t, err)
+		// A sample may end before the views do.
+		for _, steps := range []int{1, 2, len(view)} {
+			t.Run(fmt.Sprint(file, steps), func(t *testing.T) {
+				k.check(t, k.fill(t, 20*steps, keyedByUser(view...)), config.EventTopics()["app"], "ok events/sample reads", "ok events/rekey keyed by")
+			})
+		}
+	}
+}
+
+func TestFieldsAreLookedUpAsTheDecoderDoes(t *testing.T) {
+	const record = `{"outer":"o","batch":[{"ts":1766000000000,"type":"play","video_id":1,"none":null,"inner":"i","a | b":"bar","a":"x",
+		"list":["l0",["n0","n1"],"{\"id\":\"s\"}",3,4,5,6,7,8,{"id":"tenth"}],"text":"[\"t0\"]"}]}`
+	fields := doctor.Unfold([]byte(record), "events | batch")[0]
+	for name, want := range map[string]string{
+		"none | inner": "i", "outer | inner": "i", "none | outer": "o", "a | b": "bar", "list.0": "l0", "list.1.1": "n1", "list.2.id": "s",
+		"list.9.id": "tenth", "text.0": "t0", "list.10": "", "list.00": "", "list.-1": "",
+	} {
+		trial, err := doctor.TryEvents([]doctor.Record{{JSON: []byte(record)}}, events.Mapping{Each: "events | batch", Fields: events.Fields{UserID: name}}, video.BuiltinCounters())
+		testbed.Check(t, err)
+		if got := fields.Text(name); got != want || len(trial.Events) != 1 || string(trial.Events[0].UserID) != want {
+			t.Errorf("%s is %q, and the decoder gives %+v; want %q", name, got, trial.Events, want)
+		}
+	}
+}
+
 func TestKuaiRandRaisesNoAlarm(t *testing.T) {
 	k := newTopics(t)
 	_, m, err := configs.LoadMapping(filepath.Join(testbed.Root(), "configs", "kuairand.yaml"))
@@ -293,8 +346,8 @@ func TestInitDoctorAndRunCountAnSDKsEventsOnce(t *testing.T) {
 		}
 		return fmt.Sprintf(`{"sentAt":$ts,"userId":"u%d","batch":[{"messageId":"a%[1]d","timestamp":%[2]d,"event":"App Opened"},
 			{"messageId":"b%[1]d","timestamp":%[2]d,"event":"Videos Shown","properties":{"ids":[0,1,2,3,4,5,6,7,8,9],"position":3}},
-			{"messageId":"c%[1]d","timestamp":%[2]d,"event":"Video Clicked","properties":{"ids":7}},
-			{"messageId":"d%[1]d","timestamp":%[2]d,"event":"Video Exited","properties":{"ids":7,"position":1710.5,"watched":2.5}}]}`, user, k.start.UnixMilli()), "", i % 3
+			{"messageId":"c%[1]d","timestamp":%[2]d,"event":"Video Clicked","properties":{"video_id":7}},
+			{"messageId":"d%[1]d","timestamp":%[2]d,"event":"Video Exited","properties":{"video_id":7,"position":1710.5,"watched":2.5}}]}`, user, k.start.UnixMilli()), "", i % 3
 	})
 	file := filepath.Join(t.TempDir(), "freshet.yaml")
 	d.Run("init", "--yes", "--topic", topic, "-o", file)

@@ -22,7 +22,7 @@ type Record struct {
 	Time      time.Time
 }
 
-// Evidence is a sample of events as a mapping reads them, beside what their records say. Both doctor's warnings and
+// Evidence is a sample of events, each both as a mapping decodes it and as it was sent. Both doctor's warnings and
 // init's guesses are drawn from it, so that they agree.
 type Evidence struct {
 	mapping  events.Mapping
@@ -32,7 +32,7 @@ type Evidence struct {
 	events []sighting
 }
 
-// sighting is one event of a sample.
+// sighting is one decoded event, with where it came from and its fields as they were sent.
 type sighting struct {
 	events.Event
 	// record is an index of Evidence.records.

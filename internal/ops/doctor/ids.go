@@ -9,27 +9,28 @@ import (
 	"strings"
 )
 
-// idNames match the names that SDKs give an event's id, the likeliest first. They apply to a name in lower case with only
-// its letters and dots.
+// idNames match the names that SDKs give an event's id, the likeliest first. They apply to a bareName.
 var idNames = []*regexp.Regexp{
 	regexp.MustCompile(`(^|\.)((event|evt|message|msg|insert|dedupe?|idempotency)\.?(id|uuid|guid|key)|eid)$`),
 	regexp.MustCompile(`^((meta|metadata|header|payload|data)\.)?((log|record|unique)id|uuid|guid|id)$`),
 }
 
-// inEntry matches a name that leads through an array, where an id is that of something else than the event.
+// inEntry matches a path that leads through an array. An id there is the entry's, and not the event's.
 var inEntry = regexp.MustCompile(`\.\d+\.`).MatchString
 
 var notInNames = regexp.MustCompile(`[^a-z.]`)
 
+// bareName returns a path in lower case, with only its letters and dots.
 func bareName(name string) string { return notInNames.ReplaceAllString(strings.ToLower(name), "") }
 
 // idUse says how well a field serves as the events' id. An event with a list of videos counts once.
 type idUse struct {
 	events, missing int
-	// repeats have the id of an earlier event, and are like it. clashes have such an id, and are another event.
+	// Of the events that have the id of an earlier one, repeats are its copies, and clashes are different events.
 	repeats, clashes int
 }
 
+// unique reports whether at most 1% of the ids clash.
 func (u idUse) unique() bool { return 100*u.clashes <= u.events-u.missing }
 
 func (v *Evidence) useOfID(idOf func(*sighting) string) (u idUse) {
@@ -66,7 +67,7 @@ func (v *Evidence) useOfID(idOf func(*sighting) string) (u idUse) {
 func (v *Evidence) EventID() (field string, repeats int) {
 	ranks, mapped := map[string]int{}, slices.Concat(v.mapping.Sources())
 	for _, s := range v.events {
-		for name := range s.fields {
+		for _, name := range s.fields.Paths() {
 			if _, known := ranks[name]; !known {
 				bare := bareName(name)
 				ranks[name] = slices.IndexFunc(idNames, func(r *regexp.Regexp) bool { return r.MatchString(bare) })

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+
+	"freshet/sources/events"
 )
 
 // Keying says whether the copies of an event land in one partition of a topic.
@@ -40,7 +42,7 @@ func (v *Evidence) Keying(partitions int) Keying {
 		key := v.records[s.record].Key
 		return string(key), len(key) > 0 && len(s.UserID) > 0
 	}, func(a, b *sighting) bool { return bytes.Equal(a.UserID, b.UserID) && v.samePartition(a, b) })
-	users := v.groups(func(s *sighting) (any, bool) { return string(s.UserID), len(s.UserID) > 0 }, v.samePartition)
+	users := v.groups(byUser, v.samePartition)
 	switch {
 	case keyed.agrees(1) && keys.agrees(10):
 		return together("each of its keys belongs to one user, as a device does")
@@ -58,7 +60,10 @@ func (v *Evidence) samePartition(a, b *sighting) bool {
 	return v.records[a.record].Partition == v.records[b.record].Partition
 }
 
-// groups polls the groups of events that span several records. A group passes if all its events are like its first.
+func byUser(s *sighting) (any, bool) { return string(s.UserID), len(s.UserID) > 0 }
+
+// groups sorts the events into groups, leaving out those for which groupOf is not ok. It counts the groups that span several
+// records, and as passed those whose events are all like the group's first.
 func (v *Evidence) groups(groupOf func(*sighting) (group any, ok bool), like func(a, b *sighting) bool) (p poll) {
 	first, passed := map[any]*sighting{}, map[any]bool{}
 	for i := range v.events {
@@ -80,6 +85,7 @@ func (v *Evidence) groups(groupOf func(*sighting) (group any, ok bool), like fun
 // usersReturning counts the users who come back to their partition after another partition has had a record. A producer
 // without keys fills one partition at a time, so records that are neighbours share a partition whoever sent them.
 func (v *Evidence) usersReturning() int {
+	// runs numbers each stretch of neighbouring records that share a partition.
 	runs := make([]int, len(v.records))
 	for i := 1; i < len(runs); i++ {
 		runs[i] = runs[i-1]
@@ -87,21 +93,24 @@ func (v *Evidence) usersReturning() int {
 			runs[i]++
 		}
 	}
-	users := v.groups(func(s *sighting) (any, bool) { return string(s.UserID), len(s.UserID) > 0 },
-		func(a, b *sighting) bool { return runs[a.record] == runs[b.record] })
+	users := v.groups(byUser, func(a, b *sighting) bool { return runs[a.record] == runs[b.record] })
 	return users.all - users.passed
 }
 
-// keyField returns the field whose value is the key of nearly every record, if an event that is sent again keeps it.
+// keyField returns the field that the records are keyed by, or "". It considers only fields that keep their value when an event
+// is sent again. Records may differ in which they use, as with userId and anonymousId, and then it returns the commonest.
 func (v *Evidence) keyField() string {
 	names, matches := v.mapping.Names(), map[string]int{}
-	lasts := map[string]bool{names.UserID: true, names.VideoID: true, names.EventID: true}
+	mapped := slices.Concat(events.Paths(names.UserID), events.Paths(names.VideoID), events.Paths(names.EventID))
 	matched := 0
 	for _, s := range v.events {
 		// A JSON serialiser puts a key in quotes.
 		key, found := string(bytes.Trim(v.records[s.record].Key, `"`)), false
-		for name := range s.fields {
-			if key != "" && s.fields.Text(name) == key && (lasts[name] || senderNames.MatchString(bareName(name))) {
+		senders := slices.DeleteFunc(s.fields.Paths(), func(name string) bool {
+			return s.fields.Text(name) != key || slices.Contains(mapped, name) || !senderNames.MatchString(bareName(name))
+		})
+		for _, name := range append(senders, mapped...) {
+			if key != "" && s.fields.Text(name) == key {
 				matches[name], found = matches[name]+1, true
 			}
 		}

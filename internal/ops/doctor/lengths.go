@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"freshet/internal/video"
+	"freshet/sources/events"
 )
 
 // This file judges an event's two lengths of time, its position and its play time, by their values as they were sent.
@@ -46,6 +47,7 @@ func (v *Evidence) Slots() (types []string) {
 func (v *Evidence) Unit(field string, durations map[string]int64) (unit, why string) {
 	names := v.mapping.Names()
 	var values, playTimes []float64
+	// Each poll counts the values that show one sign of being seconds.
 	var fractions, withinDuration, belowPlayTime, followsClock poll
 	last := map[view]*sighting{}
 	for i := range v.events {
@@ -71,9 +73,10 @@ func (v *Evidence) Unit(field string, durations map[string]int64) (unit, why str
 		}
 		last[s.view()] = s
 	}
+	namedMillis := slices.ContainsFunc(events.Paths(field), inMillis.MatchString)
 	switch {
 	case len(values) == 0:
-	case inSeconds.MatchString(field):
+	case slices.ContainsFunc(events.Paths(field), inSeconds.MatchString) && !namedMillis:
 		return "s", "its name says so"
 	case withinDuration.agrees(5):
 		return "s", "as milliseconds, its values would all be within the first moments of the catalogue's videos"
@@ -85,7 +88,7 @@ func (v *Evidence) Unit(field string, durations map[string]int64) (unit, why str
 		return "ms", "as seconds, most of its values would be far beyond the end of the catalogue's videos"
 	case followsClock.all >= 5 && 2*followsClock.passed < followsClock.all:
 		return "ms", "it advances by hundreds for each second of the events' time"
-	case 5*fractions.passed >= fractions.all && quantile(values, 0.5) < 7200 && !inMillis.MatchString(field):
+	case 5*fractions.passed >= fractions.all && quantile(values, 0.5) < 7200 && !namedMillis:
 		return "s", "its values have fractions"
 	case len(values) >= 10 && quantile(values, 0.9) < 1000:
 		return "s", "as milliseconds, nearly all its values would be under a second"
@@ -122,8 +125,11 @@ func (v *Evidence) PlayTime() (p PlayTime) {
 			views[s.view()] = append(views[s.view()], s)
 		}
 	}
+	// grows polls whether a progress event's play time exceeds that of the one before. sumsUp polls, for each value of the type
+	// field, whether its play time is at least the sum of those before it in the view.
+	type kind struct{ value, typ string }
 	var grows poll
-	sumsUp := map[[2]string]poll{}
+	sumsUp := map[kind]poll{}
 	for _, all := range views {
 		slices.SortStableFunc(all, func(a, b *sighting) int { return cmp.Compare(a.TS, b.TS) })
 		sum := 0.0
@@ -131,7 +137,7 @@ func (v *Evidence) PlayTime() (p PlayTime) {
 			old, value := all[i], s.fields.Text(names.Type)
 			sum += played(old)
 			if value != old.fields.Text(names.Type) {
-				key := [2]string{value, v.typeName(s)}
+				key := kind{value, v.typeName(s)}
 				total := sumsUp[key]
 				total.add(played(s) >= sum)
 				sumsUp[key] = total
@@ -142,7 +148,7 @@ func (v *Evidence) PlayTime() (p PlayTime) {
 	}
 	for key, total := range sumsUp {
 		if total.agrees(3) {
-			p.Totals, p.TotalTypes = append(p.Totals, key[0]), append(p.TotalTypes, key[1])
+			p.Totals, p.TotalTypes = append(p.Totals, key.value), append(p.TotalTypes, key.typ)
 		}
 	}
 	slices.Sort(p.Totals)
@@ -165,15 +171,15 @@ func (e Events) checkLengths(rec *recorder, v *Evidence, durations map[string]in
 	}
 }
 
-// playTimeNames match a play time's name, in lower case with only its letters and dots.
+// playTimeNames match the bareName of a play time.
 var playTimeNames = regexp.MustCompile(`(^|\.)(watched|played|(watch|watched|play|played)(time|duration)|time(played|watched))(ms|s|secs?|seconds)?$`)
 
 // unreadPlayTime returns a field of the progress events that looks like a play time, or "".
 func (v *Evidence) unreadPlayTime() string {
-	numbers := map[string]bool{}
+	numbers, positions := map[string]bool{}, events.Paths(v.mapping.Names().PositionMS)
 	for _, s := range v.events {
-		for name := range s.fields {
-			if s.Type < 0 && s.fields.Number(name) > 0 && name != v.mapping.Names().PositionMS {
+		for _, name := range s.fields.Paths() {
+			if s.Type < 0 && s.fields.Number(name) > 0 && !slices.Contains(positions, name) {
 				numbers[name] = true
 			}
 		}
@@ -191,6 +197,10 @@ func (e Events) checkPlayTime(rec *recorder, v *Evidence) {
 	m, names := e.Mapping, e.Mapping.Names()
 	p, added := v.PlayTime(), slices.Contains(m.PlayTimeTypes, video.Progress)
 	othersAdd := slices.ContainsFunc(v.events, func(s sighting) bool { return s.Counts[video.PlayMS] > 0 })
+	// A type that ends a view is rare, so the sample may lack the one that adds the play time.
+	unsampled := func(t string) bool {
+		return t != "play" && !slices.ContainsFunc(v.events, func(s sighting) bool { return v.typeName(&s) == t })
+	}
 	switch {
 	case len(p.Types) == 0 && m.Fields.PlayMS == "":
 		if field := v.unreadPlayTime(); field != "" {
@@ -207,7 +217,7 @@ func (e Events) checkPlayTime(rec *recorder, v *Evidence) {
 	case p.Running && added:
 		rec.add(Warning, "play_time_types", "Take progress out of play_time_types"+e.where()+", or map fields.play_ms to the time since the last event.",
 			"%s in the progress events of %s looks like a running total, so adding them all counts too much", names.PlayMS, e.Topic)
-	case added, othersAdd && len(m.PlayTimeTypes) > 0:
+	case added, othersAdd && len(m.PlayTimeTypes) > 0, slices.ContainsFunc(m.PlayTimeTypes, unsampled):
 	case p.Running:
 		rec.add(Note, "play_time_types", "If an event ends each view, give it a type of its own and list that in play_time_types"+e.where()+".",
 			"%s in the progress events of %s is not added, and should not be, since it looks like a running total", names.PlayMS, e.Topic)

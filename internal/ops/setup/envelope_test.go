@@ -64,8 +64,14 @@ func (a *app) reached(video int, ms int64) { a.truth[fmt.Sprint("v", video, " u"
 // propose drafts a configuration for the records, and returns the mapping that its file gives when it is loaded.
 func propose(t *testing.T, given events.Mapping, sample []doctor.Record) (*Draft, events.Mapping, doctor.Trial) {
 	t.Helper()
-	d := &Draft{config: configs.Defaults(), Topics: []*Source{{Name: "app", records: sample, partitions: 4}}}
-	d.config.Kafka.Brokers, d.config.Events.Mapping = []string{"kafka:9092"}, given
+	config := configs.Defaults()
+	config.Kafka.Brokers, config.Events.Mapping = []string{"kafka:9092"}, given
+	return proposeFrom(t, config, sample)
+}
+
+func proposeFrom(t *testing.T, config configs.Config, sample []doctor.Record) (*Draft, events.Mapping, doctor.Trial) {
+	t.Helper()
+	d := &Draft{config: config, Topics: []*Source{{Name: "app", records: sample, partitions: 4}}}
 	d.guess(nil)
 	d.refine(func([]string) map[string]int64 { return nil })
 	d.try(t.Context())
@@ -90,7 +96,12 @@ func propose(t *testing.T, given events.Mapping, sample []doctor.Record) (*Draft
 // check proposes a mapping for the app's records. It must count what happened, and say each of the given things.
 func (a *app) check(t *testing.T, said ...string) events.Mapping {
 	t.Helper()
-	d, m, trial := propose(t, events.Mapping{}, a.records)
+	return a.checkFrom(t, events.Mapping{}, said...)
+}
+
+func (a *app) checkFrom(t *testing.T, given events.Mapping, said ...string) events.Mapping {
+	t.Helper()
+	d, m, trial := propose(t, given, a.records)
 	got := map[string]int64{}
 	for _, e := range trial.Events {
 		for counter, n := range e.Counts {
@@ -196,7 +207,7 @@ func TestSegmentsVideoEvents(t *testing.T) {
 		a.did(video, "play", 1)
 		a.did(video, "completed", 1)
 		a.reached(video, (from+30)*1000)
-	}).check(t, `ignore_types doubtful another holds it in "Video Playback`, "ignore_types doubtful no type", "ignore_types doubtful Video Ad Started", "position_unit guessed advances")
+	}).check(t, `fields.video_id guessed "Video Playback Paused" events have only`, "ignore_types doubtful no type", "ignore_types doubtful Video Ad Started", "position_unit guessed advances")
 }
 
 func TestSnowplowsMediaEvents(t *testing.T) {
@@ -239,15 +250,11 @@ func TestWhatAMappingCannotExpressIsSaid(t *testing.T) {
 		events []string
 		said   string
 	}{
-		"the video under two names": {
-			[]string{`"type":"Videos Shown","ids":[1,2]}`, `"type":"Video Started","video_id":1}`},
-			`fields.video_id needed "Videos Shown" has its video in "ids"`,
-		},
 		"objects in a list inside a batch": {
 			[]string{`"batch":[{"type":"impression","items":[{"video_id":1},{"video_id":2}]},{"type":"play","video_id":1}]}`},
-			`fields.video_id needed "impression" has its video in "items.0.video_id"`,
+			`fields.video_id needed "impression" seems to have its video in "items.0.video_id"`,
 		},
-		"the position under two names": {
+		"positions whose units may differ": {
 			[]string{`"type":"play","video_id":1,"position_ms":5000}`, `"type":"heartbeat","video_id":1,"playhead":15000}`},
 			`fields.position_ms doubtful only "playhead"`,
 		},
@@ -277,6 +284,32 @@ func TestOneStartIsThePlay(t *testing.T) {
 		sample := records(`{"ts":1766000000000,"video_id":#,"event":"$"}`, slices.Sorted(maps.Keys(want))...)
 		if _, m, _ := propose(t, events.Mapping{}, sample); !maps.Equal(m.TypeValues, want) {
 			t.Errorf("got %v, want %v", m.TypeValues, want)
+		}
+	}
+}
+
+func TestATopicsSettingsStayTurnedOff(t *testing.T) {
+	a := newApp(false, func(a *app, _ int) {
+		a.send(a.event(`{"messageId":"$id","ts":"$local","user_id":"$user","type":"play","video_id":1,"batch":[{"type":"click","video_id":2}]}`))
+	})
+	for _, common := range []map[string]string{{}, {
+		"events.each": "batch", "events.fields.event_id": "messageId", "events.repeats.rekey": "true", "events.time_zone": "+09:00",
+		"events.drop_if": "play_ms > 9", "events.attrs": "{a: b}",
+	}} {
+		for _, id := range []string{"messageId", ""} {
+			common["kafka.brokers"] = "kafka:9092"
+			common["events.topics"] = `[{name: app, each: "", repeats: {rekey: false}, time_zone: "", drop_if: "", attrs: {}, fields: {event_id: "` + id + `"}}]`
+			config, err := configs.Load(configs.Sources{Flags: common})
+			if err != nil {
+				t.Fatal(err)
+			}
+			d, m, _ := proposeFrom(t, config, a.records)
+			if m.Each+m.TimeZone+m.DropIf != "" || m.Repeats.Rekey || len(m.Attrs) > 0 || m.Fields.EventID != id {
+				t.Errorf("with %v the topic has %+v", common, m)
+			}
+			if text, _ := d.YAML(); !strings.Contains(text, `each: ""`) || !strings.Contains(text, "rekey: false") {
+				t.Errorf("the file is\n%s", text)
+			}
 		}
 	}
 }

@@ -3,64 +3,73 @@ package setup
 import (
 	"slices"
 
-	"freshet/internal/ops/doctor"
 	"freshet/sources/events"
 )
 
 // inMostRecords reports whether over half the records have a field. Only such a field can fill a required setting.
 func (g *guess) inMostRecords(f *field) bool { return 2*len(f.values) > g.shape.records }
 
-// videoIDs returns the fields that could name an event's video. The likeliest is the one that the most kinds of event have,
-// since a mapping reads one field for all of them, and then the one with the best name.
+// videoIDs returns the fields that could name an event's video. The likeliest is the one that the most types of event have,
+// and then the one with the best name.
 func (g *guess) videoIDs() []*field {
-	whole := func(f *field) bool { return f.namesVideos() && !g.shape.hasTwin(f) }
-	found := videoNames.among(g.free, whole)
+	found := videoNames.among(g.free, g.holdsVideos)
 	if len(found) == 0 {
-		found = vagueVideoNames.among(g.free, whole)
+		found = vagueVideoNames.among(g.free, g.holdsVideos)
 	}
 	if len(found) < 2 {
 		return found
 	}
-	kinds := map[*field]int{}
-	if types := g.typeFields(); len(types) > 0 {
-		typeOfValue := map[string]string{}
-		for _, value := range types[0].distinct() {
-			typeOfValue[value] = typeOf(value)
+	scores, kinds := map[*field]int{}, g.kinds(&events.Mapping{})
+	for _, f := range found {
+		weights := map[string]int{}
+		for i, event := range g.shape.events {
+			if t := kinds[i].typ; t != "" && event.Value(f.name) != nil && !isQueue(event.Value(f.name), t) {
+				weights[t] = map[bool]int{true: 3, false: 2}[t == "play"] // a play breaks a tie
+			}
 		}
-		for _, f := range found {
-			seen := map[string]bool{}
-			for _, event := range g.shape.events {
-				if t := typeOfValue[event.Text(types[0].name)]; t != "" && event[f.name] != nil {
-					seen[t] = true
-				}
-			}
-			for t := range seen {
-				kinds[f] += map[bool]int{true: 3, false: 2}[t == "play"]
-			}
+		for _, weight := range weights {
+			scores[f] += weight
 		}
 	}
-	slices.SortStableFunc(found, func(a, b *field) int { return kinds[b] - kinds[a] })
+	slices.SortStableFunc(found, func(a, b *field) int { return scores[b] - scores[a] })
 	return found
 }
 
-func (g *guess) isTime(f *field) bool {
-	return g.inMostRecords(f) && (f.epochUnit() != "" || f.mostValues(isInstant))
+// likeVideoIDs returns all the fields that are named like a video's id, however vaguely, and pass a test.
+func (g *guess) likeVideoIDs(fits func(*field) bool) []*field {
+	return slices.Concat(videoNames.among(g.free, fits), vagueVideoNames.among(g.free, fits))
 }
 
-func (g *guess) times() []*field { return timeNames.among(g.free, g.isTime) }
+// holdsVideos reports whether a field could give all the videos of the events that have it.
+func (g *guess) holdsVideos(f *field) bool { return f.namesVideos() && !g.shape.hasTwin(f) }
+
+func (f *field) holdsTimes() bool { return f.epochUnit() != "" || f.mostValues(isInstant) }
+
+// times returns the fields that are named like an event's time, and that most events have, alone or else between them.
+func (g *guess) times() []*field {
+	named, total := timeNames.among(g.free, (*field).holdsTimes), 0
+	for _, f := range named {
+		total += len(f.values)
+	}
+	if slices.ContainsFunc(named, g.inMostRecords) || 2*total <= g.shape.records {
+		return slices.DeleteFunc(named, func(f *field) bool { return !g.inMostRecords(f) })
+	}
+	return named
+}
 
 // guessEvents fills in what the given mapping leaves unset. It appends any new event types that it proposes to types.
-func guessEvents(topic string, s *shape, m events.Mapping, types *[]string) (events.Mapping, []Choice) {
-	g, f := newGuess(s), &m.Fields
+func (g *guess) guessEvents(topic string, m events.Mapping, types *[]string) (events.Mapping, []Choice) {
+	f := &m.Fields
 	g.recordEnvelope(&m.Each)
 	times := g.times()
 	byValue := len(times) == 0 && f.TS == ""
 	if byValue {
 		times = slices.DeleteFunc(slices.Clone(g.free), func(f *field) bool {
-			return !g.isTime(f) || userNames.distance(f.path) < noMatch || videoNames.distance(f.path) < noMatch
+			return !g.inMostRecords(f) || !f.holdsTimes() || userNames.distance(f.path) < noMatch || videoNames.distance(f.path) < noMatch
 		})
 	}
-	if ts := g.pick("ts", &f.TS, Needed, times); ts != nil {
+	ts := g.pick("ts", &f.TS, Needed, times)
+	if ts != nil {
 		if byValue {
 			g.record("fields.ts", ts.name, Doubtful, "by its values alone, %s", example(ts))
 		}
@@ -69,7 +78,14 @@ func guessEvents(topic string, s *shape, m events.Mapping, types *[]string) (eve
 		}
 	}
 	g.pick("user_id", &f.UserID, Absent, userNames.among(g.free, (*field).isID))
-	g.pick("video_id", &f.VideoID, Needed, g.videoIDs())
+	g.guessVideo(&m)
+	if ts != nil && !byValue {
+		// One time_unit and one time_zone apply to all the alternatives.
+		g.addAlternatives("ts", &f.TS, f.VideoID, timeNames.among(g.free, func(other *field) bool {
+			return other.holdsTimes() && other.epochUnit() == ts.epochUnit() && other.mostValues(endsInZone) == ts.mostValues(endsInZone)
+		}))
+	}
+	g.addAlternatives("user_id", &f.UserID, f.VideoID, otherUserNames.among(g.free, (*field).isID))
 	g.guessLength("play_ms", &f.PlayMS, playTimeNames, &m)
 	g.guessType(topic, &m, types)
 	g.guessLength("position_ms", &f.PositionMS, positionNames, &m)
@@ -78,6 +94,7 @@ func guessEvents(topic string, s *shape, m events.Mapping, types *[]string) (eve
 
 // guessLength picks a play time or a position. Source.refine guesses its unit.
 func (g *guess) guessLength(key string, setting *string, spellings names, m *events.Mapping) {
+	// played have values in a player's events, and listed only in exposures and clicks.
 	var played, listed, inMinutes []*field
 	// A player may send -1 for a position that it does not know.
 	isLength := func(f *field) bool { return len(f.values) > 0 && f.mostValues(isSigned) && f.epochUnit() == "" }
@@ -90,17 +107,27 @@ func (g *guess) guessLength(key string, setting *string, spellings names, m *eve
 			listed = append(listed, f)
 		}
 	}
-	guessed := *setting == ""
 	f := g.pick(key, setting, Absent, slices.Concat(played, listed))
-	if guessed && f == nil && len(inMinutes) > 0 {
+	if f == nil && !g.given("fields."+key) && len(inMinutes) > 0 {
 		g.leaveEmpty(key, setting, "%s is in minutes; only seconds and milliseconds are read", listFields(inMinutes))
 	}
+	if f == nil || g.given("fields."+key) {
+		return
+	}
+	g.addAlternatives(key, setting, m.Fields.VideoID, slices.DeleteFunc(slices.Clone(played), func(other *field) bool { return !sameUnit(f, other) }))
 	for _, other := range played {
-		if guessed && slices.ContainsFunc(g.shape.events, func(event doctor.Fields) bool { return event[other.name] != nil && event[f.name] == nil }) {
-			g.record("fields."+key, f.name, Doubtful, "a mapping reads one field for all types, so it misses the events that have only %q", other.name)
+		if g.fills(*setting, other.name, m.Fields.VideoID) {
+			g.record("fields."+key, *setting, Doubtful, "some events have only %q; if its unit is the same, write %q", other.name, orElse(*setting, other.name))
 			break
 		}
 	}
+}
+
+// sameUnit reports whether the names of two lengths show that they have one unit: both state it, or they end alike.
+func sameUnit(a, b *field) bool {
+	unitA, statedA := a.lengthUnit(1000)
+	unitB, statedB := b.lengthUnit(1000)
+	return statedA && statedB && unitA == unitB || a.path[len(a.path)-1] == b.path[len(b.path)-1]
 }
 
 // inPlayer returns f without the values that it has in exposures and clicks, which happen in a list.

@@ -11,14 +11,11 @@ import (
 	"strings"
 
 	"freshet/internal/ops/doctor"
+	"freshet/sources/events"
 )
 
-// These bound what is learned from a sample.
-const (
-	maxFields = 2000
-	// maxParts is the most dotted parts that a mapping's name may have.
-	maxParts = 8
-)
+// maxFields bounds what is learned from a sample.
+const maxFields = 2000
 
 // field is a column, or a path in the JSON records, with its values in the sample.
 type field struct {
@@ -59,19 +56,40 @@ func newShape() *shape { return &shape{fields: map[string]*field{}} }
 func (s *shape) at(name string) *field {
 	f := s.fields[name]
 	if f == nil {
-		f = &field{name: name}
-		for part := range strings.SplitSeq(name, ".") {
-			// An array's index says nothing, and Snowplow names an entity as in contexts_com_acme_video_1.
-			if !isWhole(part) || part == name {
-				f.path = append(f.path, entityName.ReplaceAllString(words(part), "$1"))
-			}
-		}
-		if len(f.path) == 0 {
-			f.path = []string{words(name)}
-		}
-		if name != "" && len(s.fields) < maxFields && len(f.path) <= maxParts {
+		f = &field{name: name, path: pathOf(name)}
+		if name != "" && len(s.fields) < maxFields && len(f.path) <= doctor.MaxParts {
 			s.fields[name] = f
 		}
+	}
+	return f
+}
+
+// pathOf returns the parts of a name that say what it holds. It leaves out array indexes, and shortens Snowplow's names of
+// entities, so that contexts_com_acme_video_1.0.id gives video and id.
+func pathOf(name string) (path []string) {
+	for part := range strings.SplitSeq(name, ".") {
+		if !isWhole(part) {
+			path = append(path, entityName.ReplaceAllString(words(part), "$1"))
+		}
+	}
+	if len(path) == 0 {
+		return []string{words(name)}
+	}
+	return path
+}
+
+// read returns what a mapping reads under a name, which in events may have alternatives and indexes. It returns nil if the
+// sample has nothing there.
+func (s *shape) read(name string) *field {
+	if f := s.fields[name]; f != nil || name == "" {
+		return f
+	}
+	f := &field{name: name, path: pathOf(events.Paths(name)[0])}
+	for _, event := range s.events {
+		f.add(event.Value(name))
+	}
+	if len(f.values) == 0 && !f.listed {
+		return nil
 	}
 	return f
 }
@@ -89,16 +107,21 @@ func (s *shape) addJSON(name string, text []byte) bool {
 }
 
 func (s *shape) add(name string, value any) {
-	switch f := s.at(name); v := value.(type) {
-	case map[string]any:
-		f.nested = true
-		if len(f.path) < maxParts {
-			for _, key := range slices.Sorted(maps.Keys(v)) {
-				if key != "" {
-					s.add(joinKey(name, key), v[key])
-				}
+	f := s.at(name)
+	f.add(value)
+	if object, ok := value.(map[string]any); ok && len(f.path) < doctor.MaxParts {
+		for _, key := range slices.Sorted(maps.Keys(object)) {
+			if key != "" {
+				s.add(joinKey(name, key), object[key])
 			}
 		}
+	}
+}
+
+func (f *field) add(value any) {
+	switch v := value.(type) {
+	case map[string]any:
+		f.nested = true
 	case []any:
 		f.listed = true
 		for _, entry := range v {
@@ -205,6 +228,7 @@ var (
 	isFraction   = regexp.MustCompile(`^-?\d+\.\d*[1-9]\d*$`).MatchString
 	isTruth      = regexp.MustCompile(`^(?i:true|false|yes|no|on|off|[tfyn01])$`).MatchString
 	isInstant    = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d`).MatchString
+	endsInZone   = regexp.MustCompile(`([A-Za-z]|:\d\d(\.\d+)? ?[+-]\d\d(:?\d\d)?)$`).MatchString
 	isDate       = regexp.MustCompile(`^(\d{4}[-/]\d\d?[-/]\d\d?|(19|20)\d\d[01]\d[0-3]\d$)`).MatchString
 )
 

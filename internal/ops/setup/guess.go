@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"freshet/internal/ops/doctor"
+	"freshet/sources/events"
 )
 
 // Certainty says how sure init is of a setting.
@@ -55,6 +56,10 @@ type guess struct {
 	// free are the fields that no setting uses yet.
 	free    []*field
 	choices []Choice
+
+	// paired is the event field whose values were found in the table of videos, if any was. inTable then tests other fields.
+	paired  *field
+	inTable func(*field) bool
 }
 
 func newGuess(s *shape) *guess { return &guess{shape: s, free: s.sorted()} }
@@ -70,7 +75,7 @@ func (g *guess) pick(key string, setting *string, otherwise Certainty, candidate
 	var f *field
 	switch {
 	case *setting != "":
-		f = g.shape.fields[*setting]
+		f = g.shape.read(*setting)
 		g.record("fields."+key, *setting, Given, "")
 	case len(candidates) > 1:
 		f, *setting = candidates[0], candidates[0].name
@@ -85,9 +90,18 @@ func (g *guess) pick(key string, setting *string, otherwise Certainty, candidate
 	default:
 		g.leaveEmpty(key, setting, "nothing has a name and values like it")
 	}
-	g.free = slices.DeleteFunc(g.free, func(other *field) bool { return other == f })
+	g.use(*setting)
 	return f
 }
+
+// use takes the fields that a setting names out of the free ones.
+func (g *guess) use(setting string) {
+	paths := append(events.Paths(setting), setting)
+	g.free = slices.DeleteFunc(g.free, func(f *field) bool { return slices.Contains(paths, f.name) })
+}
+
+// given reports whether the user has made a setting, if only to turn it off.
+func (g *guess) given(key string) bool { return certaintyOf(g.choices, key) == Given }
 
 // leaveEmpty leaves a field of the mapping empty. If the source has something under the field's default name, the field is set to
 // doctor.Unread so that this is not read either.

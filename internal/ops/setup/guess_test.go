@@ -110,7 +110,7 @@ func TestGuessEvents(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var added []string
 			topic := map[bool]string{true: name, false: "app"}[strings.Contains(name, ".")]
-			got, choices := guessEvents(topic, shapeOf(c.records, ""), events.Mapping{}, &added)
+			got, choices := newGuess(shapeOf(c.records, "")).guessEvents(topic, events.Mapping{}, &added)
 			if !reflect.DeepEqual(got, c.want) || !slices.Equal(added, c.added) {
 				t.Errorf("got  %+v, adding %v\nwant %+v", got, added, c.want)
 			}

@@ -16,6 +16,8 @@ const (
 	unitWords  = `ms|msec|millis|milliseconds|s|sec|secs|seconds?|mins?|minutes|us|micros|ns|nanos|utc`
 )
 
+const anonymousID = `(distinct|anonymous|visitor|domain_user|user_pseudo)_id`
+
 // names returns the patterns for one of Freshet's fields, the likeliest first.
 type names func() []*regexp.Regexp
 
@@ -57,9 +59,13 @@ var (
 	timeNames = patternsOf(`(ts|(event|action|occurred|happened)_(ts|time|timestamp|at))UNIT`, `(timestamp|time|at|when|t|datetime|epoch)UNIT`,
 		`(derived|true)_tstamp`, `(original|client|client_event|device|dvce_created|log|logged|created|create)_(ts|time|timestamp|tstamp|at)UNIT`, `sent_(ts|time|timestamp|at)UNIT`,
 		`(server|collector|received|ingest|ingested)_(ts|time|timestamp|tstamp|at)UNIT`)
-	userNames  = patternsOf(`user(_ID)?|uid`, `(viewer|member|account|profile|customer|actor|subscriber)(_ID)?`, `(distinct|anonymous|visitor|domain_user|user_pseudo)_id`)
-	videoNames = patternsOf(`video(_ID)?s?|vids?`, `VIDEO(_ID)?s?|VIDEO_ID_list`, `(episode|object|target|entity|resource)_IDs?`)
-	// vagueVideoNames are tried only if no field has one of videoNames.
+	userNames = patternsOf(`user(_ID)?|uid`, `(viewer|member|account|profile|customer|actor|subscriber)(_ID)?`, anonymousID)
+	// otherUserNames can stand in for a missing user. A name such as account_id cannot, since many users may share it.
+	otherUserNames = patternsOf(`user(_ID)?|uid`, anonymousID)
+	videoNames     = patternsOf(`video(_ID)?s?|vids?`, `VIDEO(_ID)?s?|VIDEO_ID_list`, `(episode|object|target|entity|resource)_IDs?`)
+	// plainVideoNames can mean nothing but a video.
+	plainVideoNames = patternsOf(`video(_ID)?s?|vids?`)
+	// vagueVideoNames come after every field that has one of videoNames.
 	vagueVideoNames = patternsOf(`ids|id_list`, `(properties|props|params|event_properties|event_params)_id`, `media_player_label`)
 	typeNames       = patternsOf(`type|(event|action|behaviou?r|interaction)_(type|name|kind)`, `action|event|behaviou?r|verb|evt|act|kind`, `name|op|operation`)
 	playTimeNames   = patternsOf(`(play|played|playing|watch|watched|view|viewed)(_(time|duration|dur|length))?UNIT`, `(dwell|stay)(_(time|duration))?UNIT`, `(time|seconds|secs|ms)_(played|watched|viewed)UNIT`)

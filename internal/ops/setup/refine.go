@@ -2,6 +2,7 @@ package setup
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"freshet/internal/ops/doctor"
@@ -9,8 +10,8 @@ import (
 	"freshet/sources/events"
 )
 
-// refine guesses the settings that show only once the fields are mapped: it reads the sample with m, and asks what
-// doctor would. durations returns what the catalogue knows of some videos.
+// refine guesses the settings that show only once the fields are mapped: it decodes the sample with m, and goes by the
+// evidence that doctor warns from. durations returns what the catalogue knows of some videos.
 func (s *Source) refine(m *events.Mapping, counters video.Counters, durations func(ids []string) map[string]int64) {
 	trial, err := doctor.TryEvents(s.records, *m, counters)
 	if err != nil {
@@ -24,7 +25,7 @@ func (s *Source) refine(m *events.Mapping, counters video.Counters, durations fu
 	g.guessUnit("play_unit", &m.PlayUnit, m.Fields.PlayMS, m, v, known)
 	g.guessEventID(m, v)
 	g.explainPaths()
-	// With the id, repeats can be told from further events.
+	// Decode again, now that the event's id can keep repeats out of the evidence.
 	if trial, err = doctor.TryEvents(s.records, *m, counters); err == nil && len(v.VideoIDs()) > 0 {
 		g.guessPlayTimeTypes(m, trial.Evidence.PlayTime())
 		g.guessRekey(m, trial.Evidence.Keying(s.partitions))
@@ -34,7 +35,7 @@ func (s *Source) refine(m *events.Mapping, counters video.Counters, durations fu
 
 func (g *guess) guessZone(m *events.Mapping, z doctor.Zone) {
 	switch {
-	case m.TimeZone != "":
+	case m.TimeZone != "" || g.given("time_zone"):
 		g.record("time_zone", m.TimeZone, Given, "")
 	case !z.Unstated:
 	case !z.Known:
@@ -47,12 +48,12 @@ func (g *guess) guessZone(m *events.Mapping, z doctor.Zone) {
 }
 
 func (g *guess) guessPositionTypes(m *events.Mapping, slots []string, counters video.Counters) {
-	f := g.shape.fields[m.Fields.PositionMS]
+	f := g.shape.read(m.Fields.PositionMS)
 	switch {
-	case len(m.PositionTypes) > 0:
+	case len(m.PositionTypes) > 0 || g.given("position_types"):
 		g.record("position_types", strings.Join(m.PositionTypes, ", "), Given, "")
 	case len(slots) == 0 || f == nil:
-	case certaintyOf(g.choices, "fields.position_ms") != Given && (m.Type != "" || len(g.inPlayer(f, m).values) == 0):
+	case !g.given("fields.position_ms") && (m.Type != "" || len(g.inPlayer(f, m).values) == 0):
 		g.leaveEmpty("position_ms", &m.Fields.PositionMS, "%q looks like a slot in a list", f.name)
 	default:
 		m.PositionTypes = []string{"play", video.Progress}
@@ -65,9 +66,9 @@ func (g *guess) guessPositionTypes(m *events.Mapping, slots []string, counters v
 	}
 }
 
-// guessUnit guesses the unit of a position or a play time. Milliseconds need no setting.
+// guessUnit guesses the unit of a position or a play time. It sets none if the name says milliseconds, which is the default.
 func (g *guess) guessUnit(key string, setting *string, name string, m *events.Mapping, v *doctor.Evidence, durations map[string]int64) {
-	f := g.shape.fields[name]
+	f := g.shape.read(name)
 	if *setting != "" {
 		g.record(key, *setting, Given, "")
 		return
@@ -86,18 +87,18 @@ func (g *guess) guessUnit(key string, setting *string, name string, m *events.Ma
 		return
 	case stated && named == "s":
 		unit, why = "s", "its name says so"
-	case unit != "":
-	case f.median() > 0 && (named == "s" || len(f.values) >= 20 && f.count(isUnder10000) == len(f.values)):
-		unit, certainty, why = "s", Doubtful, "by the size of the numbers alone; it is s or ms"
-	default:
+	case unit == "":
 		unit, certainty, why = "ms", Doubtful, "by the size of the numbers alone; it is s or ms"
+		if f.median() > 0 && (named == "s" || len(f.values) >= 20 && f.count(isUnder10000) == len(f.values)) {
+			unit = "s"
+		}
 	}
 	g.recordUnit(key, setting, unit, certainty, why)
 }
 
 func (g *guess) guessEventID(m *events.Mapping, v *doctor.Evidence) {
 	const key = "fields.event_id"
-	if m.Fields.EventID != "" {
+	if m.Fields.EventID != "" || g.given(key) {
 		g.record(key, m.Fields.EventID, Given, "")
 		return
 	}
@@ -117,7 +118,7 @@ func (g *guess) guessPlayTimeTypes(m *events.Mapping, p doctor.PlayTime) {
 	})
 	carriers := strings.Join(adding, " and ")
 	switch {
-	case len(m.PlayTimeTypes) > 0:
+	case len(m.PlayTimeTypes) > 0 || g.given(key):
 		g.record(key, strings.Join(m.PlayTimeTypes, ", "), Given, "")
 	case p.Running && len(adding) > 0:
 		m.PlayTimeTypes = adding
@@ -141,13 +142,13 @@ func (g *guess) guessPlayTimeTypes(m *events.Mapping, p doctor.PlayTime) {
 func (g *guess) guessRekey(m *events.Mapping, k doctor.Keying) {
 	const key = "repeats.rekey"
 	switch {
-	case m.Repeats.Rekey:
-		g.record(key, "true", Given, "")
+	case m.Repeats.Rekey || g.given(key):
+		g.record(key, strconv.FormatBool(m.Repeats.Rekey), Given, "")
 	case !m.HasIDs():
 	case k.Together:
 		g.record(key, "", Absent, "the topic needs none, since %s", k.Why)
 	default:
-		// Re-keying is right for any topic, and only costs more.
+		// In doubt, re-key: the counts are right either way, and a needless re-keying only costs Kafka writes.
 		m.Repeats.Rekey = true
 		g.record(key, "true", map[bool]Certainty{true: Guessed, false: Doubtful}[k.Apart], "a repeat may land in another partition, since %s", k.Why)
 	}

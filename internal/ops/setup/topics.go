@@ -54,7 +54,7 @@ func rankTopics(ctx context.Context, log *kafka.Log, schemas *registry.Client) (
 			case sh.records == 0:
 				c.About = "not JSON objects"
 			default:
-				m, choices := guessEvents(c.Name, sh, events.Mapping{}, new([]string))
+				m, choices := newGuess(sh).guessEvents(c.Name, events.Mapping{}, new([]string))
 				c.score, c.Fits = c.score+mappedFields(choices), m.Fields.TS != "" && m.Fields.VideoID != "" && cmp.Or(m.Fields.Type, m.Type) != ""
 				c.About = fmt.Sprintf("%d of an event's fields", mappedFields(choices))
 			}

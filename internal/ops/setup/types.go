@@ -51,14 +51,14 @@ func (g *guess) guessType(topic string, m *events.Mapping, types *[]string) {
 	}
 }
 
-// guessIgnored finds the values of the type field whose events are not to be counted. A mapping has one name for the
-// video's id, so a type that keeps it under another cannot be read. If that loses a counter, the user is told to settle it.
+// guessIgnored finds the values of the type field whose events are not to be counted: those that name no video, and those
+// about advertisements. If a counter would stay at 0 because its events' video is not read, the user is told to settle that.
 func (g *guess) guessIgnored(typ *field, m *events.Mapping) {
 	chosen, given := m.Fields.VideoID, m.IgnoreTypes
 	if len(given) > 0 {
 		g.record("ignore_types", listValues(given), Given, "")
 	}
-	if g.shape.fields[chosen] == nil {
+	if g.shape.read(chosen) == nil {
 		return
 	}
 	byValue := map[string][]doctor.Fields{}
@@ -67,7 +67,7 @@ func (g *guess) guessIgnored(typ *field, m *events.Mapping) {
 	}
 	have := func(value, name string) (n int) {
 		for _, event := range byValue[value] {
-			if event[name] != nil {
+			if event.Value(name) != nil {
 				n++
 			}
 		}
@@ -75,49 +75,50 @@ func (g *guess) guessIgnored(typ *field, m *events.Mapping) {
 	}
 	// If more than a few of a value's events have the video, the rest are bad records, which should be seen as dead letters.
 	readable := func(value string) bool { return 10*have(value, chosen) > len(byValue[value]) }
+	// covered has the types for which some value is readable.
 	values, covered := typ.distinct(), map[string]bool{}
 	values = values[:min(len(values), maxNamedTypeValues)]
 	for _, value := range values {
 		covered[typeIn(m, value)] = covered[typeIn(m, value)] || readable(value)
 	}
-	others := slices.Concat(videoNames.among(g.free, (*field).namesVideos), vagueVideoNames.among(g.free, (*field).namesVideos))
-	var noVideo, elsewhere, aside, lost []string
+	others := g.likeVideoIDs((*field).namesVideos)
+	var noVideo, aside, lost []string
+	certainty := Guessed
 	for _, value := range values {
 		t := typeIn(m, value)
 		other := slices.IndexFunc(others, func(f *field) bool { return 2*have(value, f.name) > len(byValue[value]) })
-		counts := t != "" && t != video.Progress && !covered[t]
+		uncounted := t != "" && t != video.Progress && !covered[t]
 		switch {
 		case slices.Contains(given, value):
 		case m.TypeValues[value] == "" && asideWords.matchValue(value):
 			aside = append(aside, value)
 		case readable(value):
-		case counts && other >= 0:
-			lost = append(lost, listValues([]string{value})+" has its video in "+listFields(others[other:other+1]))
-		case counts && (t == "exposure" || t == "play"):
+		case uncounted && other >= 0:
+			lost = append(lost, listValues([]string{value})+" seems to have its video in "+listFields(others[other:other+1]))
+		case uncounted && (t == "exposure" || t == "play"):
 			lost = append(lost, listValues([]string{value})+" has no video there")
 		case m.TypeValues[value] != "":
-		case other >= 0:
-			elsewhere = append(elsewhere, value)
 		default:
 			noVideo = append(noVideo, value)
+			if other >= 0 {
+				certainty = Doubtful
+			}
 		}
 	}
 	if len(lost) > 0 {
-		g.record("fields.video_id", chosen, Needed, "a mapping reads one field for all types, but %s; such events are dead-lettered until the producer uses one name for an id or a list of ids",
+		g.record("fields.video_id", chosen, Needed, `%s; such events are dead-lettered until an alternative, as in "a | b", reads an id or a list of ids, or ignore_types has them`,
 			strings.Join(lost, ", and "))
 	}
-	certainty, reasons := Guessed, []string{}
+	var reasons []string
 	if len(noVideo) > 0 {
-		reasons = append(reasons, "no video is named by "+listValues(noVideo))
+		reasons = append(reasons, "fields.video_id finds no video in "+listValues(noVideo))
 	}
 	if len(aside) > 0 {
 		certainty, reasons = Doubtful, append(reasons, "an advertisement or the player's own state seems to be the subject of "+listValues(aside))
 	}
-	if len(elsewhere) > 0 {
-		certainty, reasons = Doubtful, append(reasons, "a mapping reads one field for the video, and another holds it in "+listValues(elsewhere))
-	}
-	ignored := slices.Concat(noVideo, aside, elsewhere)
-	timed := slices.ContainsFunc(byValue[""], func(event doctor.Fields) bool { return event[m.Fields.TS] != nil })
+	ignored := slices.Concat(noVideo, aside)
+	// A record with neither a type nor a time is no event, and should be seen as a dead letter.
+	timed := slices.ContainsFunc(byValue[""], func(event doctor.Fields) bool { return event.Value(m.Fields.TS) != nil })
 	if timed && !readable("") && !slices.Contains(given, "*") {
 		ignored = append(ignored, "*")
 		certainty, reasons = Doubtful, append(reasons, `some events have no type, which takes "*", and that also passes over any type that the sample lacks`)
@@ -145,10 +146,10 @@ func (g *guess) guessFlags(m *events.Mapping) bool {
 			flags[t] = f.name
 		}
 	}
-	if len(flags) == 0 {
+	if len(flags) == 0 || g.given("flags") {
 		return false
 	}
-	if flags["play"] == "" && g.shape.fields[m.Fields.PlayMS] != nil {
+	if flags["play"] == "" && g.shape.read(m.Fields.PlayMS) != nil {
 		flags["play"] = m.Fields.PlayMS
 	}
 	maps.Copy(flags, m.Flags)

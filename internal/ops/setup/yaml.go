@@ -93,6 +93,9 @@ func (w *writer) setting(name, key, inner string, choices []Choice, value, defau
 		for _, k := range names {
 			body = append(body, "  "+scalar(k)+": "+scalar(value.MapIndex(k))+commentFor(choices, joinKey(inner, k.String())))
 		}
+	case strings.HasPrefix(key, "events.topics.") && certaintyOf(choices, inner) == Given:
+		// It is written even if it is empty, since the topic would otherwise take the common setting.
+		return []string{name + ": " + scalar(value)}
 	case value.Kind() == reflect.Map || reflect.DeepEqual(value.Interface(), defaults.Interface()):
 		if comment == "" {
 			return nil
@@ -146,6 +149,8 @@ func scalar(v reflect.Value) string {
 	switch v.Kind() {
 	case reflect.String:
 		return strconv.Quote(v.String())
+	case reflect.Map: // writer.setting writes those that have entries
+		return "{}"
 	case reflect.Slice:
 		var items []string
 		for _, item := range v.Seq2() {
