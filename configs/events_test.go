@@ -116,6 +116,8 @@ func TestMistakesInAMappingAreNamed(t *testing.T) {
 		{"events.topics", "[{name: a, repeats: {rekey: true}}]"}: "needs fields.event_id",
 		{"events.attrs", "bot=is_bot"}:                           "write a map",
 		{"events.attrs", "{bot: [}"}:                             "events.attrs: yaml",
+		{"events.time_zone", "Local"}:                            "events: time_zone: Local may differ",
+		{"events.topics", "[{name: a, time_zone: Local}]"}:       "events.topics: a: time_zone: Local may differ",
 		{"events.repeats.within", "1000h"}:                       "repeats.within is 1000h",
 	} {
 		if _, err := Load(Sources{Flags: map[string]string{setting[0]: setting[1]}}); err == nil || !strings.Contains(err.Error(), want) {

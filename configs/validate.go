@@ -88,20 +88,28 @@ func (c *Config) validateEvents() error {
 	if err != nil {
 		return under("events.types", err)
 	}
-	if _, err := events.NewDecoder(c.Events.Mapping, counters); err != nil {
+	if err := validateMapping(c.Events.Mapping, counters); err != nil {
 		return under("events", err)
 	}
 	mappings, seen := c.EventTopics(), map[string]bool{}
 	for _, t := range c.Events.Topics {
-		_, mappingErr := events.NewDecoder(mappings[t.Name], counters)
 		err = errors.Join(err,
 			must(topicName.MatchString(t.Name), "events.topics: %q is not a topic's name", t.Name),
 			must(!seen[t.Name], "events.topics lists %s twice", t.Name),
 			must(t.Name != c.Kafka.Topics().Events, "events.topics: leave out %s, which is always read, and with no mapping", t.Name),
-			under("events.topics: "+t.Name, mappingErr),
+			under("events.topics: "+t.Name, validateMapping(mappings[t.Name], counters)),
 		)
 		seen[t.Name] = true
 	}
+	return err
+}
+
+// validateMapping checks a mapping that all workers share.
+func validateMapping(m events.Mapping, counters video.Counters) error {
+	if m.TimeZone == "Local" {
+		return errors.New("time_zone: Local may differ from one worker to the next; use a name such as Asia/Shanghai")
+	}
+	_, err := events.NewDecoder(m, counters)
 	return err
 }
 

@@ -91,6 +91,9 @@ func (p *eventPost) decode(number int, rec record, yield func(outcome[kafka.Even
 		return
 	}
 	for _, item := range p.decoder.Events(rec.text, p.now) {
+		if errors.Is(item.Err, events.ErrIgnored) { // an empty list of videos, which is no mistake
+			continue
+		}
 		out := outcome[kafka.Event]{video: item.Place.Video, err: item.Err}
 		if out.err == nil {
 			out.value = p.encode(number, rec, &item)

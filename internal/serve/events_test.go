@@ -52,7 +52,9 @@ func TestABadEventCostsOnlyItself(t *testing.T) {
 		strings.ReplaceAll(click, ",", ",\r\n"):                               `1,"rejected":[]`,
 		"[" + click + ",\n" + click:                                           `1,"rejected":[{"line":1}]`,
 		"[" + strings.Repeat(click+",", 20_000) + click + "]":                 `20001,"rejected":[]`,
-		clickOn("7.31235E+18"):                                                `0,"rejected":[{"line":1}]`,
+		clickOn("[]"):           `0,"rejected":[]`,
+		clickOn(`"\u005b1,2]"`): `1,"rejected":[]`,
+		clickOn("7.31235E+18"):  `0,"rejected":[{"line":1}]`,
 	} {
 		w, written := posted(body)
 		if got := reason.ReplaceAllString(w.Body.String(), ""); got != `{"accepted":`+want+"}\n" || !strings.HasPrefix(want, fmt.Sprint(len(written), ",")) {

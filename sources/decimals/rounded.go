@@ -9,23 +9,25 @@ import (
 // ExactDigits is how many digits of a whole number a float64 always keeps.
 const ExactDigits = 15
 
-// scientific captures the digits after the first, and the exponent. The plus sign sets it apart from a hexadecimal id such as 1e345.
-var scientific = regexp.MustCompile(`^[1-9](?:[.,](\d+))?[eE]\+(\d{1,3})$`)
+// scientific captures the digits after the first, the exponent's sign and the exponent. Spreadsheets write two digits
+// there, so 1e+5 and 5e+123 are more likely ids in base64.
+var scientific = regexp.MustCompile(`^[1-9](?:[.,](\d+))?[eE](\+?)(\d\d)$`)
 
-// Rounded reports whether text is a number in a spreadsheet's scientific notation, such as 7.31235E+18,
-// that lacks some of its whole digits or has more of them than a float64 keeps.
+// Rounded reports whether text is a number in scientific notation, such as 7.31235E+18, that lacks
+// some of its whole digits or has more of them than a float64 keeps.
 func Rounded(text []byte) bool {
 	return len(text) > 3 && text[1]-'0' > 9 && lacksDigits(text) // this much is inlined, and settles a numeric id
 }
 
 func lacksDigits(text []byte) bool {
-	if text[0]-'1' > 8 || bytes.IndexByte(text, '+') < 0 {
+	if text[0]-'1' > 8 || !bytes.ContainsAny(text, "+.,") { // with none of these, as in 1e45, it may be hexadecimal
 		return false
 	}
 	m := scientific.FindSubmatch(text)
 	if m == nil {
 		return false
 	}
-	exponent, _ := strconv.Atoi(string(m[2])) // at most three digits
-	return exponent > len(m[1]) || exponent >= ExactDigits
+	exponent, _ := strconv.Atoi(string(m[3])) // two digits
+	// Java writes no sign, and leaves out only digits that are zeros.
+	return exponent >= ExactDigits || len(m[2]) > 0 && exponent > len(m[1])
 }

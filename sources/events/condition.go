@@ -80,23 +80,23 @@ func compileCondition(text string) (*condition, error) {
 	if _, err := checker.Check(tree, config); err != nil {
 		return nil, err
 	}
-	return split(tree.Node, tree.Source, config)
+	return split(tree.Node, config)
 }
 
 var logical = map[string]string{"&&": "and", "and": "and", "||": "or", "or": "or", "!": "not", "not": "not"}
 
 // split compiles a checked expression, test by test.
-func split(node ast.Node, source file.Source, config *conf.Config) (c *condition, err error) {
+func split(node ast.Node, config *conf.Config) (c *condition, err error) {
 	c = new(condition)
 	if n, ok := node.(*ast.UnaryNode); ok && logical[n.Operator] != "" {
 		c.operator = "not"
-		c.left, err = split(n.Node, source, config)
+		c.left, err = split(n.Node, config)
 		return c, err
 	}
 	if n, ok := node.(*ast.BinaryNode); ok && logical[n.Operator] != "" {
 		c.operator = logical[n.Operator]
-		if c.left, err = split(n.Left, source, config); err == nil {
-			c.right, err = split(n.Right, source, config)
+		if c.left, err = split(n.Left, config); err == nil {
+			c.right, err = split(n.Right, config)
 		}
 		return c, err
 	}
@@ -104,7 +104,8 @@ func split(node ast.Node, source file.Source, config *conf.Config) (c *condition
 		return nil, &file.Error{Location: node.Location(), Message: "the expression must be true or false"}
 	}
 	if err = optimizer.Optimize(&node, config); err == nil {
-		c.test, err = compiler.Compile(&parser.Tree{Node: node, Source: source}, config)
+		// The program gets no source text, which the library would copy into the error each time that the test fails.
+		c.test, err = compiler.Compile(&parser.Tree{Node: node}, config)
 	}
 	return c, err
 }
@@ -191,7 +192,7 @@ func conversionFor(node ast.Node) string {
 	return ""
 }
 
-// conversions return nil for a value that has no such reading. No expression can spell their names.
+// conversions return nil for a value that cannot be converted. Their names hold a space, so that a user cannot call them.
 var conversions = map[string]func(any) any{
 	"as bool": asBool,
 	"as number": func(v any) any {

@@ -19,6 +19,8 @@ type Decoder struct {
 
 	// released is set if the Decoder follows version 1 of the decoding rules.
 	released bool
+	// listsInStrings is set if the mapping names the video's field. Otherwise a string there is always an id, even "[2024]".
+	listsInStrings bool
 	// maxValue is the length of the longest number, time or type that is read.
 	maxValue int
 
@@ -74,7 +76,8 @@ func typesOf(names []string, counters video.Counters, otherwise typeSet) (set ty
 	return set
 }
 
-// maxValueBytes bounds the work on a field that every element of a record takes from the envelope.
+// maxValueBytes is the length of the longest number, time, type or attr. Without it, a huge value in
+// the envelope would be parsed again for every element.
 const maxValueBytes = 1 << 10
 
 // NewDecoder returns a Decoder for m, or an error that names the setting at fault.
@@ -96,22 +99,23 @@ func newDecoder(m Mapping, counters video.Counters, released bool) (*Decoder, er
 	}
 	names := m.Names()
 	d := &Decoder{
-		ts:            field{name: names.TS},
-		userID:        field{name: names.UserID},
-		videoID:       field{name: names.VideoID},
-		typ:           field{name: names.Type},
-		playMS:        field{name: names.PlayMS},
-		positionMS:    field{name: names.PositionMS},
-		eventID:       field{name: names.EventID},
-		each:          field{name: m.Each},
-		released:      released,
-		maxValue:      maxValueBytes,
-		unit:          m.unit(),
-		playShift:     lengthShifts[m.PlayUnit],
-		positionShift: lengthShifts[m.PositionUnit],
-		playTypes:     typesOf(m.PlayTimeTypes, counters, typeBit(video.Play)),
-		positionTypes: typesOf(m.PositionTypes, counters, math.MaxUint64),
-		counters:      counters,
+		ts:             field{name: names.TS},
+		userID:         field{name: names.UserID},
+		videoID:        field{name: names.VideoID},
+		typ:            field{name: names.Type},
+		playMS:         field{name: names.PlayMS},
+		positionMS:     field{name: names.PositionMS},
+		eventID:        field{name: names.EventID},
+		each:           field{name: m.Each},
+		released:       released,
+		listsInStrings: m.Fields.VideoID != "",
+		maxValue:       maxValueBytes,
+		unit:           m.unit(),
+		playShift:      lengthShifts[m.PlayUnit],
+		positionShift:  lengthShifts[m.PositionUnit],
+		playTypes:      typesOf(m.PlayTimeTypes, counters, typeBit(video.Play)),
+		positionTypes:  typesOf(m.PositionTypes, counters, math.MaxUint64),
+		counters:       counters,
 	}
 	if released {
 		d.maxValue = math.MaxInt
@@ -124,8 +128,9 @@ func newDecoder(m Mapping, counters video.Counters, released bool) (*Decoder, er
 		return nil, fmt.Errorf("drop_if: %w", err)
 	}
 	d.setTypes(m)
-	for _, name := range slices.Sorted(maps.Keys(m.Attrs)) {
-		d.attrFields = append(d.attrFields, attrField{field{name: m.attrSource(name)}, []byte(name)})
+	sources := m.AttrSources()
+	for i, name := range slices.Sorted(maps.Keys(m.Attrs)) {
+		d.attrFields = append(d.attrFields, attrField{field{name: sources[i]}, []byte(name)})
 	}
 	if m.Canonical {
 		d.extraPlayMS.name = extraPlayName
@@ -247,7 +252,7 @@ func (d *Decoder) fill(e *Event) (listed bool, err error) {
 	return listed, nil
 }
 
-// admit makes the last checks on an event that is filled in.
+// admit applies drop_if to an event that is filled in, and then refuses it if it is in the future.
 func (d *Decoder) admit(e *Event) error {
 	if d.dropIf != nil && d.dropIf.apply(e, d.counters) {
 		return ErrIgnored

@@ -2,6 +2,7 @@ package events_test
 
 import (
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -48,6 +49,22 @@ func TestDropIf(t *testing.T) {
 		if err := d.Events(record, now)[0].Err; errors.Is(err, events.ErrIgnored) != want || !want && err != nil {
 			t.Errorf("%s: got %v", expression, err)
 		}
+	}
+}
+
+// The library quotes the expression in the error of a test that fails, which happens for every event without the attr.
+func TestALongDropIfIsNotCopiedForEachEvent(t *testing.T) {
+	const calls = 100
+	expression := `user_id in [` + strings.Repeat(`"a-banned-user",`, 5000) + `"u17"] || attrs.age < 18`
+	d, record := decoder(t, events.Mapping{DropIf: expression}, counters), []byte(like(`"x":1`))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for range calls {
+		d.Events(record, now)
+	}
+	runtime.ReadMemStats(&after)
+	if each := int(after.TotalAlloc-before.TotalAlloc) / calls; each > len(expression)/10 {
+		t.Errorf("an event allocates %d bytes", each)
 	}
 }
 

@@ -92,20 +92,14 @@ func (m Mapping) Released() Mapping {
 	return Mapping{Fields: m.Fields, TimeUnit: m.TimeUnit, Type: m.Type, TypeValues: m.TypeValues, Flags: m.Flags}
 }
 
-// Sources returns the source fields that m reads, each once, for matching a file's header.
+// Sources returns the source fields that m reads, each once, for matching a file's header. See Paths for a name such as "a | b".
 // A field is required if every record needs it, if it is a flag, or if m renames it. Without
 // such a column a file would still load, but would silently count too little.
 // With Each none is required, since any may be in the elements, and the array may be absent.
 func (m Mapping) Sources() (required, optional []string) {
 	add := func(list *[]string, name string) {
-		paths := Paths(name)
-		if len(paths) > 1 { // a file needs only one of them, or a column whose name holds the bar
-			list, paths = &optional, append(paths, name)
-		}
-		for _, path := range paths {
-			if !slices.Contains(required, path) && !slices.Contains(optional, path) {
-				*list = append(*list, path)
-			}
+		if name != "" && !slices.Contains(required, name) && !slices.Contains(optional, name) {
+			*list = append(*list, name)
 		}
 	}
 	f := m.Names()
@@ -124,8 +118,8 @@ func (m Mapping) Sources() (required, optional []string) {
 	add(&optional, f.PlayMS)
 	add(&optional, f.PositionMS)
 	add(&optional, f.EventID)
-	for _, name := range slices.Sorted(maps.Keys(m.Attrs)) {
-		add(&optional, m.attrSource(name))
+	for _, source := range m.AttrSources() {
+		add(&optional, source)
 	}
 	if m.Canonical {
 		add(&optional, attrsName)
@@ -157,14 +151,17 @@ func (m Mapping) Names() Fields {
 	return f
 }
 
-// attrSource returns the field of an attr, which has the attr's own name unless the mapping gives another.
-func (m Mapping) attrSource(name string) string { return cmp.Or(m.Attrs[name], name) }
+// AttrSources returns the field of each attr, in the order of the attrs' names. It is the attr's own name unless the mapping gives another.
+func (m Mapping) AttrSources() []string {
+	sources := slices.Sorted(maps.Keys(m.Attrs))
+	for i, name := range sources {
+		sources[i] = cmp.Or(m.Attrs[name], name)
+	}
+	return sources
+}
 
 // dates returns the parser of times that are not numbers.
 func (m Mapping) dates() (*dates.Parser, error) {
-	if m.TimeZone == "Local" {
-		return nil, errors.New("time_zone: Local may differ from one worker to the next; use a name such as Asia/Shanghai")
-	}
 	if _, err := dates.NewParser("", m.DateOrder); err != nil {
 		return nil, fmt.Errorf("date_order: %w", err)
 	}
@@ -240,7 +237,7 @@ func (m Mapping) check(counters video.Counters) error {
 		}
 	}
 	for _, name := range slices.Concat(m.Sources()) {
-		if strings.Count(name, ".") >= maxPathParts && len(Paths(name)) == 1 {
+		if slices.ContainsFunc(Paths(name), hasTooManyParts) {
 			return fmt.Errorf("field %q has more than %d dotted parts", name, maxPathParts)
 		}
 	}

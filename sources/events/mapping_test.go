@@ -28,7 +28,6 @@ func TestBadMapping(t *testing.T) {
 		`{"type_values":{"a":"like"},"ignore_types":["a"]}`: `"a" is in type_values too`,
 		`{"ignore_types":[""]}`:                             "ignore_types: the empty value",
 		`{"time_zone":"CST6"}`:                              "time_zone: time zone",
-		`{"time_zone":"Local"}`:                             "time_zone: Local may differ",
 		`{"date_order":"ymd"}`:                              "date_order: date order",
 		`{"attrs":{"":"a"}}`:                                "attrs: the name",
 		`{"each":"a.b.c.d.e.f.g.h.i"}`:                      "more than 8 dotted parts",
@@ -74,7 +73,7 @@ func TestSources(t *testing.T) {
 		"[at item.id ctx.action ctx.user.id item.watched] [position_ms]":                  nestedMapping,
 		"[time_ms video_id is_click is_comment is_like play_time_ms] [user_id]":           kuaiRand,
 		"[ts video_id type] [user_id play_ms position_ms event_id attrs freshet_play_ms]": own,
-		"[ts type] [a.id b.0 a.id | b.0 user_id play_ms position_ms]":                     either,
+		"[ts a.id | b.0 type] [user_id play_ms position_ms]":                              either,
 		"[] [ts p.ids event who.id p.watched p.at.0 messageId bot ctx.page body.batch]":   sdk,
 	} {
 		if got := fmt.Sprint(m.Sources()); got != want {

@@ -1,12 +1,15 @@
 package events
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // maxPathParts bounds the dotted parts of a source name: n parts can be nested in 2^(n-1) ways.
 const maxPathParts = 8
+
+func hasTooManyParts(path string) bool { return strings.Count(path, ".") >= maxPathParts }
 
 // Paths returns the paths that a field's name stands for, the preferred one first: "a.b | c" gives a.b and c.
 func Paths(name string) []string {
@@ -42,10 +45,13 @@ func (s *scanner) compile(fields []*field, released bool) {
 	leaves := make([][]*node, len(fields))
 	for i, f := range fields {
 		paths := Paths(f.name)
-		if len(paths) > 1 && released {
-			paths = []string{f.name}
-		} else if len(paths) > 1 {
-			leaves[i] = []*node{s.root.ensure(f.name)} // a key may itself hold the bar
+		if len(paths) > 1 {
+			if released {
+				paths = nil
+			}
+			if !hasTooManyParts(f.name) { // a key may itself hold the bar, so the whole name is tried first
+				paths = slices.Insert(paths, 0, f.name)
+			}
 		}
 		for _, path := range paths {
 			leaves[i] = append(leaves[i], s.root.insert(path)...)

@@ -27,7 +27,7 @@ var (
 
 	numberText     = regexp.MustCompile(`^-?\d+(\.\d+)?([eE][-+]?\d+)?$`)
 	timeText       = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d):(\d\d)(\.\d+)?( UTC| ?[Zz]| ?([-+](?:[01]\d|2[0-3]))(?::?([0-5]\d))?)?$`)
-	spreadsheet    = regexp.MustCompile(`^[1-9](?:[.,](\d+))?[eE]\+(\d{1,3})$`)
+	spreadsheet    = regexp.MustCompile(`^[1-9](?:[.,](\d+))?[eE](\+?)(\d\d)$`)
 	startsLikeJSON = regexp.MustCompile(`^[ \t\r\n]*[{[]`)
 	quotedList     = regexp.MustCompile(`^\[[ \t\r\n]*["']`)
 	perMilli       = map[string]*big.Rat{"s": big.NewRat(1, 1000), "": big.NewRat(1, 1), "ms": big.NewRat(1, 1), "us": big.NewRat(1e3, 1), "ns": big.NewRat(1e6, 1)}
@@ -119,7 +119,7 @@ func plainEvent(m events.Mapping, objects ...any) (items []events.Item) {
 	}
 	id := get(names.VideoID)
 	videos, listed := id.([]any)
-	if text, _ := id.(string); strings.HasPrefix(text, "[") {
+	if text, _ := id.(string); strings.HasPrefix(text, "[") && m.Fields.VideoID != "" {
 		videos, listed = opened(text).([]any)
 		if !listed && quotedList.MatchString(text) {
 			return refused
@@ -249,6 +249,15 @@ func damagedOn(object any, name string) bool {
 }
 
 func lookup(object any, name string) any {
+	for _, path := range append([]string{name}, strings.Split(name, " | ")...) {
+		if v := lookupPath(object, path); v != nil {
+			return v
+		}
+	}
+	return nil
+}
+
+func lookupPath(object any, name string) any {
 	if name == "" {
 		return nil
 	}
@@ -262,15 +271,9 @@ func lookup(object any, name string) any {
 	if v := members[name]; v != nil && v != "" {
 		return v
 	}
-	if first, others, ok := strings.Cut(name, " | "); ok {
-		if v := lookup(object, first); v != nil {
-			return v
-		}
-		return lookup(object, others)
-	}
 	for i := len(name) - 1; i >= 0; i-- {
 		if name[i] == '.' {
-			if v := lookup(opened(members[name[:i]]), name[i+1:]); v != nil {
+			if v := lookupPath(opened(members[name[:i]]), name[i+1:]); v != nil {
 				return v
 			}
 		}
@@ -346,7 +349,10 @@ func plainID(v any) ([]byte, bool) {
 		if p == nil {
 			return false
 		}
-		exponent, _ := strconv.Atoi(p[2])
+		exponent, _ := strconv.Atoi(p[3])
+		if p[2] == "" {
+			return p[1] != "" && exponent >= 15
+		}
 		return exponent > len(p[1]) || exponent >= 15
 	}
 	switch v := v.(type) {

@@ -15,10 +15,10 @@ var (
 // envelope is the object around the elements that are being read. It is scanned once for all of them.
 type envelope struct {
 	values []value // by slot; empty outside such an array
-	// list is the value whose entries videos holds. Many elements may take the same list from the envelope.
+	// list is the envelope's list of videos, and videos its entries. They are split once, since every element may use them.
 	list   *value
 	videos []value
-	// own is the buffer for any other list.
+	// own is the buffer for the entries of an event's own list.
 	own []value
 }
 
@@ -123,12 +123,14 @@ func (d *Decoder) list(v *value) bool {
 	if at(s.text(v), 0) != '[' {
 		return false
 	}
-	s.open(v, nil)
+	if d.listsInStrings {
+		s.open(v, nil)
+	}
 	if !s.isArray(v) {
 		return false
 	}
 	for _, slot := range d.videoID.slots {
-		if v == &s.values[slot] {
+		if v == &s.values[slot] { // the list is the event's own, and not the envelope's
 			env.own = s.entries(env.own[:0], v)
 			d.videos = env.own
 			return true

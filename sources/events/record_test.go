@@ -14,6 +14,7 @@ import (
 var (
 	own   = events.Mapping{Canonical: true}
 	batch = events.Mapping{Each: "batch"}
+	named = events.Mapping{Each: "batch", Fields: events.Fields{VideoID: "video_id"}}
 	sdk   = events.Mapping{
 		Each: "body.batch",
 		Fields: events.Fields{EventID: "messageId", UserID: "who.id", VideoID: "p.ids", Type: "event",
@@ -58,7 +59,7 @@ var records = []decodeCase{
 	{canonical, `[` + like(`"x":1`) + `,`, "! invalid JSON: the record ends early"},
 	{batch, like(`"user_id":"\u0075","batch":[{},{"user_id":2,"type":"click"},{"user_id":null,"ts":1}]`),
 		`#1 +0 v=v u=u like=1 | #2 +0 v=v u=2 click=1 | #3 ! ts "1" is before the year 2000, read as milliseconds`},
-	{batch, like(`"batch":"[{\"video_id\":\"[1,\\\"b\\\"]\"},{}]"`), "#1.1 +0 v=1 like=1 | #1.2 +0 v=b like=1 | #2 +0 v=v like=1"},
+	{named, like(`"batch":"[{\"video_id\":\"[1,\\\"b\\\"]\"},{}]"`), "#1.1 +0 v=1 like=1 | #1.2 +0 v=b like=1 | #2 +0 v=v like=1"},
 	{batch, like(`"batch":"[{},"`), "! the string batch holds invalid JSON"},
 	{batch, like(`"x":1`), "+0 v=v like=1"},
 	{batch, like(`"batch":17`), "+0 v=v like=1"},
@@ -74,8 +75,11 @@ var records = []decodeCase{
 		`#0.1 +0 v=1 like=1 | #0.2 ! video_id is missing | #0.3 +0 v=2 like=1 | #0.4 ! video_id "[3]" is neither a string nor an integer | #0.5 +0 v=4 like=1`},
 	{canonical, like(`"video_id":[]`), "ignored"},
 	{canonical, like(`"video_id":[1,2],"ts":null`), "! ts is missing"},
-	{canonical, like(`"video_id":"[4K]"`), "+0 v=[4K] like=1"},
-	{canonical, like(`"video_id":"['a']"`), `! video_id "['a']" is not a valid JSON array`},
+	{own, like(`"video_id":"[2024]"`), "+0 v=[2024] like=1"},
+	{canonical, like(`"video_id":"['a']"`), "+0 v=['a'] like=1"},
+	{named, like(`"video_id":["[1,2]","[]"]`), "#0.1 +0 v=[1,2] like=1 | #0.2 +0 v=[] like=1"},
+	{named, like(`"video_id":"[4K]"`), "+0 v=[4K] like=1"},
+	{named, like(`"video_id":"['a']"`), `! video_id "['a']" is not a valid JSON array`},
 
 	// Paths.
 	{sdk, started(`"p":" {\"ids\":5,\"at\":\"[1.5]\"} ","who":"{\"id\":\"\\u00e9\"}"`), "+0 v=5 u=é play=1 at=1500"},
@@ -88,6 +92,7 @@ var records = []decodeCase{
 	{either, like(`"a":{"id":1},"b":[2]`), "+0 v=1 like=1"},
 	{either, like(`"a":{"id":""},"b":[2]`), "+0 v=2 like=1"},
 	{either, like(`"a.id | b.0":3,"b":[2]`), "+0 v=3 like=1"},
+	{either, like(`"a":{"id | b":{"0":4}},"b":[2]`), "+0 v=4 like=1"},
 	{either, like(`"b":"[2"`), "! a.id | b.0 is missing: the string b holds invalid JSON"},
 
 	// Positions and play time.
@@ -119,6 +124,7 @@ var records = []decodeCase{
 	// Ids.
 	{canonical, like(`"video_id":7.31235E+18`), `! video_id "7.31235E+18" has lost digits to scientific notation; send the id as a string with all its digits`},
 	{canonical, like(`"video_id":"12e345","user_id":"1e345"`), "+0 v=12e345 u=1e345 like=1"},
+	{canonical, like(`"video_id":"5e+123","user_id":"1E+5"`), "+0 v=5e+123 u=1E+5 like=1"},
 	{canonical, like(`"video_id":1.2E7,"user_id":8.7433E+04`), "+0 v=12000000 u=87433 like=1"},
 	{canonical, like(`"event_id":"e","attrs":{"a":1}`), "+0 v=v like=1"},
 	{own, like(`"event_id":7.0,"attrs":{"b":"\u00e9\n", "a" : 1.0e2,"c":[],"d":null,"e":false,"b2":0.5,"e":true,"":1}`), `+0 v=v like=1 id=7 {"a":100,"b":"é\u000a","b2":0.5,"e":true}`},
@@ -152,6 +158,20 @@ func TestRecords(t *testing.T) {
 	}
 }
 
+// Read as one path, as version 1 of the rules would, this name could be nested in 2^40 ways.
+func TestANameOfManyPathsIsCheapUnderBothRules(t *testing.T) {
+	m := events.Mapping{Fields: events.Fields{UserID: strings.Repeat("a.b.c.d.e | ", 10) + "u"}}
+	released, err := events.NewReleasedDecoder(m, counters)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for want, d := range map[string]*events.Decoder{"+0 v=v like=1": released, "+0 v=v u=1 like=1": decoder(t, m, counters)} {
+		if got := showItems(d.Events([]byte(like(`"u":1`)), now)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestOtherSpellingsOfATime(t *testing.T) {
 	for text, want := range map[string]string{
 		"24/04/2022 11:05":              "-41436 v=v play=1",
@@ -170,7 +190,7 @@ func TestOtherSpellingsOfATime(t *testing.T) {
 }
 
 func TestRoundedIDs(t *testing.T) {
-	for _, id := range []string{`7.31235E+18`, `"7.31235E+18"`, `"7,31235E+11"`, `7.31235e+11`, `-7.31235e+11`, `7.312350000000001E18`, `"1e+21"`, `"1.234567890123456e+15"`} {
+	for _, id := range []string{`7.31235E+18`, `"7.31235E+18"`, `"7,31235E+11"`, `7.31235e+11`, `-7.31235e+11`, `7.312350000000001E18`, `"7.31235E18"`, `"1e+21"`, `"1.234567890123456e+15"`} {
 		for _, member := range []string{`"user_id":` + id, `"video_id":` + id, `"video_id":[` + id + `]`} {
 			if got := showItems(decoder(t, canonical, counters).Events([]byte(like(member)), now)); !strings.Contains(got, "has lost digits") {
 				t.Errorf("%s: %s", member, got)
@@ -229,7 +249,7 @@ func TestALargeValueInTheEnvelopeIsReadOnce(t *testing.T) {
 		`"batch":"` + repeated("{}", 10_000) + spaces + `","":1`: "v=v like=1",
 	} {
 		record := like(`"batch":` + repeated("{}", 10_000) + "," + member)
-		items := decoder(t, events.Mapping{Each: "batch", Canonical: true}, counters).Events([]byte(record), now)
+		items := decoder(t, events.Mapping{Each: "batch", Fields: named.Fields, Canonical: true}, counters).Events([]byte(record), now)
 		if last := showItems(items[len(items)-1:]); len(items) != 10_000 || !strings.Contains(last, want) {
 			t.Errorf("%.20s: %d items, and the last is %.200s", member, len(items), last)
 		}

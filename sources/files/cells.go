@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"freshet/internal/wire"
+	"freshet/sources/decimals"
 )
 
 // ErrAmbiguous marks a number such as 1.234 that needs a decimal mark to be read. It fails the whole
@@ -137,9 +138,8 @@ func plainNumber(pattern *regexp.Regexp, cell string) (string, bool) {
 // expand writes out a number in scientific notation, provided that all its whole digits are there and
 // that a float64 could hold them.
 func expand(cell, digits, exponent string) (string, error) {
-	const exactDigits = 15
 	n, _ := strconv.Atoi(exponent) // at most three digits
-	if n++; n > len(digits) || n > exactDigits {
+	if n++; n > len(digits) || n > decimals.ExactDigits {
 		return "", fmt.Errorf("%.60q has lost digits to a spreadsheet's scientific notation; export it again with the column formatted as text", cell)
 	}
 	if fraction := strings.TrimRight(digits[n:], "0"); fraction != "" {

@@ -29,11 +29,11 @@ func readHeader(l line, opts Options) header {
 				h.names = append(h.names, string(s.cell(i)))
 			}
 		}
-		_, each := h.locate(Column{Name: opts.Each}, opts.Nested)
+		hasEach := slices.ContainsFunc(opts.Columns, func(c Column) bool { return c.Name == opts.Each && h.has(c, opts.Nested) })
 		for _, c := range opts.Columns {
-			if _, indexes := h.locate(c, opts.Nested); len(indexes) > 0 {
+			if h.has(c, opts.Nested) {
 				h.found++
-			} else if c.Required && len(each) == 0 {
+			} else if c.Required && !hasEach {
 				h.lacks = append(h.lacks, c.Name)
 			}
 		}
@@ -49,6 +49,23 @@ func (h header) beats(other header) bool {
 	return h.found > other.found || h.found == other.found && len(h.names) > len(other.names)
 }
 
+// choices returns c and a column for each of its alternatives.
+func (c Column) choices() []Column {
+	all := []Column{c}
+	for _, name := range c.Alternatives {
+		all = append(all, Column{Name: name, Kind: c.Kind, Lenient: c.Lenient})
+	}
+	return all
+}
+
+// has reports whether the header has a column or one of its alternatives.
+func (h header) has(c Column, nested bool) bool {
+	return slices.ContainsFunc(c.choices(), func(c Column) bool {
+		_, indexes := h.locate(c, nested)
+		return len(indexes) > 0
+	})
+}
+
 // locate returns where the header has a column. If it has none of that name and nested is set, locate looks for
 // the column whose JSON would hold it, and returns that one.
 func (h header) locate(c Column, nested bool) (Column, []int) {
@@ -57,7 +74,7 @@ func (h header) locate(c Column, nested bool) (Column, []int) {
 		if len(indexes) > 0 || !nested || dot < 0 {
 			return c, indexes
 		}
-		c = Column{Name: c.Name[:dot], Kind: JSON}
+		c = Column{Name: c.Name[:dot], Kind: JSON, Lenient: c.Lenient}
 	}
 	return c, nil
 }

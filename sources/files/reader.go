@@ -38,6 +38,10 @@ type Column struct {
 	Kind Kind
 	// Required columns identify the header.
 	Required bool
+	// Alternatives are further columns that are read in the same way. A header needs only one of them, or Name.
+	Alternatives []string
+	// Lenient columns never make a row bad. A cell that cannot be cleaned is kept as written, and one that is not UTF-8 is left out.
+	Lenient bool
 }
 
 // Options say what to read from a CSV file. JSON Lines pass through as they are.
@@ -48,7 +52,7 @@ type Options struct {
 	// Nested is for records with structure. A line of JSON Lines may then be an array, and a column such as a.b
 	// may be in the JSON of the column a.
 	Nested bool
-	// Each names a column whose JSON holds records. A header that has it needs no other column.
+	// Each names the one of Columns whose JSON holds records. A header that has it needs no other column.
 	Each string
 	// MaxRowBytes is video.MaxRecordBytes by default.
 	MaxRowBytes int

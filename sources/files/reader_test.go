@@ -17,7 +17,7 @@ import (
 	"freshet/internal/video"
 )
 
-var testOptions = Options{Columns: []Column{{"video_id", ID, true}, {"ms", Number, true}, {"title", Text, false}}}
+var testOptions = Options{Columns: []Column{{Name: "video_id", Kind: ID, Required: true}, {Name: "ms", Kind: Number, Required: true}, {Name: "title", Kind: Text}}}
 
 // readAll returns each record as "line: JSON" or "line! reason".
 func readAll(src io.Reader) (rows []string, err error) {

@@ -34,15 +34,17 @@ type boundColumn struct {
 func newTable(lines *lineReader, h header, opts Options) (*table, error) {
 	t := &table{lines: lines, row: splitter{delimiter: h.delimiter}, header: h, decimalMark: opts.DecimalMark}
 	for _, wanted := range opts.Columns {
-		switch c, indexes := h.locate(wanted, opts.Nested); len(indexes) {
-		case 0:
+		if !h.has(wanted, opts.Nested) {
 			t.layout.Missing = append(t.layout.Missing, wanted.Name)
-		case 1:
-			if !slices.ContainsFunc(t.columns, func(bound boundColumn) bool { return bound.Name == c.Name }) {
+		}
+		for _, choice := range wanted.choices() {
+			c, indexes := h.locate(choice, opts.Nested)
+			if len(indexes) > 1 {
+				return nil, fmt.Errorf("line %d: columns %d and %d are both named %s; rename or remove one", h.line, indexes[0]+1, indexes[1]+1, c.Name)
+			}
+			if len(indexes) == 1 && !slices.ContainsFunc(t.columns, func(bound boundColumn) bool { return bound.Name == c.Name }) {
 				t.columns = append(t.columns, boundColumn{c, indexes[0]})
 			}
-		default:
-			return nil, fmt.Errorf("line %d: columns %d and %d are both named %s; rename or remove one", h.line, indexes[0]+1, indexes[1]+1, c.Name)
 		}
 	}
 	for i, name := range h.names {
@@ -167,10 +169,15 @@ func (t *table) object() ([]byte, error) {
 	for _, c := range t.columns {
 		cell := t.row.cell(c.index)
 		if !utf8.Valid(cell) {
+			if c.Lenient {
+				continue
+			}
 			return nil, fmt.Errorf("%s %w", c.Name, errEncoding)
 		}
 		value, err := clean(string(cell), c.Kind, t.decimalMark)
-		if err != nil {
+		if err != nil && c.Lenient {
+			value = string(cell)
+		} else if err != nil {
 			return nil, fmt.Errorf("%s %w", c.Name, err)
 		}
 		if value == "" {

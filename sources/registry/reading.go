@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"maps"
 	"strings"
 
@@ -17,8 +16,8 @@ import (
 // zero, so that an enum's first value and the id 0 can be read.
 type reading struct {
 	below map[string]*reading
-	// zeroIsAbsent is set for the watch position, or every click would rewind its video to the start,
-	// for the event's id, or all events without one would be repeats, and for a field that has another to fall back on.
+	// zeroIsAbsent leaves out a zero. Otherwise every click would rewind its video to the start, all events
+	// without an id would be repeats of each other, and "a | b" would never fall back to b.
 	zeroIsAbsent bool
 	// seconds is set if the mapping reads the field in seconds, so that a Duration must be written in them.
 	seconds bool
@@ -31,7 +30,7 @@ type reading struct {
 	videoPaths []string
 }
 
-// readings is a Reader's memory of the reading of its Mapping.
+// readings caches the reading of a Reader's Mapping.
 type readings struct {
 	mapping events.Mapping
 	root    *reading
@@ -48,12 +47,8 @@ func (r *readings) of(m *events.Mapping) *reading {
 
 func recordReading(m *events.Mapping) *reading {
 	root, element, names := eventReading(m), eventReading(m), m.Names()
-	// The type is not among these, because the first value of its enum is as likely as any other.
-	inherited := []string{names.TS, names.UserID, names.VideoID, names.PlayMS}
-	for name, source := range m.Attrs {
-		inherited = append(inherited, cmp.Or(source, name))
-	}
-	for _, name := range inherited {
+	// An element never inherits its type: zero is the enum's first value, and so does not mean that the type is unset.
+	for _, name := range append(m.AttrSources(), names.TS, names.UserID, names.VideoID, names.PlayMS) {
 		element.mark(name, func(r *reading) { r.inherits = events.Paths(name) })
 	}
 	root.mark(m.Each, func(r *reading) { r.element, r.videoPaths = element, events.Paths(names.VideoID) })

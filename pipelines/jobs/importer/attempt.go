@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-// A run checks this often that no other has taken over. What both write in between is well within the span in which aggregate drops repeats.
+// A run checks this often whether another has taken over. Events that both write before it notices are
+// few and close enough together for aggregate to drop the copies as repeats.
 const (
 	checkEvery       = 5 * time.Second
 	checkEveryEvents = 100_000
@@ -61,7 +62,8 @@ func (r *receipt) resumesWith(again bool) bool {
 	return again && r.Resume.Again || !again && !r.Resume.Twice
 }
 
-// findEarlier returns the receipt of an earlier import of the file, or nil. It has a cause if it is unfinished and of other events.
+// findEarlier returns the receipt of an earlier import of the file, or nil. If that import is unfinished and the file now gives
+// other events, because it has grown or is read differently, cause says so.
 func (r *eventImport) findEarlier(ctx context.Context) (_ *receipt, cause, err error) {
 	stored, err := r.log.Recall(ctx, receiptPrefix)
 	if err != nil {
@@ -71,7 +73,7 @@ func (r *eventImport) findEarlier(ctx context.Context) (_ *receipt, cause, err e
 		earlier, err := parseReceipt(r.key, value)
 		return earlier, nil, err
 	}
-	// candidates may be this file's under version 1 of the decoding rules.
+	// candidates are the receipts that may be this file's, stored under the key that version 1 of the decoding rules gives it.
 	candidates := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(stored)) {
 		other, err := parseReceipt(key, stored[key])

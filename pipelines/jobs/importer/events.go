@@ -63,8 +63,8 @@ type eventImport struct {
 	// checked is when the run last knew that the receipt was its own, and unchecked counts the events since.
 	checked   time.Time
 	unchecked int
-	// stock decodes canonical lines. It is set in a run that resumes.
-	stock *events.Decoder
+	// lineDecoder reads canonical lines. It is set only in a run that resumes.
+	lineDecoder *events.Decoder
 }
 
 func newEventImport(opts Options) *eventImport {
@@ -162,7 +162,7 @@ func (r *eventImport) firstPass(ctx context.Context) error {
 		}
 		return nil
 	})
-	layout.Missing = nil // a missing column that matters has already failed the file
+	layout.Missing = worthReporting(layout.Missing, r.mapping)
 	r.key, r.summary.Layout = sum.key(), layout
 	if r.opts.ShiftToNow {
 		r.summary.ShiftHours, r.summary.Strays = times.shift()
@@ -229,7 +229,7 @@ func (r *eventImport) encode(item *events.Item, position uint) ([]byte, error) {
 		return nil, errRepeat
 	}
 	item.TS += shift
-	// Events that are to count once more lose their own ids, by which aggregate might drop them.
+	// A second import of the same events replaces their own ids too, or aggregate might drop them as repeats.
 	if r.receipt != nil && (len(item.ID) == 0 || r.receipt.Resume.Twice) {
 		item.ID = r.ids.appendID(nil, position)
 	}

@@ -67,7 +67,7 @@ func (r *eventImport) topicSince(ctx context.Context, began *beginning) (Extent,
 
 // findLanded marks the file's events that the topic already holds.
 func (r *eventImport) findLanded(ctx context.Context, began *beginning) (err error) {
-	if r.stock, err = events.NewDecoder(events.Mapping{Canonical: true}, r.opts.Counters); err != nil {
+	if r.lineDecoder, err = events.NewDecoder(events.Mapping{Canonical: true}, r.opts.Counters); err != nil {
 		return err
 	}
 	topic, err := r.topicSince(ctx, began)
@@ -97,7 +97,7 @@ func (r *eventImport) findLanded(ctx context.Context, began *beginning) (err err
 
 // hasLanded reports whether an earlier run wrote a canonical line. The lines of one row land separately.
 func (r *eventImport) hasLanded(line []byte) bool {
-	if r.stock == nil {
+	if r.lineDecoder == nil {
 		return false
 	}
 	bit, ok := r.bitOf(line)
@@ -105,7 +105,7 @@ func (r *eventImport) hasLanded(line []byte) bool {
 }
 
 func (r *eventImport) bitOf(line []byte) (uint, bool) {
-	item := &r.stock.Events(line, farFuture)[0]
+	item := &r.lineDecoder.Events(line, farFuture)[0]
 	if item.Err != nil {
 		return 0, false
 	}
