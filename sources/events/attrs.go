@@ -56,7 +56,12 @@ func (d *Decoder) readAttrs() []byte {
 	}
 	d.scratch[start] = '{'
 	d.scratch = append(d.scratch, '}')
-	return slices.Clip(d.scratch[start:])
+	if bytes.Equal(d.scratch[start:], d.lastAttrs) { // thousands of elements may take the same attrs from their envelope
+		d.scratch = d.scratch[:start]
+	} else {
+		d.lastAttrs = slices.Clip(d.scratch[start:])
+	}
+	return d.lastAttrs
 }
 
 // readMembers puts the members of v in d.attrs, sorted by key, if v is an object.

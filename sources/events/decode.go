@@ -38,14 +38,15 @@ type Decoder struct {
 	dropIf                   *dropper // nil if the mapping has none
 
 	// The rest describes the current record.
-	now      int64
-	items    []Item
-	counts   []int64 // of all its items, end to end
-	scratch  []byte  // its rewritten numbers and attrs
-	attrs    []attr  // of the current event
-	videos   []value // the current event's list
-	envelope envelope
-	scanner  scanner
+	now       int64
+	items     []Item
+	counts    []int64 // of all its items, end to end
+	scratch   []byte  // its rewritten numbers and attrs
+	lastAttrs []byte  // the JSON that readAttrs last returned
+	attrs     []attr  // of the current event
+	videos    []value // the current event's list
+	envelope  envelope
+	scanner   scanner
 }
 
 // flag is a field that makes a record count as one more type.

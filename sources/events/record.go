@@ -30,6 +30,7 @@ type envelope struct {
 // absent. Numbers and booleans may come as strings, and a fraction of a millisecond is dropped.
 func (d *Decoder) Events(record []byte, nowMilli int64) []Item {
 	d.now, d.items, d.counts, d.scratch = nowMilli, d.items[:0], d.counts[:0], d.scratch[:0]
+	d.lastAttrs = nil
 	if err := d.record(record); err != nil {
 		d.items = append(d.items[:0], Item{Err: err})
 	}

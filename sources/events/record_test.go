@@ -256,6 +256,14 @@ func TestALargeValueInTheEnvelopeIsReadOnce(t *testing.T) {
 	}
 }
 
+func TestElementsShareTheAttrsOfTheirEnvelope(t *testing.T) {
+	d := decoder(t, events.Mapping{Each: "batch", Attrs: map[string]string{"page": ""}}, counters)
+	items := d.Events([]byte(like(`"page":"home","batch":[{},{"video_id":2.0},{"page":"feed"}]`)), now)
+	if len(items) != 3 || &items[0].Attrs[0] != &items[1].Attrs[0] || string(items[1].Attrs)+string(items[2].Attrs) != `{"page":"home"}{"page":"feed"}` {
+		t.Errorf("the attrs are copied or wrong: %s", showItems(items))
+	}
+}
+
 func TestLimitsOfAttrs(t *testing.T) {
 	members := func(n, size int) string {
 		var all []string
