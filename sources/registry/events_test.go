@@ -106,7 +106,7 @@ func TestAvroArraysAndLocalTimes(t *testing.T) {
 	mock.Put(avroID, testbed.Schema{Text: `{"type":"array","items":{"type":"record","name":"E","fields":[
 		{"name":"ts","type":{"type":"long","logicalType":"local-timestamp-millis"}},{"name":"video_id","type":"long"},
 		{"name":"uid","type":"string","aliases":["messageId"]}]}}`})
-	r.Mapping = events.Mapping{Type: "like", TimeZone: "Asia/Shanghai", Fields: events.Fields{EventID: "messageId"}}
+	r.Mapping = events.Mapping{Type: "like", TimeZone: "Asia/Shanghai", Fields: events.Fields{EventID: "id | messageId"}}
 	const local = sentAt + 8*3600_000
 	wantEvents(t, r, testbed.Frame(avroID, slices.Concat(longs(2, local, 1), sizedText("a"), longs(local, 2), sizedText("b"), longs(0))...),
 		"#1 {video_id:1,type:like,event_id:a}", "#2 {video_id:2,type:like,event_id:b}")
