@@ -92,7 +92,8 @@ func (m Mapping) Released() Mapping {
 	return Mapping{Fields: m.Fields, TimeUnit: m.TimeUnit, Type: m.Type, TypeValues: m.TypeValues, Flags: m.Flags}
 }
 
-// Sources returns the source fields that m reads, each once, for matching a file's header. See Paths for a name such as "a | b".
+// Sources returns the source fields that m reads, each once, for matching a file's header.
+// A name such as "a | b" is listed whole, and a and b as optional.
 // A field is required if every record needs it, if it is a flag, or if m renames it. Without
 // such a column a file would still load, but would silently count too little.
 // With Each none is required, since any may be in the elements, and the array may be absent.
@@ -125,8 +126,13 @@ func (m Mapping) Sources() (required, optional []string) {
 		add(&optional, attrsName)
 		add(&optional, extraPlayName)
 	}
+	add(&optional, m.Each)
+	for _, name := range slices.Concat(required, optional) {
+		for _, path := range Paths(name) {
+			add(&optional, path)
+		}
+	}
 	if m.Each != "" {
-		add(&optional, m.Each)
 		return nil, slices.Concat(required, optional)
 	}
 	return required, optional

@@ -73,7 +73,7 @@ func TestSources(t *testing.T) {
 		"[at item.id ctx.action ctx.user.id item.watched] [position_ms]":                  nestedMapping,
 		"[time_ms video_id is_click is_comment is_like play_time_ms] [user_id]":           kuaiRand,
 		"[ts video_id type] [user_id play_ms position_ms event_id attrs freshet_play_ms]": own,
-		"[ts a.id | b.0 type] [user_id play_ms position_ms]":                              either,
+		"[ts a.id | b.0 type] [user_id play_ms position_ms a.id b.0]":                     either,
 		"[] [ts p.ids event who.id p.watched p.at.0 messageId bot ctx.page body.batch]":   sdk,
 	} {
 		if got := fmt.Sprint(m.Sources()); got != want {

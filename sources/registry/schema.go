@@ -139,8 +139,7 @@ func (s *Schema) forMapping(m events.Mapping) *Schema {
 	var read []string
 	for _, name := range slices.Concat(m.Sources()) {
 		for _, alias := range s.aliases {
-			inPath := func(path string) bool { return strings.Contains("."+path+".", "."+alias+".") }
-			if slices.ContainsFunc(events.Paths(name), inPath) && !slices.Contains(read, alias) {
+			if strings.Contains("."+name+".", "."+alias+".") && !slices.Contains(read, alias) {
 				read = append(read, alias)
 			}
 		}
