@@ -63,7 +63,8 @@ func (c *Config) Counters() video.Counters {
 // EventTopics returns each behaviour topic's mapping. Freshet's own topic holds canonical events. The events
 // of re-keyed topics pass through it, so it remembers ids for as long as any of those topics asks.
 func (c *Config) EventTopics() map[string]events.Mapping {
-	own := events.Mapping{Canonical: true, DropIf: c.Events.DropIf, Repeats: c.Events.Repeats}
+	own := c.Events.Posted()
+	own.DropIf, own.Repeats = c.Events.DropIf, c.Events.Repeats
 	own.Repeats.Rekey = false
 	topics := map[string]events.Mapping{}
 	for _, t := range c.Events.Topics {

@@ -27,24 +27,22 @@ const (
 var errNestedArray = errors.New("an element of an array must be a JSON object")
 
 func (in *Ingest) postEvents(w http.ResponseWriter, r *http.Request) error {
-	return postEvents(in.uploads, w, r, in.Counters, in.Now().UnixMilli(), in.Log.PutKeyedEvents)
+	return in.writeEvents(w, r, in.Log.PutKeyedEvents)
 }
 
-func postEvents(all *uploads, w http.ResponseWriter, r *http.Request, counters video.Counters, nowMilli int64,
-	put func(context.Context, []kafka.Event) error,
-) error {
+func (in *Ingest) writeEvents(w http.ResponseWriter, r *http.Request, put func(context.Context, []kafka.Event) error) error {
 	key, err := idempotencyKey(r.Header)
 	if err != nil {
 		return err
 	}
-	p := &eventPost{counters: counters, now: nowMilli}
-	if p.decoder, err = events.NewDecoder(events.Mapping{Canonical: true}, counters); err != nil {
+	p := &eventPost{counters: in.Counters, now: in.Now().UnixMilli()}
+	if p.decoder, err = events.NewDecoder(in.Mapping.Posted(), in.Counters); err != nil {
 		return err
 	}
-	if p.released, err = events.NewReleasedDecoder(events.Mapping{}, counters); err != nil {
+	if p.released, err = events.NewReleasedDecoder(events.Mapping{}, in.Counters); err != nil {
 		return err
 	}
-	u := &upload{all: all, w: w}
+	u := &upload{all: in.uploads, w: w}
 	defer u.release()
 	if err := readLines(u, r); err != nil {
 		return err

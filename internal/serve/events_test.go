@@ -28,7 +28,7 @@ func postTo(all *uploads, put func(context.Context, []kafka.Event) error, body s
 	w, r := httptest.NewRecorder(), httptest.NewRequest("POST", "/v1/events", strings.NewReader(body))
 	r.Header["Idempotency-Key"] = keys
 	handler(func(w http.ResponseWriter, r *http.Request) error {
-		return postEvents(all, w, r, video.BuiltinCounters(), time.Now().UnixMilli(), put)
+		return (&Ingest{Counters: video.BuiltinCounters(), Now: time.Now, uploads: all}).writeEvents(w, r, put)
 	}).ServeHTTP(w, r)
 	return w
 }

@@ -26,7 +26,9 @@ const (
 // History has the routes of users' watch histories.
 type History struct {
 	history.Guide
-	Now func() time.Time
+	// Mapping gives the zone of times that state none.
+	Mapping events.Mapping
+	Now     func() time.Time
 }
 
 func (h *History) Register(mux *http.ServeMux) {
@@ -84,7 +86,7 @@ func (h *History) put(w http.ResponseWriter, r *http.Request) error {
 		return badRequest(err)
 	}
 	watch := video.Watch{VideoID: id}
-	if watch.PositionMS, watch.TS, err = events.DecodePosition(body, h.Now().UnixMilli()); err != nil {
+	if watch.PositionMS, watch.TS, err = h.Mapping.DecodePosition(body, h.Now().UnixMilli()); err != nil {
 		return badRequest(err)
 	}
 	ctx, cancel := historyContext(r)

@@ -8,6 +8,7 @@ import (
 	"freshet/internal/kafka"
 	"freshet/internal/video"
 	"freshet/sinks/topics/catalog"
+	"freshet/sources/events"
 	"freshet/sources/videos"
 )
 
@@ -15,7 +16,9 @@ import (
 type Ingest struct {
 	Log      *kafka.Log
 	Counters video.Counters
-	Now      func() time.Time
+	// Mapping gives the zone of times that state none.
+	Mapping events.Mapping
+	Now     func() time.Time
 	// CatalogReadOnly is set when the catalogue comes from MySQL, through its binlog or through change records.
 	CatalogReadOnly bool
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"freshet/internal/video"
@@ -166,8 +167,20 @@ func (m Mapping) AttrSources() []string {
 	return sources
 }
 
+// Posted returns the mapping of what is sent over HTTP: canonical events, whose times are read as m reads them.
+func (m Mapping) Posted() Mapping {
+	return Mapping{Canonical: true, TimeZone: m.TimeZone, DateOrder: m.DateOrder}
+}
+
+// parsers has a *dates.Parser for each zone and date order in use. Each request needs one, and loading a zone reads a file.
+var parsers sync.Map
+
 // dates returns the parser of times that are not numbers.
 func (m Mapping) dates() (*dates.Parser, error) {
+	key := [2]string{m.TimeZone, m.DateOrder}
+	if parser, ok := parsers.Load(key); ok {
+		return parser.(*dates.Parser), nil
+	}
 	if _, err := dates.NewParser("", m.DateOrder); err != nil {
 		return nil, fmt.Errorf("date_order: %w", err)
 	}
@@ -175,6 +188,7 @@ func (m Mapping) dates() (*dates.Parser, error) {
 	if err != nil {
 		return nil, fmt.Errorf("time_zone: %w", err)
 	}
+	parsers.Store(key, parser)
 	return parser, nil
 }
 

@@ -13,13 +13,16 @@ var positionDecoders = sync.Pool{New: func() any {
 }}
 
 // DecodePosition reads a watch position sent by a video player: a JSON object with position_ms and
-// an optional ts, which defaults to now.
-func DecodePosition(record []byte, nowMilli int64) (positionMS, ts int64, err error) {
+// an optional ts, which defaults to now. Of the mapping, only the time zone and the date order apply.
+func (m Mapping) DecodePosition(record []byte, nowMilli int64) (positionMS, ts int64, err error) {
 	if len(record) > video.MaxRecordBytes {
 		return 0, 0, sizeError(record)
 	}
 	d := positionDecoders.Get().(*Decoder)
 	defer positionDecoders.Put(d)
+	if d.dates, err = m.dates(); err != nil {
+		return 0, 0, err
+	}
 	if _, err := d.scanner.scan(record, false); err != nil {
 		return 0, 0, err
 	}

@@ -42,14 +42,14 @@ const (
 {"timestamp":"LOCAL","event":"Video Started","properties":{"ids":7.31235E+18}}
 {"timestamp":"LOCAL","event":"Video Started","properties":{"ids":[TOOMANY]}}`
 
-	canonicalRecords = `[{"user_id":"@","event_id":"a","ts":"GREENWICH","type":"exposure","video_id":["@1","@2"]},7]
+	canonicalRecords = `[{"user_id":"@","event_id":"a","ts":"LOCAL","type":"exposure","video_id":["@1","@2"]},7]
 {"user_id":"@","event_id":"a","ts":"LOCAL +0800","type":"exposure","video_id":["@1","@2"]}
 [{"user_id":"@","ts":"GREENWICH UTC","type":"play","video_id":"@1","position_ms":1710500,"play_ms":500}]
-{"user_id":"@","ts":"GREENWICH","type":"play","video_id":"@2","position_ms":-1}
-{"user_id":"u17","ts":"GREENWICH","type":"play","video_id":"@1"}
-{"ts":"GREENWICH","type":"play","video_id":"@1","attrs":{"bot":true}}
-{"ts":"GREENWICH","type":"play","video_id":7.31235E+18}
-{"ts":"GREENWICH","type":"play","video_id":[TOOMANY]}`
+{"user_id":"@","ts":"LOCAL","type":"play","video_id":"@2","position_ms":-1}
+{"user_id":"u17","ts":"LOCAL","type":"play","video_id":"@1"}
+{"ts":"LOCAL","type":"play","video_id":"@1","attrs":{"bot":true}}
+{"ts":"LOCAL","type":"play","video_id":7.31235E+18}
+{"ts":"LOCAL","type":"play","video_id":[TOOMANY]}`
 )
 
 func TestATopicAnImportAndAPostCountAlike(t *testing.T) {
