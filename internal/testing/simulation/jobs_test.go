@@ -153,6 +153,7 @@ func (w *world) finishJobs() {
 		<-p.done
 	}
 	if w.mistaken && !w.mended {
-		check(w.t, (&process{w: w}).runJob(w.t.Context(), job{}))
+		// No fault sets the clock of the third slot's host. The others may still be wrong for a moment.
+		check(w.t, (&process{w: w, slot: 2}).runJob(w.t.Context(), job{}))
 	}
 }
