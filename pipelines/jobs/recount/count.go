@@ -94,6 +94,7 @@ type counter struct {
 	decoder *events.Decoder
 	schemas registry.Reader
 	ids     *repeats.Set
+	rekeyed bool
 
 	// These hold what has not been merged into the pass yet.
 	counted      *window.Panes
@@ -119,7 +120,7 @@ func (p *pass) count(ctx context.Context, topic string, partitions []kafka.Parti
 	}
 	c := &counter{
 		pass: p, topic: topic, decoder: decoder, schemas: registry.Reader{Client: p.Registry, Topic: topic, Mapping: m},
-		ids: repeats.New(limits), counted: window.New(len(p.Counters)),
+		ids: repeats.New(limits), rekeyed: limits.Rekey, counted: window.New(len(p.Counters)),
 	}
 	from, to := kafka.Positions{}, kafka.Positions{}
 	for _, partition := range partitions {
@@ -153,7 +154,7 @@ func (c *counter) add(ctx context.Context, record *kgo.Record) error {
 		return nil
 	}
 	items := c.decoder.Events(value, c.now)
-	c.ids.Next(record.Offset, record.Timestamp.UnixMilli(), len(items))
+	c.ids.Next(record.Offset, record.Timestamp.UnixMilli(), c.room(items))
 	for i := range items {
 		item := &items[i]
 		key, identified := repeats.KeyOf(c.topic, item, c.Counters)
@@ -171,6 +172,19 @@ func (c *counter) add(ctx context.Context, record *kgo.Record) error {
 		c.anyGood = true
 	}
 	return nil
+}
+
+// room returns how many of a record's events count towards repeats.max_ids. Of a re-keyed topic, only those with ids are forwarded.
+func (c *counter) room(items []events.Item) (n int) {
+	if !c.rekeyed {
+		return len(items)
+	}
+	for i := range items {
+		if items[i].Err == nil && len(items[i].ID) > 0 {
+			n++
+		}
+	}
+	return n
 }
 
 func (c *counter) addEvent(videoID []byte, ts int64, counts []int64) {

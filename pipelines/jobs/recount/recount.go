@@ -14,6 +14,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"freshet/internal/health"
 	"freshet/internal/kafka"
 	"freshet/internal/video"
@@ -90,6 +92,8 @@ func (j Job) Run(ctx context.Context) (Report, error) {
 		}
 		if err := p.run(ctx); errors.Is(err, errWidened) {
 			done = first
+		} else if errors.Is(err, kerr.OffsetOutOfRange) {
+			return report, fmt.Errorf("records were deleted while the recount was reading them, so run it again: %w", err)
 		} else if err != nil {
 			return report, err
 		}
