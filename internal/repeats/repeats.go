@@ -131,6 +131,13 @@ func (s *Set) Repeat(key uint64) bool {
 	return s.keys.add(key)
 }
 
+// Prefetch makes the next calls of Repeat with these keys faster, and changes nothing else.
+func (s *Set) Prefetch(keys []uint64) {
+	if s.keys != nil {
+		s.keys.prefetch(keys)
+	}
+}
+
 // Start returns the offset at which the look-back begins. It reports false if nothing is remembered.
 func (s *Set) Start() (offset int64, ok bool) {
 	if s.keys == nil || len(s.segments) == 0 {

@@ -25,6 +25,8 @@ type table struct {
 	// seed spreads the keys over the slots, so that no sender can choose ids that crowd together. It never changes an answer.
 	seed    uint64
 	scratch []uint64
+	// sink keeps the compiler from removing the loads of prefetch.
+	sink uint64
 }
 
 // part uses open addressing with linear probing. A free slot is 0.
@@ -62,9 +64,27 @@ func (t *table) add(key uint64) bool {
 	return old != 0 && t.live(old)
 }
 
+// home returns the slot at which the search for an entry begins.
+func (t *table) home(p *part, entry uint64) uint64 {
+	i, _ := bits.Mul64(entry>>8*t.seed, uint64(len(p.slots)))
+	return i
+}
+
+// prefetch loads the two cache lines at which each key's search begins. No load depends on another, so the CPU waits for all at once.
+func (t *table) prefetch(keys []uint64) {
+	var sum uint64
+	for _, key := range keys {
+		if p := &t.parts[key>>56]; len(p.slots) > 0 {
+			i := t.home(p, key<<8)
+			sum += p.slots[i] + p.slots[min(i+8, uint64(len(p.slots)-1))]
+		}
+	}
+	t.sink = sum
+}
+
 // find returns the slot that has an entry's key, or else the free slot in which it belongs.
 func (t *table) find(p *part, entry uint64) *uint64 {
-	i, _ := bits.Mul64(entry>>8*t.seed, uint64(len(p.slots)))
+	i := t.home(p, entry)
 	for p.slots[i] != 0 && (p.slots[i]^entry)>>8 != 0 {
 		if i++; i == uint64(len(p.slots)) {
 			i = 0

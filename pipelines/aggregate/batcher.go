@@ -48,6 +48,7 @@ type batcher struct {
 	// The remaining fields describe the present batch.
 	batch       checkpoints.Batch
 	pinned      map[uint32]*registry.Schema
+	queue       queue
 	panes       *window.Panes
 	forward     *rekeyed.Batch
 	tally       checkpoints.Tally
@@ -89,6 +90,7 @@ func (b *batcher) gather(ctx context.Context) error {
 	b.receivedBefore = b.received.Clone()
 	deadline := b.closed.Add(b.Settings.FlushEvery)
 	defer func() { b.closed = time.Now() }()
+	defer b.drain()
 	for {
 		wait := time.Minute
 		if b.batch.Records > 0 {
@@ -137,6 +139,7 @@ func (b *batcher) count(ctx context.Context, record *kgo.Record, now int64) (boo
 	switch {
 	case record.Attrs.IsControl():
 	case b.isRekeyed(record):
+		b.drain()
 		if ok, err := b.receive(ctx, record); !ok {
 			return false, err
 		}
@@ -147,7 +150,10 @@ func (b *batcher) count(ctx context.Context, record *kgo.Record, now int64) (boo
 				return false, nil
 			}
 		}
-		b.countItems(record, items)
+		if !b.enqueue(record, items) {
+			b.drain()
+			b.countItems(record, items)
+		}
 	}
 	b.batch.Records++
 	b.batch.End = record.Offset + 1

@@ -115,6 +115,7 @@ func (p *partition) repeat(ctx context.Context) error {
 			}
 		}
 	}
+	b.drain()
 	if err := p.claim.Current(ctx); err != nil {
 		return err
 	}
