@@ -176,7 +176,7 @@ func fromEvents(t *testing.T, v viewer) {
 	}
 	v.sees("/history", "")
 	v.d.Post("/v1/events", lines...)
-	check(t, v.d.Log().PutEvents(t.Context(), [][]byte{fmt.Appendf(nil, `{"ts":%d,"user_id":7,"video_id":5,"type":"play","position_ms":-5}`, t0)}))
+	check(t, v.d.Log().PutEvents(t.Context(), [][]byte{fmt.Appendf(nil, `{"ts":%d,"user_id":7,"video_id":5,"type":"play","position_ms":"soon"}`, t0)}))
 	if letters := v.d.Wait().DeadLetters; letters != 1 {
 		t.Errorf("one bad event made %d dead letters", letters)
 	}
