@@ -121,7 +121,7 @@ func (s *session) instance() *string {
 	if s.log.settings.Instance == "" {
 		return nil
 	}
-	return &s.log.settings.Instance
+	return new(s.log.settings.Instance + instanceSuffix)
 }
 
 func (s *session) join() (*kgo.Client, error) {

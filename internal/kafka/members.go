@@ -15,6 +15,9 @@ const (
 	// clientID names every client but those that hold the membership of a group, which have memberClientID.
 	// Freshet's first release gives those clientID too, and that is how its members are recognised.
 	clientID, memberClientID = "freshet", "freshet-member"
+	// instanceSuffix keeps a process from taking the place of a member of that release under the same instance id.
+	// The brokers would go on showing that member's client id, and would not tell the others of the change.
+	instanceSuffix = ".2"
 	// membersTimeout is how long Kafka has to describe a group.
 	membersTimeout = 10 * time.Second
 )

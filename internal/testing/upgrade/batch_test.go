@@ -99,7 +99,7 @@ func (n *node) killWithOpen(batches ...*batch) (out []event) {
 		}
 		r.addPanes(b, refused, 880, 1<<28)
 		r.addPanes(b, videoID(split), 1050, 1)
-		b.start = r.produce(b.topic, int(b.partition), b.values...)
+		b.start = r.produceTogether(b.topic, int(b.partition), b.values...)
 		r.eventually("opening a batch", func() error { return isOpen(b) })
 	}
 	n.Kill()

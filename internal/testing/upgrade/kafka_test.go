@@ -22,15 +22,28 @@ func (r *rig) client(options ...kgo.Opt) *kgo.Client {
 // produce writes values to one partition, as one record batch, and returns the offset of the first.
 func (r *rig) produce(topic string, partition int, values ...string) (first int64) {
 	r.t.Helper()
+	return r.produceWith(r.kafka, r.kafka.Flush, topic, partition, values)
+}
+
+// produceTogether is produce for records that must reach a worker in one fetch. A client that is flushing
+// when it first learns of a topic sends the records in parts, so this one waits instead.
+func (r *rig) produceTogether(topic string, partition int, values ...string) (first int64) {
+	r.t.Helper()
+	client := r.client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(500*time.Millisecond))
+	return r.produceWith(client, func(context.Context) error { return nil }, topic, partition, values)
+}
+
+func (r *rig) produceWith(client *kgo.Client, flush func(context.Context) error, topic string, partition int, values []string) (first int64) {
+	r.t.Helper()
 	ctx, cancel := context.WithTimeout(r.t.Context(), *patience)
 	defer cancel()
-	promise := kgo.AbortingFirstErrPromise(r.kafka)
+	promise := kgo.AbortingFirstErrPromise(client)
 	records := make([]*kgo.Record, len(values))
 	for i, value := range values {
 		records[i] = &kgo.Record{Topic: r.topic(topic), Partition: int32(partition), Value: []byte(value)}
-		r.kafka.Produce(ctx, records[i], promise.Promise())
+		client.Produce(ctx, records[i], promise.Promise())
 	}
-	check(r.t, errors.Join(r.kafka.Flush(ctx), promise.Err()))
+	check(r.t, errors.Join(flush(ctx), promise.Err()))
 	return records[0].Offset
 }
 
