@@ -36,13 +36,15 @@ type Board struct {
 	problems map[key]Problem
 	warnings map[key]Problem
 	watches  map[key]*watch
+	waits    map[key]*wait
 	metrics  map[string]any
 }
 
 // NewBoard returns a board that logs each problem and warning when it begins.
 func NewBoard(log *slog.Logger) *Board {
 	return &Board{
-		log: log, problems: map[key]Problem{}, warnings: map[key]Problem{}, watches: map[key]*watch{}, metrics: map[string]any{},
+		log: log, problems: map[key]Problem{}, warnings: map[key]Problem{},
+		watches: map[key]*watch{}, waits: map[key]*wait{}, metrics: map[string]any{},
 	}
 }
 

@@ -47,6 +47,25 @@ func TestWorkWithoutProgressIsStalled(t *testing.T) {
 	})
 }
 
+func TestAStepThatOutlastsItsPatienceIsStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		board, _ := newTestBoard()
+		done := board.For("capture").Await(2*time.Second, "no answer yet")
+		time.Sleep(time.Second)
+		if problems := board.Problems(); len(problems) != 0 {
+			t.Errorf("too soon: %+v", problems)
+		}
+		time.Sleep(time.Second)
+		if problems := board.Problems(); len(problems) != 1 || !problems[0].Stalled || problems[0].Reason != "no answer yet" {
+			t.Errorf("got %+v, want a stall", problems)
+		}
+		done()
+		if problems := board.Problems(); len(problems) != 0 {
+			t.Errorf("after the step: %+v", problems)
+		}
+	})
+}
+
 func TestALoopThatKeepsStartingAgainIsStalledWithItsError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		board, _ := newTestBoard()

@@ -56,25 +56,61 @@ func (r Reporter) Progress() {
 	}
 }
 
-// stalls returns a problem for each watched subject that has gone too long without progress, unless
-// it has an error on the board already. The caller holds the lock.
+// wait is a step that a subject must finish before it can begin its work.
+type wait struct {
+	reason     string
+	began, due time.Time
+	logged     bool
+}
+
+// Await shows the subject as stalled, for the given reason, if the step that it now begins lasts longer than patience.
+//
+// It is for a worker that is taking over. Its watch has only just begun, though the work may have stood still for long under other owners.
+func (r Reporter) Await(patience time.Duration, reason string) (done func()) {
+	b, now := r.board, time.Now()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.waits[r.key] = &wait{reason: reason, began: now, due: now.Add(patience)}
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		delete(b.waits, r.key)
+	}
+}
+
+// stalls returns a problem for each subject that has waited too long, or is watched and has gone too long
+// without progress, unless it has an error on the board already. The caller holds the lock.
 func (b *Board) stalls() map[key]Problem {
-	stalls, logged := map[key]Problem{}, map[string]bool{}
+	stalls, workerLogged := map[key]Problem{}, map[string]bool{}
+	add := func(k key, reason string, since time.Time, logged *bool) {
+		_, failing := b.problems[k]
+		if _, stalled := stalls[k]; failing || stalled {
+			return
+		}
+		stalls[k] = Problem{Worker: k.worker, Subject: k.subject, Reason: reason, Since: since.UTC(), Stalled: true}
+		if !*logged && !workerLogged[k.worker] {
+			Reporter{b, k}.Log().Warn("stalled", "error", reason)
+			workerLogged[k.worker] = true
+		}
+		*logged = true
+	}
+	for k, w := range b.waits {
+		if !time.Now().Before(w.due) {
+			add(k, w.reason, w.began, &w.logged)
+		}
+	}
 	for k, w := range b.watches {
-		if _, failing := b.problems[k]; failing || w.watchers == 0 || time.Since(w.progressed) < StallAfter {
+		if w.watchers == 0 || time.Since(w.progressed) < StallAfter {
 			continue
 		}
 		cause := "a backend that it needs is slow or does not answer. Run `freshet doctor`, and restart this process if that finds nothing"
 		if w.lastError != "" {
 			cause = "the last error was: " + w.lastError
 		}
-		reason := fmt.Sprintf("no progress for over %v; %s", StallAfter, cause)
-		stalls[k] = Problem{Worker: k.worker, Subject: k.subject, Reason: reason, Since: w.progressed.UTC(), Stalled: true}
-		if !w.logged && !logged[k.worker] {
-			Reporter{b, k}.Log().Warn("stalled", "error", reason)
-			logged[k.worker] = true
+		if step := b.waits[k]; step != nil {
+			cause = step.reason
 		}
-		w.logged = true
+		add(k, fmt.Sprintf("no progress for over %v; %s", StallAfter, cause), w.progressed, &w.logged)
 	}
 	return stalls
 }

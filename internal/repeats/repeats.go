@@ -70,13 +70,12 @@ func New(limits events.Repeats) *Set {
 	return &Set{withinMS: limits.Within.Milliseconds(), maxEvents: limits.MaxIDs}
 }
 
-// Restore makes a new set equal to an earlier one with the same limits. It calls read, which must give
-// it the same records and keys as that set had, from that set's Start on.
-func (s *Set) Restore(read func() error) error {
-	s.keys, s.restoring = newTable(), true
-	defer func() { s.restoring = false }()
-	return read()
-}
+// BeginRestore starts to make a new set equal to an earlier one with the same limits. The caller gives it the
+// same records and keys as that set had, from that set's Start on, and then calls EndRestore.
+func (s *Set) BeginRestore() { s.keys, s.restoring = newTable(), true }
+
+// EndRestore lets the set forget old records again.
+func (s *Set) EndRestore() { s.restoring = false }
 
 // Next moves on to a record that has n events, with or without ids.
 func (s *Set) Next(offset, millis int64, n int) {

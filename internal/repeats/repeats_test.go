@@ -100,14 +100,13 @@ func TestARestoredSetGoesOnAsTheFirstWould(t *testing.T) {
 				start, ok := restored.Start()
 				restored = New(limits)
 				if ok {
-					_ = restored.Restore(func() error {
-						for _, earlier := range all[:i] {
-							if earlier.offset >= start {
-								earlier.into(restored)
-							}
+					restored.BeginRestore()
+					for _, earlier := range all[:i] {
+						if earlier.offset >= start {
+							earlier.into(restored)
 						}
-						return nil
-					})
+					}
+					restored.EndRestore()
 				}
 			}
 			describe := func(s *Set) string {

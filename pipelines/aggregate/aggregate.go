@@ -91,6 +91,8 @@ type partition struct {
 	kept       *keptLookBacks
 	checkpoint checkpoints.Checkpoint
 	reader     *kafka.Reader
+	// endAtTakeover is where the partition ended when the checkpoint was loaded.
+	endAtTakeover int64
 	// lookBack and received cover the records up to the last one counted, which may be in a batch that is not committed yet.
 	lookBack *lookBack
 	received checkpoints.Received
@@ -106,6 +108,7 @@ func (p *partition) run(ctx context.Context) (err error) {
 		return err
 	}
 	p.lookBack = p.kept.take(p.claim.Partition)
+	defer func() { p.kept.put(p.claim.Partition, p.lookBack) }()
 	p.reader = p.claim.Read(kafka.Positions{p.claim.Partition: p.checkpoint.Offset})
 	defer p.reader.Close()
 	p.claim.Report.Report(nil)
@@ -141,7 +144,6 @@ func (p *partition) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	p.kept.put(p.claim.Partition, p.lookBack)
 	return nil
 }
 

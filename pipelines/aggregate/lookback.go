@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/internal/health"
 	"freshet/internal/kafka"
 	"freshet/internal/repeats"
 	"freshet/internal/video"
@@ -25,8 +26,8 @@ import (
 const (
 	// keepFor is how long a process keeps the look-back of a partition that it has lost, in case it gets it back.
 	keepFor = time.Minute
-	// progressEvery is how many offsets of a look-back are read between two reports of progress.
-	progressEvery = 1024
+	// leastPatience is how long a new owner may read earlier records before that can show as a stall.
+	leastPatience = time.Second
 	// lastOffsets is how many offsets are searched for a partition's last record, since some may be transaction markers.
 	lastOffsets = 16
 )
@@ -40,6 +41,19 @@ type lookBack struct {
 	refused map[uint32]bool
 	// noted is where the set stood when it was last described in a checkpoint. If the committed one differs, the set is out of date.
 	noted lookBackAt
+	// advanced is set if the set has had records since then.
+	advanced bool
+	// reading is set until the set has had all the records before the checkpoint.
+	reading *reading
+}
+
+// reading says how far a look-back has been read, so that the work can go on after an error or a rebalance.
+type reading struct {
+	// The checkpoint was upTo when the reading began, and hadOpen is set if it had an open batch.
+	upTo    lookBackAt
+	hadOpen bool
+	next    int64
+	schemas map[uint32]*registry.Schema
 }
 
 type lookBackAt struct {
@@ -50,6 +64,12 @@ type lookBackAt struct {
 
 func lookBackOf(c *checkpoints.Checkpoint) lookBackAt {
 	return lookBackAt{c.TopicID, c.Offset, c.LookBack}
+}
+
+// Next is the set's Next, and also notes that the set has left the checkpoint behind.
+func (l *lookBack) Next(offset, millis int64, n int) {
+	l.advanced = true
+	l.Set.Next(offset, millis, n)
 }
 
 // next moves on to a record that has n events.
@@ -89,7 +109,12 @@ func (l *lookBack) noteIn(c *checkpoints.Checkpoint) {
 	if start, ok := l.Start(); ok {
 		c.LookBack.Offsets, c.LookBack.WithinMS, c.LookBack.CoveredMS = c.Offset-start, l.within.Milliseconds(), l.Covered().Milliseconds()
 	}
-	l.noted = lookBackOf(c)
+	l.noted, l.advanced = lookBackOf(c), false
+}
+
+// isPartOf reports whether this is the beginning of the look-back that a checkpoint needs under the given rules.
+func (l *lookBack) isPartOf(c *checkpoints.Checkpoint, rules string) bool {
+	return l != nil && l.reading != nil && l.rules == rules && l.reading.upTo == lookBackOf(c) && l.reading.hadOpen == (c.Open != nil)
 }
 
 // loadLookBack gives the partition the look-back that its checkpoint describes. If that was made under other rules, it chooses a new one.
@@ -99,9 +124,11 @@ func (b *batcher) loadLookBack(ctx context.Context) error {
 	case !m.HasIDs() || m.Repeats.Rekey:
 		b.lookBack = nil
 		return nil
+	case b.lookBack.isPartOf(c, b.batch.Rules):
+		return b.finishLookBack(ctx)
 	case c.LookBack.Rules != b.batch.Rules && c.Open == nil: // an open batch keeps its look-back, even an empty one
 		return b.chooseLookBack(ctx)
-	case b.lookBack != nil && b.lookBack.noted == lookBackOf(c):
+	case b.lookBack != nil && !b.lookBack.advanced && b.lookBack.noted == lookBackOf(c):
 		return nil
 	}
 	return b.readLookBack(ctx, c.Offset-c.LookBack.Offsets, c.LookBack.Offsets > 0)
@@ -148,25 +175,46 @@ func (p *partition) lastWritten(ctx context.Context) (time.Time, error) {
 // readLookBack makes a look-back of the records from an offset up to the checkpoint, as far as the partition
 // still has them. If restore is set, an earlier owner's look-back began at that offset.
 func (b *batcher) readLookBack(ctx context.Context, from int64, restore bool) error {
-	limits := b.rules.Mapping.Repeats
-	l := &lookBack{Set: repeats.New(limits), rules: b.batch.Rules, within: limits.Within, refused: map[uint32]bool{}}
-	// An open batch's schemas hold for its look-back too, since the registry's answers may have changed.
-	schemas := maps.Clone(b.pinned)
-	read := func() error {
-		return b.readBack(ctx, from, func(record *kgo.Record) error { return b.remember(ctx, l, record, schemas) })
+	c, limits := &b.checkpoint, b.rules.Mapping.Repeats
+	b.lookBack = &lookBack{
+		Set: repeats.New(limits), rules: b.batch.Rules, within: limits.Within, refused: map[uint32]bool{},
+		// An open batch's schemas hold for its look-back too, since the registry's answers may have changed.
+		reading: &reading{upTo: lookBackOf(c), hadOpen: c.Open != nil, next: from, schemas: maps.Clone(b.pinned)},
 	}
-	b.lookBack = nil // so that its memory can be used again
-	var err error
 	if restore {
-		err = l.Restore(read)
-	} else {
-		err = read()
+		b.lookBack.BeginRestore()
 	}
+	return b.finishLookBack(ctx)
+}
+
+// finishLookBack reads the records that the look-back still lacks.
+func (b *batcher) finishLookBack(ctx context.Context) error {
+	defer b.awaitEarlierRecords()()
+	l := b.lookBack
+	err := b.readBack(ctx, l.reading.next, func(record *kgo.Record) error {
+		err := b.remember(ctx, l, record, l.reading.schemas)
+		if err == nil {
+			l.reading.next = record.Offset + 1
+		}
+		return err
+	})
 	if err == nil {
-		b.lookBack = l
+		l.EndRestore()
+		l.reading = nil
 		l.noteIn(&b.checkpoint)
 	}
 	return err
+}
+
+// awaitEarlierRecords tells the health board that nothing is counted until done is called.
+// If input was waiting at the takeover, the time to a stall runs from the partition's last batch, whoever counted that.
+func (p *partition) awaitEarlierRecords() (done func()) {
+	patience := health.StallAfter
+	if at := p.checkpoint.Recent.At; at > 0 && p.checkpoint.Offset < p.endAtTakeover {
+		patience = max(leastPatience, patience-p.Now().Sub(time.UnixMilli(at)))
+	}
+	return p.claim.Report.Await(patience, "counting waits while earlier records are read again, to recognise repeats. "+
+		"If that takes too long, lower events.repeats.max_ids or add processes")
 }
 
 // readBack visits the records from an offset up to the checkpoint, leaving out those that have been deleted.
@@ -178,17 +226,11 @@ func (p *partition) readBack(ctx context.Context, from int64, visit func(*kgo.Re
 	if err != nil {
 		return err
 	}
-	return p.Log.ScanRange(ctx, p.claim.Partition, max(start, from), p.checkpoint.Offset, func(record *kgo.Record) error {
-		if record.Offset >= from+progressEvery {
-			from = record.Offset
-			p.claim.Report.Progress()
-		}
-		return visit(record)
-	})
+	return p.Log.ScanRange(ctx, p.claim.Partition, max(start, from), p.checkpoint.Offset, visit)
 }
 
 // remember gives a look-back the ids in a record that was counted before, exactly as counting it did.
-func (b *batcher) remember(ctx context.Context, l *lookBack, record *kgo.Record, schemas map[uint32]*registry.Schema) (err error) {
+func (b *batcher) remember(ctx context.Context, l *lookBack, record *kgo.Record, schemas map[uint32]*registry.Schema) error {
 	if b.isRekeyed(record) {
 		forwarded, err := rekeyed.Decode(record.Value)
 		if errors.Is(err, wire.ErrMalformed) {
@@ -205,9 +247,11 @@ func (b *batcher) remember(ctx context.Context, l *lookBack, record *kgo.Record,
 			if len(schemas) >= maxSaved {
 				maps.DeleteFunc(schemas, func(id uint32, _ *registry.Schema) bool { _, pinned := b.pinned[id]; return !pinned })
 			}
-			if schemas[id], err = b.lookUp(ctx, id); err != nil {
+			schema, err := b.schemas.Schema(ctx, id)
+			if err != nil {
 				return err
 			}
+			schemas[id] = schema
 		}
 	}
 	items := b.decode(record, schemas, video.MaxEpochMS)
@@ -221,8 +265,8 @@ func (b *batcher) remember(ctx context.Context, l *lookBack, record *kgo.Record,
 	return nil
 }
 
-// keptLookBacks carries look-backs from one claim to the next. Every rebalance ends all claims, though most
-// partitions return to the same process, which then need not read their look-backs again.
+// keptLookBacks carries look-backs, whole or partly read, from one claim to the next. Every rebalance ends all claims,
+// though most partitions return to the same process, which then need not read their look-backs again.
 type keptLookBacks struct{ byPartition sync.Map }
 
 func (k *keptLookBacks) put(p kafka.Partition, l *lookBack) {

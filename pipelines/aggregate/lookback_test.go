@@ -1,7 +1,9 @@
 package aggregate_test
 
 import (
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -9,7 +11,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"freshet/internal/health"
 	"freshet/internal/kafka"
 	"freshet/internal/testing/testbed"
 	"freshet/sinks/topics/checkpoints"
@@ -216,6 +220,76 @@ func TestALookBackIsKeptAcrossARebalance(t *testing.T) {
 		r.wantEvents(checkpoints.Tally{Counted: 10})
 		check(t, r.log.Drop(t.Context(), r.first(), 10)) // so the ids can only come from memory
 		r.rebalance()
+		r.send(0, r.identified(5, 15)...)
+		r.wantEvents(checkpoints.Tally{Counted: 15, Repeats: 5})
+	})
+}
+
+// slowLookBack counts ids 0 to 20 and stops the worker. They then take a minute to read again, and ids 10 to 30 wait.
+func (r *rig) slowLookBack() {
+	const records = 20
+	r.mapping = withIDs
+	padding := make([]byte, 125<<10) // so each record takes a fetch of its own
+	_, _ = rand.NewChaCha8([32]byte{}).Read(padding)
+	for _, line := range r.identified(0, records) {
+		r.send(0, fmt.Sprintf(`{"padding":"%x",%s`, padding, line[1:]))
+	}
+	stop := r.start()
+	r.wantEvents(checkpoints.Tally{Counted: records})
+	check(r.t, stop())
+	topics, err := r.log.Describe(r.t.Context(), r.topic)
+	check(r.t, err)
+	r.cluster.ControlKey(int16(kmsg.Fetch), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		for _, topic := range req.(*kmsg.FetchRequest).Topics {
+			if topic.TopicID == topics[r.topic].ID && slices.ContainsFunc(topic.Partitions, func(p kmsg.FetchRequestTopicPartition) bool {
+				return p.Partition == 0 && p.FetchOffset < records
+			}) {
+				r.cluster.SleepControl(func() { time.Sleep(time.Minute / records) })
+			}
+		}
+		return nil, nil, false
+	})
+	r.send(0, r.identified(10, 30)...)
+}
+
+func TestRebalancesDoNotSetALookBackBack(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.slowLookBack()
+		r.start()
+		for range 6 {
+			r.rebalance()
+		}
+		r.wantPlays(30)
+		r.wantEvents(checkpoints.Tally{Counted: 30, Repeats: 10})
+	})
+}
+
+func TestWaitingForALookBackIsAStallFromTheLastBatchOn(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.slowLookBack()
+		time.Sleep(health.StallAfter)
+		r.start()
+		time.Sleep(health.StallAfter / 2)
+		if got := r.board.Problems(); len(got) != 1 || !got[0].Stalled || !strings.Contains(got[0].Reason, "to recognise repeats") {
+			t.Errorf("while the look-back is read: %+v", got)
+		}
+		time.Sleep(2 * time.Minute)
+		r.wantPlays(30)
+		if got := r.board.Problems(); len(got) > 0 {
+			t.Errorf("afterwards: %+v", got)
+		}
+	})
+}
+
+func TestALookBackIsNotKeptPastABatchThatFailed(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.mapping = withIDs
+		r.start()
+		r.send(0, r.identified(0, 10)...)
+		r.wantEvents(checkpoints.Tally{Counted: 10})
+		r.cluster.ControlKey(int16(kmsg.OffsetCommit), func(kmsg.Request) (kmsg.Response, error, bool) {
+			return nil, errors.New("the connection is closed once"), true
+		})
 		r.send(0, r.identified(5, 15)...)
 		r.wantEvents(checkpoints.Tally{Counted: 15, Repeats: 5})
 	})

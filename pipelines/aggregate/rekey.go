@@ -108,6 +108,7 @@ func (p *partition) loadReceived(ctx context.Context) (err error) {
 	if !p.checkpoint.Receives {
 		return nil
 	}
+	defer p.awaitEarlierRecords()()
 	if p.received, err = p.store.Received(ctx, p.claim); err != nil {
 		return err
 	}

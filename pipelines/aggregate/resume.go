@@ -22,6 +22,7 @@ func (p *partition) resume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.endAtTakeover = at.End
 	c, openEnd := &p.checkpoint, int64(0)
 	if c.Open != nil {
 		openEnd = c.Open.End

@@ -30,6 +30,7 @@ var check = testbed.Check
 // shards, and a behaviour topic of four partitions.
 type rig struct {
 	t        *testing.T
+	cluster  *kfake.Cluster
 	log      *kafka.Log
 	topic    string
 	settings aggregate.Settings
@@ -48,7 +49,7 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 		t.Cleanup(cluster.Close)
 		s := kafka.Defaults()
 		s.Brokers, s.Shards, s.EventPartitions, s.Options = cluster.ListenAddrs(), 2, 1, []kgo.Opt{kgo.Dialer(network.DialContext)}
-		r := &rig{t: t, topic: "behaviour", settings: aggregate.Defaults(), board: testbed.Board(t)}
+		r := &rig{t: t, cluster: cluster, topic: "behaviour", settings: aggregate.Defaults(), board: testbed.Board(t)}
 		r.log, _ = testbed.Log(t, s)
 		_, err = r.log.Admin().CreateTopic(t.Context(), 4, 1, nil, r.topic)
 		check(t, err)

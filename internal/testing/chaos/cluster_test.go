@@ -79,6 +79,8 @@ func newCluster(t *testing.T) *cluster {
 		"cassandra.hosts":         testbed.Env(t, "FRESHET_TEST_CASSANDRA"), "cassandra.keyspace": testbed.Name(),
 		"kafka.shards": strconv.Itoa(shards), "window.flush_every": "2s", "index.freshness": "10s", "index.min_rate": "100",
 		"events.fields.event_id": "event_id", "events.repeats.rekey": "true",
+		// A partition gets about 900 ids a second. The default would cut the span short, and so end the run with a warning.
+		"events.repeats.max_ids": "4000000",
 	})
 	c.d.Heavy = true
 	c.prefix = c.d.Settings["kafka.prefix"]
