@@ -27,6 +27,8 @@ const (
 	recheckEvery = 2 * time.Second
 	// rereadEvery replaces recheckEvery after an unreadable event, because each try sends part of a transaction again.
 	rereadEvery = time.Minute
+	// firstAnswerWithin is how long a starting process may look ready before MySQL has answered it.
+	firstAnswerWithin = 2 * time.Second
 )
 
 // Worker follows the binlog while it leads, and stands by while another does.
@@ -51,7 +53,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	// An instance that cannot follow the binlog must not take the lead from one that can.
 	scheduled := false
 	retryUntilFixed(ctx, w.Report, func(ctx context.Context) error {
+		done := w.Report.Await(firstAnswerWithin, "MySQL has not answered yet: check that it is up and reachable")
 		_, err := w.Source.Check(ctx)
+		done()
 		// Schedule the reload only once, because the leader may be following another, healthy server.
 		if errors.Is(err, mysql.ErrUnlogged) && !scheduled {
 			checkpoints := newCheckpointStore(w.Log, w.LogID)

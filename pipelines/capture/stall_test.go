@@ -5,6 +5,7 @@ package capture_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -164,4 +165,20 @@ func TestAFrozenServerIsReportedAndAnIdleOneIsNot(t *testing.T) {
 			return nil
 		})
 	}
+}
+
+func TestAStartingWorkerReportsAServerThatHasNotAnswered(t *testing.T) {
+	t.Parallel()
+	mute, err := net.Listen("tcp", "127.0.0.1:0")
+	testbed.Check(t, err)
+	t.Cleanup(func() { testbed.Check(t, mute.Close()) })
+	db := testbed.MySQL(t)
+	db.Settings.DSN, db.Settings.Heartbeat = address.ReplaceAllString(db.Settings.DSN, mute.Addr().String()), time.Hour
+	board := newInProcess(t).start(db.Source(videos.Mapping{}))
+	testbed.Eventually(t, func() error {
+		if problems := board.Problems(); len(problems) != 1 || !strings.Contains(problems[0].Reason, "has not answered yet") {
+			return fmt.Errorf("the problems are %+v", problems)
+		}
+		return nil
+	})
 }
