@@ -19,6 +19,7 @@ import (
 	"freshet/pipelines/stats"
 	"freshet/sinks/cassandra"
 	"freshet/sinks/elastic"
+	"freshet/sinks/index"
 	"freshet/sinks/redisconn"
 	"freshet/sources/changes"
 	"freshet/sources/mysql"
@@ -137,6 +138,11 @@ func (c *Config) ContentMySQL() mysql.Settings {
 	s := c.MySQL
 	s.DSN = cmp.Or(c.Content.DSN, s.DSN)
 	return s
+}
+
+// Schema describes the index that these settings ask for. It has no log id.
+func (c *Config) Schema() index.Schema {
+	return index.Schema{Counters: c.Counters(), Filterable: c.Videos.Filterable, FoldTags: c.Videos.FoldTags}
 }
 
 // URL returns the address of the API, with no path.

@@ -150,7 +150,8 @@ func (b *backends) openRedis(ctx context.Context) error {
 }
 
 func (b *backends) openIndex(ctx context.Context) (err error) {
-	schema := index.Schema{Counters: b.config.Counters(), LogID: b.logID}
+	schema := b.config.Schema()
+	schema.LogID = b.logID
 	if len(b.config.Elasticsearch.Addresses) > 0 {
 		b.index, err = elastic.New(b.config.Elasticsearch, schema)
 	} else if _, err = b.embedded(ctx); err == nil {

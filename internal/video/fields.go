@@ -21,6 +21,9 @@ type Video struct {
 	Episode *int32 `json:"episode,omitempty"`
 	// Attrs is a JSON object of the further fields that the configuration adds.
 	Attrs json.RawMessage `json:"attrs,omitempty"`
+	// AvailableFrom and AvailableUntil bound the time in which the video is served.
+	AvailableFrom  time.Time `json:"available_from,omitzero"`
+	AvailableUntil time.Time `json:"available_until,omitzero"`
 }
 
 // Fields is the table of a video's fields. Decoding, validation, storage, the index and the API's
@@ -37,6 +40,8 @@ var Fields = [...]Field{
 	{Name: "season", Kind: KindInteger},
 	{Name: "episode", Kind: KindInteger},
 	{Name: "attrs", Kind: KindAttrs},
+	{Name: "available_from", Kind: KindTime, OnlyIfMapped: true},
+	{Name: "available_until", Kind: KindTime, OnlyIfMapped: true},
 }
 
 // Pointers returns a pointer to v's value for each of Fields. Unlike reflection or a getter function
@@ -44,6 +49,7 @@ var Fields = [...]Field{
 func (v *Video) Pointers() [len(Fields)]any {
 	return [...]any{
 		&v.ID, &v.AuthorID, &v.Title, &v.Tags, &v.Enabled, &v.PublishedAt, &v.DurationMS, &v.ShowID, &v.Season, &v.Episode, &v.Attrs,
+		&v.AvailableFrom, &v.AvailableUntil,
 	}
 }
 
@@ -58,6 +64,9 @@ type Field struct {
 	Sortable bool
 	// InScore makes the field a variable of the setting feed.score.
 	InScore bool
+	// OnlyIfMapped keeps the field from being read by its name from users' own tables, topics and files,
+	// where that name may already mean something else.
+	OnlyIfMapped bool
 }
 
 // Kind decides a field's Go type, and how its values are read, checked, stored and indexed.

@@ -86,7 +86,7 @@ func BenchmarkCommitToSearchable(b *testing.B) {
 			mu.Unlock()
 			for tags := range slices.Chunk(awaited, index.MaxQueryTags) {
 				q := index.Query{Tags: tags, Limit: len(tags), Fields: []string{"id"}}
-				if err := q.Normalize(video.BuiltinCounters()); err != nil {
+				if err := q.Normalize(index.Schema{Counters: video.BuiltinCounters()}); err != nil {
 					return err
 				}
 				result, err := r.Index.Search(ctx, q)

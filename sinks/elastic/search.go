@@ -47,7 +47,7 @@ func (r *searchReply) partial() bool { return r.TimedOut || r.Shards.Failed > 0 
 
 // Search answers q through the alias, or returns index.ErrNoIndex.
 func (x *Index) Search(ctx context.Context, q index.Query) (_ index.Result, err error) {
-	if err := q.Normalize(x.schema.Counters); err != nil {
+	if err := q.Normalize(x.schema); err != nil {
 		return index.Result{}, err
 	}
 	defer index.Wrap(&err, "search", x.settings.Alias)

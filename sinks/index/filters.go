@@ -8,6 +8,14 @@ import (
 	"unicode/utf8"
 
 	"freshet/internal/video"
+	"freshet/sinks/index/filter"
+)
+
+const (
+	// StartCursor asks for the first page, and for the cursor of the next.
+	StartCursor = "start"
+	// Relevance is the Sort that puts the titles first that match Text best.
+	Relevance = "relevance"
 )
 
 // Query is a recall request. A video must pass all of its filters that are set.
@@ -18,7 +26,16 @@ type Query struct {
 	Text           string
 	PublishedAfter time.Time
 
-	// Sort is one of SortKeys. The order is descending, ties by id as text, ascending.
+	// Filter is the parsed filter parameter, or nil. Schema.ParseFilter makes one.
+	Filter *filter.Node
+	// Exclude are the ids of videos to leave out.
+	Exclude []string
+	// At is the time at which the videos must be available. Zero means the time of the search.
+	At time.Time
+	// Cursor is empty, StartCursor or a Result's NextCursor.
+	Cursor string
+
+	// Sort is one of SortKeys, or Relevance. The order is descending, ties by id as text, ascending.
 	Sort  string
 	Limit int
 	// Fields are the top-level fields to return, of FieldNames; none means all. The id is always returned.

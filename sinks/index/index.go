@@ -12,6 +12,9 @@ import (
 // Schema is what every engine needs to know about the documents.
 type Schema struct {
 	Counters video.Counters
+	// Filterable and FoldTags are the settings videos.filterable and videos.fold_tags.
+	Filterable video.Filterable
+	FoldTags   bool
 	// LogID identifies the log whose offsets the documents' versions are made of. An index
 	// with another log id holds versions that mean nothing here, so it is never written.
 	LogID string
@@ -61,6 +64,8 @@ type Hit struct {
 	ID string
 	// Source is the video as users see it: a JSON object with the requested fields.
 	Source json.RawMessage
+	// Availability is the video's, whichever fields were requested.
+	Availability video.Availability
 }
 
 // Result is the answer to a Query. It never holds one id twice.
@@ -70,6 +75,8 @@ type Result struct {
 	Partial bool
 	// Stale is set by a cache that answered with an expired entry.
 	Stale bool
+	// NextCursor is the Cursor of the next page. It is set if the query had a Cursor and this page is full.
+	NextCursor string
 }
 
 // Stored is one document or tombstone, as a scan finds it.
@@ -91,6 +98,10 @@ func IgnoreOnlyServing(err error) error {
 	}
 	return err
 }
+
+// ErrNeedsReindex means that the serving index lacks a field that the query needs. It is wrapped in an error
+// that names the field and the remedy, in words for the user who sent the query.
+var ErrNeedsReindex = errors.New("run freshet reindex")
 
 // ErrNoIndex means that the alias names no index.
 var ErrNoIndex = errors.New("the index alias is missing")

@@ -113,7 +113,7 @@ func TestEquivalentQueriesAreEqual(t *testing.T) {
 	} {
 		for i := range pair {
 			pair[i].Limit = 1
-			if err := pair[i].Normalize(counters); err != nil {
+			if err := pair[i].Normalize(index.Schema{Counters: counters}); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -143,7 +143,7 @@ func TestBadQueries(t *testing.T) {
 		"q has 513 bytes":     {Limit: 1, Text: strings.Repeat("x", 513)},
 		"years 1 to 9999":     {Limit: 1, PublishedAfter: time.Unix(1e12, 0)},
 	} {
-		if err := q.Normalize(counters); err == nil || !strings.Contains(err.Error(), want) {
+		if err := q.Normalize(index.Schema{Counters: counters}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -196,7 +196,7 @@ func TestEveryMemberOfQueryIsAFilter(t *testing.T) {
 func TestOnlySortKeysAreAccepted(t *testing.T) {
 	keys := index.SortKeys(counters)
 	for _, key := range slices.Concat(keys, index.FieldNames(), []string{"click", "click_", "_7d", "7d", "share_7d", "click_7", "published_at_7d"}) {
-		if err := (&index.Query{Sort: key, Limit: 1}).Normalize(counters); (err == nil) != slices.Contains(keys, key) {
+		if err := (&index.Query{Sort: key, Limit: 1}).Normalize(index.Schema{Counters: counters}); (err == nil) != slices.Contains(keys, key) {
 			t.Errorf("sort=%s: %v", key, err)
 		}
 	}

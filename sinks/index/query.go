@@ -32,7 +32,8 @@ func FieldNames() []string { return slices.Clone(fieldNames) }
 
 // Normalize checks q and puts it in its one canonical form, so that equivalent queries are equal.
 // Its errors are written for the user who sent the query. The slices that q came with are not changed.
-func (q *Query) Normalize(counters video.Counters) error {
+func (q *Query) Normalize(s Schema) error {
+	counters := s.Counters
 	if q.Sort == "" {
 		q.Sort = DefaultSort
 	}

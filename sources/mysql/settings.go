@@ -26,7 +26,14 @@ type Settings struct {
 	DSN string `koanf:"dsn"`
 	// Tables are names or patterns, such as videos_* or shard_*.videos.
 	Tables []string `koanf:"tables"`
-	TLS    TLS      `koanf:"tls"`
+	// Query, if set, is a SELECT with one row for each video. It takes the place of Tables.
+	Query string `koanf:"query"`
+	// Lookups has, by table, a SELECT of the videos' ids that a changed row affects, or the word reload.
+	// The SELECT names the row's columns as :column. Only a table that the query does not link to the videos needs one.
+	Lookups map[string]string `koanf:"lookups"`
+	// ReadRate is the most videos a second that a dump, or a change to many videos, reads through the query. 0 is no limit.
+	ReadRate int `koanf:"read_rate"`
+	TLS      TLS `koanf:"tls"`
 	// ServerID is the replica id under which the binlog is read. With 0, each connection gets a random one.
 	ServerID int `koanf:"server_id"`
 	// Heartbeat is how often an idle server shows that the binlog connection is alive.
@@ -42,7 +49,9 @@ type TLS struct {
 }
 
 // Defaults returns the settings that hold unless the user says otherwise.
-func Defaults() Settings { return Settings{Tables: []string{"videos"}, Heartbeat: 5 * time.Second} }
+func Defaults() Settings {
+	return Settings{Tables: []string{"videos"}, ReadRate: 20_000, Heartbeat: 5 * time.Second}
+}
 
 // Validate reports the first setting that cannot be used.
 func (s Settings) Validate() error {

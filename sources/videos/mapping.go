@@ -27,6 +27,9 @@ type Fields struct {
 	ShowID      string `koanf:"show_id" json:"show_id,omitempty"`
 	Season      string `koanf:"season" json:"season,omitempty"`
 	Episode     string `koanf:"episode" json:"episode,omitempty"`
+
+	AvailableFrom  string `koanf:"available_from" json:"available_from,omitempty"`
+	AvailableUntil string `koanf:"available_until" json:"available_until,omitempty"`
 }
 
 // Setting returns the member of f that has the given key, or nil if there is none.
@@ -75,6 +78,22 @@ type Mapping struct {
 	TimeZone string `koanf:"time_zone" json:"time_zone,omitempty"`
 	// DateOrder is dmy or mdy. Without it, a date such as 01/02/2024 is refused.
 	DateOrder string `koanf:"date_order" json:"date_order,omitempty"`
+	// TagSeparator splits a text into tags, in place of the comma.
+	TagSeparator string `koanf:"tag_separator" json:"tag_separator,omitempty"`
+	// Filterable lists the attrs that a filter may name. A video whose value does not fit the type is not valid.
+	Filterable video.Filterable `koanf:"filterable" json:"filterable,omitempty"`
+	// FoldTags makes tags match whatever their case. It changes no stored video, so fingerprints leave it out.
+	FoldTags bool `koanf:"fold_tags" json:"-"`
+}
+
+// ByName returns m for a source that was written for Freshet, in which every field is read by its name unless it is mapped.
+func (m Mapping) ByName() Mapping {
+	for _, f := range video.Fields {
+		if setting := m.Fields.Setting(f.Name); f.OnlyIfMapped {
+			*setting = cmp.Or(*setting, f.Name)
+		}
+	}
+	return m
 }
 
 // Sources returns the source names that the mapping reads, each once: those a source must have, and the rest.

@@ -15,7 +15,7 @@ import (
 )
 
 func (d *directory) search(ctx context.Context, q index.Query) (result index.Result, err error) {
-	if err := q.Normalize(d.schema.Counters); err != nil {
+	if err := q.Normalize(d.schema); err != nil {
 		return index.Result{}, err
 	}
 	defer index.Wrap(&err, "search")

@@ -23,7 +23,7 @@ type Query struct {
 // Prepare checks a query. Its errors are written for the user who sent it.
 func (c *Cache) Prepare(q index.Query) (*Query, error) {
 	query := &Query{search: q}
-	if err := query.search.Normalize(c.Counters); err != nil {
+	if err := query.search.Normalize(index.Schema{Counters: c.Counters}); err != nil {
 		return nil, err
 	}
 	sum := sha256.Sum256(appendKey(wire.AppendBytes(wire.AppendHeader(make([]byte, 0, 256), entryFormat), c.scope), &query.search))

@@ -77,7 +77,7 @@ func (l *live) Watched(ctx context.Context, user string, limit int) ([]string, e
 
 func (l *live) Search(ctx context.Context, q index.Query) (Found, error) {
 	q.Fields = searchFields
-	if err := q.Normalize(l.Counters); err != nil {
+	if err := q.Normalize(index.Schema{Counters: l.Counters}); err != nil {
 		return Found{}, err
 	}
 	result, err := l.Backends.Search(ctx, q)

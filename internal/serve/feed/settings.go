@@ -198,7 +198,7 @@ func (c Channel) validate(counters video.Counters) error {
 	case c.MaxAge < 0:
 		return errors.New("max_age is negative")
 	}
-	return (&index.Query{Sort: c.Sort, Limit: c.Limit, Tags: c.Tags}).Normalize(counters)
+	return (&index.Query{Sort: c.Sort, Limit: c.Limit, Tags: c.Tags}).Normalize(index.Schema{Counters: counters})
 }
 
 func (s Settings) validatePins() (err error) {

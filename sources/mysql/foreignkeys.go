@@ -1,0 +1,54 @@
+package mysql
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"freshet/sources/mysql/joins"
+)
+
+// ForeignKeys returns the foreign keys of a table. It reads the table's definition, because MariaDB hides
+// information_schema's foreign keys from a user who may only SELECT. That also waits for an ALTER that is being committed.
+func (s *Source) ForeignKeys(ctx context.Context, table joins.Name) ([]joins.ForeignKey, error) {
+	var name, definition string
+	if err := s.each(ctx, []any{&name, &definition}, func() {}, "SHOW CREATE TABLE "+quoted(table)); err != nil {
+		return nil, err
+	}
+	return foreignKeys(table, definition), nil
+}
+
+func quoted(table joins.Name) string { return QuoteName(table.Database) + "." + QuoteName(table.Table) }
+
+// foreignKeys reads the text of SHOW CREATE TABLE, which has each constraint on a line of its own.
+func foreignKeys(table joins.Name, definition string) (keys []joins.ForeignKey) {
+	for line := range strings.Lines(definition) {
+		words := wordsOf(line)
+		references := slices.IndexFunc(words, func(w word) bool { return w.is("REFERENCES") })
+		if references < 5 || !words[0].is("CONSTRAINT") || !words[2].is("FOREIGN") {
+			continue
+		}
+		parent := words[references+1]
+		key := joins.ForeignKey{Name: words[1].text, Child: table, Parent: joins.Name{Database: parent.qualifier, Table: parent.text}}
+		if parent.qualifier == "" {
+			key.Parent.Database = table.Database
+		}
+		for i, column := range words[4:references] {
+			key.Columns, key.ParentColumns = append(key.Columns, column.text), append(key.ParentColumns, words[references+2+i].text)
+		}
+		rules := words[references+2+len(key.Columns):]
+		for i := 2; i < len(rules); i++ {
+			action := &key.OnDelete
+			if rules[i-1].is("UPDATE") {
+				action = &key.OnUpdate
+			}
+			if rules[i].is("CASCADE") {
+				*action = joins.Cascade
+			} else if rules[i].is("SET") {
+				*action = joins.SetNull
+			}
+		}
+		keys = append(keys, key)
+	}
+	return keys
+}
