@@ -51,7 +51,7 @@ func (b *backends) apiRoutes(ctx context.Context, background spawn) ([]serve.Rou
 		Counters: counters, Priors: priors, Now: time.Now,
 	}))
 	return []serve.Routes{
-		&serve.Ingest{Log: b.log, Counters: counters, Mapping: b.config.Events.Mapping, Now: time.Now, CatalogReadOnly: catalogueIsFed(b.config)},
+		&serve.Ingest{Log: b.log, Counters: counters, Mapping: b.config.Events.Mapping, Videos: b.config.Videos, Now: time.Now, CatalogReadOnly: catalogueIsFed(b.config)},
 		&serve.Videos{Store: b.store, Counters: counters, Now: time.Now},
 		serve.NewRecall(searcher),
 		&serve.History{Guide: history.Guide{Service: b.history, Shards: b.store}, Mapping: b.config.Events.Mapping, Now: time.Now},

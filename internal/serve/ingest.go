@@ -18,7 +18,9 @@ type Ingest struct {
 	Counters video.Counters
 	// Mapping gives the zone of times that state none.
 	Mapping events.Mapping
-	Now     func() time.Time
+	// Videos gives the filterable attrs and the tag separator.
+	Videos videos.Mapping
+	Now    func() time.Time
 	// CatalogReadOnly is set when the catalogue comes from MySQL, through its binlog or through change records.
 	CatalogReadOnly bool
 
@@ -40,7 +42,7 @@ func (in *Ingest) Register(mux *http.ServeMux) {
 }
 
 func (in *Ingest) postVideos(w http.ResponseWriter, r *http.Request) error {
-	decoder, err := videos.NewDecoder(videos.Mapping{})
+	decoder, err := videos.NewDecoder(in.Videos.Canonical())
 	if err != nil {
 		return err
 	}

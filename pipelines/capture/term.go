@@ -160,8 +160,8 @@ func (t *term) encode(rows []mysql.Row) []*kgo.Record {
 	var buffer catalog.Buffer
 	buffer.Reset(len(rows), maxEncodedSize(rows))
 	for _, row := range rows {
-		if row.Err != nil {
-			letter := deadletter.Letter{Worker: Name, Origin: row.Origin, Reason: row.Err.Error(), Value: row.Raw}
+		if fault := row.Fault(); fault != nil {
+			letter := deadletter.Letter{Worker: Name, Origin: row.Origin, Reason: fault.Error(), Value: row.Raw}
 			buffer.Records = append(buffer.Records, letter.Record(t.Log.Topics.DeadLetters))
 		}
 		if row.ID != "" {

@@ -54,7 +54,7 @@ type Worker struct {
 
 // Run works until ctx ends. It stops early if unread messages were deleted, or if the table cannot hold the videos.
 func (w *Worker) Run(ctx context.Context) error {
-	decoder, err := videos.NewDecoder(videos.Mapping{})
+	parser, err := newParser(w.Mapping)
 	if err != nil {
 		return err
 	}
@@ -64,16 +64,16 @@ func (w *Worker) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return (&partition{Worker: w, claim: claim, table: t, decoder: decoder}).run(ctx)
+		return (&partition{Worker: w, claim: claim, table: t, parser: parser}).run(ctx)
 	})
 }
 
 // partition is the worker's state for one partition that it owns.
 type partition struct {
 	*Worker
-	claim   *kafka.Claim
-	table   *table
-	decoder *videos.Decoder
+	claim  *kafka.Claim
+	table  *table
+	parser *parser
 }
 
 func (p *partition) run(ctx context.Context) error {
@@ -125,7 +125,7 @@ func (p *partition) write(ctx context.Context, records []*kgo.Record) error {
 		if record.Attrs.IsControl() {
 			continue
 		}
-		if m, err := parse(p.decoder, record.Value); err != nil {
+		if m, err := p.parser.parse(record.Value); err != nil {
 			refuse(record, err)
 		} else {
 			messages, origins = append(messages, m), append(origins, record)

@@ -30,13 +30,13 @@ func FuzzMessage(f *testing.F) {
 	f.Add([]byte(`{"action":"publish","id":7,"version":"3","author_id":88,"title":"<b>","tags":"a,b","published_at":"2026-12-24","attrs":{"a":1.0}}`))
 	f.Add([]byte(`{"action":"update","id":"7","version":4,"season":null,"enabled":""}`))
 	f.Add([]byte(`{"action":"take_down","id":"7","version":5,"tags":{}}`))
-	decoder, err := videos.NewDecoder(videos.Mapping{})
+	parser, err := newParser(videos.Mapping{}.ByName())
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
 		_, _ = decodeMergedFields(value)
-		m, err := parse(decoder, value)
+		m, err := parser.parse(value)
 		if err != nil {
 			return
 		}

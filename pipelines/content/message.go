@@ -33,8 +33,27 @@ type message struct {
 	fields map[string]json.RawMessage
 }
 
-// parse validates a record. The decoder reads canonical videos.
-func parse(decoder *videos.Decoder, value []byte) (m message, err error) {
+// parser reads the topic's records.
+type parser struct {
+	decoder *videos.Decoder
+	// names are those of fieldNames that the table's mapping reads. A message's other members are ignored.
+	names []string
+}
+
+func newParser(table videos.Mapping) (p *parser, err error) {
+	p = &parser{}
+	sources := table.Fields.Names()
+	for i, name := range fieldNames {
+		if sources[1+i] != "" {
+			p.names = append(p.names, name)
+		}
+	}
+	p.decoder, err = videos.NewDecoder(table.Canonical())
+	return p, err
+}
+
+// parse validates a record.
+func (p *parser) parse(value []byte) (m message, err error) {
 	if len(value) > video.MaxRecordBytes {
 		return m, fmt.Errorf("the message has %d bytes; the limit is %d", len(value), video.MaxRecordBytes)
 	}
@@ -45,7 +64,7 @@ func parse(decoder *videos.Decoder, value []byte) (m message, err error) {
 	if m.version, err = strconv.ParseInt(strings.Trim(string(given["version"]), `"`), 10, 64); err != nil || m.version < 0 {
 		return m, errors.New("version must be a whole number from 0 that grows with each change of the video, such as a time in milliseconds")
 	}
-	names, err := namesSet(given)
+	names, err := p.namesSet(given)
 	if err != nil {
 		return m, err
 	}
@@ -60,7 +79,7 @@ func parse(decoder *videos.Decoder, value []byte) (m message, err error) {
 	if err := encoder.Encode(record); err != nil {
 		return m, err
 	}
-	v, err := decoder.Decode(bytes.TrimSpace(text.Bytes()))
+	v, err := p.decoder.Decode(bytes.TrimSpace(text.Bytes()))
 	if err != nil {
 		return m, err
 	}
@@ -79,20 +98,20 @@ func parse(decoder *videos.Decoder, value []byte) (m message, err error) {
 }
 
 // namesSet returns the fields that a message sets by its action. For a take-down it sets given["enabled"] to false.
-func namesSet(given map[string]json.RawMessage) ([]string, error) {
+func (p *parser) namesSet(given map[string]json.RawMessage) ([]string, error) {
 	switch action := string(given["action"]); action {
 	case `"publish"`:
-		return fieldNames, nil
+		return p.names, nil
 	case `"take_down"`:
 		given["enabled"] = json.RawMessage("false")
 		return []string{"enabled"}, nil
 	case `"update"`:
-		names := slices.DeleteFunc(slices.Clone(fieldNames), func(name string) bool {
+		names := slices.DeleteFunc(slices.Clone(p.names), func(name string) bool {
 			// An empty "enabled" reads as true, and would undo a take-down.
 			return given[name] == nil || name == "enabled" && slices.Contains([]string{"null", `""`}, string(given[name]))
 		})
 		if len(names) == 0 {
-			return nil, fmt.Errorf("the update sets none of %s", strings.Join(fieldNames, ", "))
+			return nil, fmt.Errorf("the update sets none of %s", strings.Join(p.names, ", "))
 		}
 		return names, nil
 	case "":

@@ -48,7 +48,7 @@ func (e *eventReader) put(l *layout, row Row) {
 		e.remove(l, row)
 	case e.keyOf(l) != indexedID:
 		e.change(row)
-	case again:
+	case again, row.Dropped != nil: // the lookup sends the dead letter
 		e.lookUp(row.ID)
 	default:
 		e.lookups[row.ID], e.size = row.Video, e.size+len(row.Video.Attrs)
@@ -107,7 +107,8 @@ func (st *Stream) runLookups(ctx context.Context) error {
 	}
 	for _, id := range ids {
 		for _, row := range found[id] {
-			if row.Err != nil {
+			if row.Fault() != nil {
+				row.Video = nil
 				row.ID = "" // without an id the row is only a dead letter, and does not delete the video
 				e.rows = append(e.rows, row)
 			}

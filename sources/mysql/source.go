@@ -4,6 +4,7 @@
 package mysql
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
@@ -102,8 +103,13 @@ type Row struct {
 	Video *video.Video
 
 	Err error
-	// Origin and Raw are set along with Err, for the dead letter. Origin is mysql/database.table/primary key,
+	// Dropped says which bad values were left out of Video. It is nil if Err is set.
+	Dropped error
+	// Origin and Raw are set if the row has a Fault, for the dead letter. Origin is mysql/database.table/primary key,
 	// and Raw has the mapped columns as a JSON object.
 	Origin string
 	Raw    []byte
 }
+
+// Fault returns the reason for the row's dead letter, or nil if it needs none.
+func (r Row) Fault() error { return cmp.Or(r.Err, r.Dropped) }

@@ -65,7 +65,7 @@ func (d *Decoder) Columns(columns []Column) *Columns {
 	}
 	c := &Columns{d: d}
 	for field, name := range d.names {
-		if column, kind := find(name); column >= 0 {
+		if column, kind := find(name); column >= 0 && name != "" {
 			c.fields = append(c.fields, location{field, column, kind})
 		}
 	}

@@ -97,6 +97,9 @@ func (d *Decoder) read(row map[string]any, i int, pointer any) (err error) {
 		*p, err = d.readAttrs(row)
 		return err
 	}
+	if d.names[i] == "" {
+		return nil
+	}
 	value, err := unwrap(lookup(row, d.names[i]))
 	if err != nil {
 		return err

@@ -110,6 +110,24 @@ func TestFromRow(t *testing.T) {
 	}
 }
 
+func TestAvailabilityIsReadOnlyIfMapped(t *testing.T) {
+	const record = `{"id":1,"author_id":2,"":"x","available_from":"2030-01-01","available_until":"2031-01-01","starts":"2029-01-01"}`
+	for want, m := range map[string]Mapping{
+		``: {},
+		`,"available_from":"2029-01-01T00:00:00Z"`:                                          {Fields: Fields{AvailableFrom: "starts"}},
+		`,"available_from":"2029-01-01T00:00:00Z","available_until":"2031-01-01T00:00:00Z"`: Mapping{Fields: Fields{AvailableFrom: "starts"}}.ByName(),
+		`,"available_from":"2030-01-01T00:00:00Z","available_until":"2031-01-01T00:00:00Z"`: Mapping{Fields: Fields{AvailableFrom: "starts"}}.Canonical(),
+	} {
+		v, err := decoder(t, m).Decode([]byte(record))
+		if got := canonical(t, v); err != nil || got != `{"id":"1","author_id":"2","enabled":true`+want+`}` {
+			t.Errorf("%+v: got %s, %v", m.Fields, got, err)
+		}
+		if _, optional := m.Sources(); slices.Contains(optional, "") || slices.Contains(optional, "available_until") != strings.Contains(want, "until") {
+			t.Errorf("%+v reads the columns %q", m.Fields, optional)
+		}
+	}
+}
+
 func TestMapping(t *testing.T) {
 	m := Mapping{Fields: Fields{ID: "vid", Enabled: "state"}, EnabledValues: []string{"ok"}, Attrs: map[string]string{"a": "vid", "b": "lang"}}
 	required, optional := m.Sources()

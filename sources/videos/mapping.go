@@ -15,7 +15,8 @@ import (
 const attrsField = "attrs"
 
 // Fields holds the source's name for each of video.Fields but attrs. An empty name means the canonical
-// one, which is Freshet's own. Dots reach into nested objects. The settings loader finds its keys in these tags.
+// one, which is Freshet's own, or none for a field that is read only if mapped. Dots reach into nested objects.
+// The settings loader finds its keys in these tags.
 type Fields struct {
 	ID          string `koanf:"id" json:"id,omitempty"`
 	AuthorID    string `koanf:"author_id" json:"author_id,omitempty"`
@@ -42,10 +43,12 @@ func (f *Fields) Setting(key string) *string {
 	return nil
 }
 
-// Names returns the source's name for each of video.Fields.
+// Names returns the source's name for each of video.Fields, or "" for a field that is not read.
 func (f Fields) Names() (names [len(video.Fields)]string) {
 	for i, field := range video.Fields {
-		names[i] = field.Name
+		if !field.OnlyIfMapped {
+			names[i] = field.Name
+		}
 		if setting := f.Setting(field.Name); setting != nil && *setting != "" {
 			names[i] = *setting
 		}
@@ -53,17 +56,17 @@ func (f Fields) Names() (names [len(video.Fields)]string) {
 	return names
 }
 
-// WithDefaults returns f with the canonical name in place of each empty one.
+// WithDefaults returns f with the canonical name in place of each empty one that stands for it.
 func (f Fields) WithDefaults() Fields {
 	for _, field := range video.Fields {
-		if setting := f.Setting(field.Name); setting != nil {
+		if setting := f.Setting(field.Name); setting != nil && !field.OnlyIfMapped {
 			*setting = cmp.Or(*setting, field.Name)
 		}
 	}
 	return f
 }
 
-// Mapping describes a source of videos. The zero Mapping reads canonical records.
+// Mapping describes a source of videos. The zero Mapping reads fields by their canonical names, except those that are read only if mapped.
 type Mapping struct {
 	Fields Fields `koanf:"fields" json:"fields,omitzero"`
 	// Attrs maps the name of a further field to its name in the source.
@@ -96,10 +99,20 @@ func (m Mapping) ByName() Mapping {
 	return m
 }
 
+// Canonical returns the mapping for records in Freshet's own form. Of m it keeps only what holds for every source.
+func (m Mapping) Canonical() Mapping {
+	return Mapping{TagSeparator: m.TagSeparator, Filterable: m.Filterable}.ByName()
+}
+
+// NamesNothing reports whether m says nothing of a source's own fields, so that the source is taken to use Freshet's.
+func (m Mapping) NamesNothing() bool {
+	return m.Fields == Fields{} && len(m.Attrs) == 0 && len(m.EnabledValues) == 0 && m.TimeUnit == "" && m.DurationUnit == ""
+}
+
 // Sources returns the source names that the mapping reads, each once: those a source must have, and the rest.
 func (m Mapping) Sources() (required, optional []string) {
 	add := func(list *[]string, name string) {
-		if !slices.Contains(required, name) && !slices.Contains(optional, name) {
+		if name != "" && !slices.Contains(required, name) && !slices.Contains(optional, name) {
 			*list = append(*list, name)
 		}
 	}

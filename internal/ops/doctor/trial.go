@@ -105,7 +105,7 @@ func TryVideos(ctx context.Context, source *mysql.Source, tables []mysql.Table) 
 			return trial, err
 		}
 		for _, row := range chunk.Rows {
-			trial.addVideo(row.Video, row.Err)
+			trial.addVideo(row.Video, row.Fault())
 		}
 	}
 	return trial, nil

@@ -141,12 +141,15 @@ func (r *run) sendTable(ctx context.Context, t mysql.Table) error {
 
 // encode fills the spare buffer with one record for each row. A row that is not a valid video becomes a dead
 // letter. Its id then counts as not dumped, so the shard removes that video at the end of the dump.
+// A row that only lost a field gives both a dead letter and its video.
 func (r *run) encode(rows []mysql.Row) (bad int64) {
 	r.spare.Reset(len(rows), 0)
 	for _, row := range rows {
-		if row.Err != nil {
-			letter := deadletter.Letter{Worker: workerName, Origin: row.Origin, Reason: row.Err.Error(), Value: row.Raw}
+		if fault := row.Fault(); fault != nil {
+			letter := deadletter.Letter{Worker: workerName, Origin: row.Origin, Reason: fault.Error(), Value: row.Raw}
 			r.spare.Records = append(r.spare.Records, letter.Record(r.Log.Topics.DeadLetters))
+		}
+		if row.Err != nil {
 			bad++
 			continue
 		}

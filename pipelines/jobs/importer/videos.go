@@ -22,6 +22,9 @@ func Videos(ctx context.Context, log Catalog, opts Options) (Summary, error) {
 	mapping := opts.Videos
 	mapping.TimeZone = cmp.Or(opts.TimeZone, mapping.TimeZone)
 	mapping.DateOrder = cmp.Or(opts.DateOrder, mapping.DateOrder)
+	if mapping.NamesNothing() {
+		mapping = mapping.ByName()
+	}
 	decoder, err := videos.NewDecoder(mapping)
 	if err != nil {
 		return summary, fmt.Errorf("videos mapping: %w", err)
@@ -53,7 +56,7 @@ func Videos(ctx context.Context, log Catalog, opts Options) (Summary, error) {
 		return summary, err
 	}
 	// A catalogue may lack any optional column, but one that the mapping renames was expected.
-	_, canonical := videos.Mapping{}.Sources()
+	_, canonical := videos.Mapping{}.ByName().Sources()
 	layout.Missing = slices.DeleteFunc(layout.Missing, func(name string) bool { return slices.Contains(canonical, name) })
 	summary.Layout = layout
 	if opts.ShiftToNow {
