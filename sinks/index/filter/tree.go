@@ -2,7 +2,11 @@
 // checked names and plain values. Each engine, the in-memory check and the cache key are one walk of that tree.
 package filter
 
-import "freshet/internal/video"
+import (
+	"slices"
+
+	"freshet/internal/video"
+)
 
 // Op is what a Node tests.
 type Op uint8
@@ -37,4 +41,47 @@ type Node struct {
 	Name   string
 	Type   video.Type
 	Values []video.Value
+}
+
+// Names returns the names that the filter tests, sorted and each once. A nil filter has none.
+func (n *Node) Names() (names []string) {
+	if n == nil {
+		return nil
+	} else if n.Name != "" {
+		return []string{n.Name}
+	}
+	for _, child := range n.Children {
+		names = append(names, child.Names()...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Holds reports whether the filter passes a video, given a function that returns its values for a name.
+func (n *Node) Holds(values func(name string) []video.Value) bool {
+	switch n.Op {
+	case And:
+		return !slices.ContainsFunc(n.Children, func(child *Node) bool { return !child.Holds(values) })
+	case Or:
+		return slices.ContainsFunc(n.Children, func(child *Node) bool { return child.Holds(values) })
+	case Not:
+		return !n.Children[0].Holds(values)
+	}
+	return slices.ContainsFunc(values(n.Name), n.passes)
+}
+
+func (n *Node) passes(v video.Value) bool {
+	switch n.Op {
+	case In:
+		return slices.Contains(n.Values, v)
+	case Less:
+		return v.Number < n.Values[0].Number
+	case LessOrEqual:
+		return v.Number <= n.Values[0].Number
+	case Greater:
+		return v.Number > n.Values[0].Number
+	case GreaterOrEqual:
+		return v.Number >= n.Values[0].Number
+	}
+	return n.Op == Exists
 }
