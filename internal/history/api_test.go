@@ -89,6 +89,7 @@ func TestAPI(t *testing.T) {
 	t.Run("bad input", func(t *testing.T) { badInput(t, viewer{t, d, "careless"}) })
 	t.Run("events", func(t *testing.T) { fromEvents(t, viewer{t, d, "7"}) })
 	t.Run("shows", func(t *testing.T) { shows(t, viewer{t, d, "fan"}) })
+	t.Run("availability", func(t *testing.T) { availability(t, viewer{t, d, "punctual"}) })
 	t.Run("kill -9", func(*testing.T) {
 		v := viewer{t, d, "survivor"}
 		v.put("a", 5)
@@ -248,4 +249,51 @@ func shows(t *testing.T, v viewer) {
 		}
 		return err
 	})
+}
+
+func availability(t *testing.T, v viewer) {
+	part := func(id string, number int, bound string, at time.Time) string {
+		if bound != "" {
+			bound = fmt.Sprintf(`,"available_%s":%q`, bound, at.Format(time.RFC3339Nano))
+		}
+		if number > 0 {
+			bound += fmt.Sprintf(`,"show_id":"weekly","episode":%d`, number)
+		}
+		return fmt.Sprintf(`{"id":%q,"author_id":1,"duration_ms":1000%s}`, id, bound)
+	}
+	past, future := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
+	v.d.Post("/v1/videos", part("w1", 1, "until", past), part("w2", 2, "from", past), part("w3", 3, "from", future),
+		part("w4", 4, "until", future), part("w5", 5, "from", future), part("expired", 0, "until", past), part("rented", 0, "until", future))
+	v.d.Wait()
+	const next = "/shows/weekly/next"
+	v.sees(next, "w2@0")
+	v.put("w1", 500)
+	v.sees(next, "w2@0")
+	v.put("w2", 1000)
+	v.sees(next, "w4@0")
+	v.put("w4", 1000)
+	v.sees(next, "404")
+	v.put("expired", 10)
+	v.put("rented", 10)
+	v.sees("/continue", "rented@10")
+	v.sees("/history?show_id=weekly", "w4@1000 w2@1000 w1@500")
+
+	// Only the bounds change here, and then only the time does.
+	turn := time.Now().Add(2 * time.Second)
+	v.d.Post("/v1/videos", part("w5", 5, "from", turn), part("rented", 0, "until", turn))
+	v.d.Wait()
+	if row, episode := v.get("/continue"), v.get(next); time.Now().Before(turn) && (row != "rented@10" || episode != "404") {
+		t.Errorf("before the turn, the row is %q and the next episode %q", row, episode)
+	}
+	time.Sleep(time.Until(turn))
+	v.sees(next, "w5@0")
+	v.sees("/continue", "w5@0")
+
+	var got video.Video
+	if v.d.Get("/v1/videos/rented", &got); got.AvailableUntil.UnixMilli() != turn.UnixMilli() {
+		t.Errorf("the video that has ended is %+v", got)
+	}
+	if v.d.Get("/v1/videos/w3", &got); got.AvailableFrom.UnixMilli() != future.UnixMilli() {
+		t.Errorf("the video that has not begun is %+v", got)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"freshet/internal/video"
 	historystore "freshet/sinks/history"
@@ -58,9 +59,9 @@ func (g *Guide) Next(ctx context.Context, user string, shows ...string) (map[str
 	for _, w := range found {
 		watched[w.VideoID] = w
 	}
-	picks := map[string]Pick{}
+	picks, now := map[string]Pick{}, g.Service.Now()
 	for i, show := range shows {
-		if pick, ok := next(lists[i], watched); ok {
+		if pick, ok := next(lists[i], watched, now); ok {
 			pick.ShowID = show
 			picks[show] = pick
 		}
@@ -68,9 +69,9 @@ func (g *Guide) Next(ctx context.Context, user string, shows ...string) (map[str
 	return picks, nil
 }
 
-// next picks the latest watched episode if it is unfinished and enabled, or else the first enabled
+// next picks the latest watched episode if it is unfinished and playable, or else the first playable
 // one after it. Of two watched at one time, the later in the show is the latest.
-func next(episodes []video.Episode, watched map[string]video.Watch) (Pick, bool) {
+func next(episodes []video.Episode, watched map[string]video.Watch, now time.Time) (Pick, bool) {
 	var from int
 	var latest int64
 	for i, e := range episodes {
@@ -82,7 +83,7 @@ func next(episodes []video.Episode, watched map[string]video.Watch) (Pick, bool)
 		}
 	}
 	for _, e := range episodes[from:] {
-		if e.Enabled {
+		if e.Playable(now) {
 			position := watched[e.ID].PositionMS
 			if video.Finished(position, e.DurationMS) { // on a second viewing
 				position = 0
@@ -136,7 +137,7 @@ func (g *Guide) resume(ctx context.Context, user string, page []video.Watch, see
 		case v.ShowID != "":
 			seen[v.ShowID] = true
 			picks, shows = append(picks, Pick{ShowID: v.ShowID}), append(shows, v.ShowID)
-		case v.Enabled && !video.Finished(w.PositionMS, v.DurationMS):
+		case v.Enabled && v.Availability().Includes(g.Service.Now()) && !video.Finished(w.PositionMS, v.DurationMS):
 			picks = append(picks, Pick{VideoID: w.VideoID, PositionMS: w.PositionMS, TS: w.TS})
 		}
 	}

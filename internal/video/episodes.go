@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"strings"
+	"time"
 )
 
 // Episode is what watch history needs to know of a video that belongs to a show.
@@ -11,15 +12,22 @@ type Episode struct {
 	ID             string
 	Season, Number int64
 	// Published is in epoch seconds.
-	Published  int64
-	DurationMS int64
-	Enabled    bool
+	Published    int64
+	DurationMS   int64
+	Enabled      bool
+	Availability Availability
 }
+
+// Playable reports whether the episode may be offered at a time.
+func (e Episode) Playable(at time.Time) bool { return e.Enabled && e.Availability.Includes(at) }
 
 // EpisodeOf returns a video's position in its show. A video with no season is in season 1, and one
 // with no episode number comes after the numbered episodes of its season.
 func EpisodeOf(v *Video) Episode {
-	e := Episode{ID: v.ID, Season: 1, Number: math.MaxInt32 + 1, Published: v.PublishedAt.Unix(), DurationMS: v.DurationMS, Enabled: v.Enabled}
+	e := Episode{
+		ID: v.ID, Season: 1, Number: math.MaxInt32 + 1, Published: v.PublishedAt.Unix(), DurationMS: v.DurationMS,
+		Enabled: v.Enabled, Availability: v.Availability(),
+	}
 	if v.Season != nil {
 		e.Season = int64(*v.Season)
 	}

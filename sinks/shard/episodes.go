@@ -16,10 +16,22 @@ import (
 // one writer, changes atomically with the rows and is rebuilt with them. The lists are fields of the
 // shard's meta hash: one HMGET reads them together with the phase that says whether they are
 // complete, and Redis cannot evict one without the other.
+const showField = "show:"
+
+// A list has boundedFormat only while one of its episodes has an availability. The first release refuses such a list,
+// as it does that episode's row, and so never drops the bounds. It can read and write all other lists.
 const (
-	showField      = "show:"
 	episodesFormat = 1
+	boundedFormat  = 2
 )
+
+// An episode's flags. Its availability follows them if isBounded is set.
+const (
+	isEnabled = 1 << iota
+	isBounded
+)
+
+func bounded(e video.Episode) bool { return e.Availability != video.Availability{} }
 
 // relisting holds, by show and then by video, an episode's new value, or nil if it has left the show.
 type relisting map[string]map[string]*video.Episode
@@ -85,8 +97,8 @@ func (w *Writer) relist(ctx context.Context, changes relisting) ([]any, error) {
 	return pairs, nil
 }
 
-// Episodes returns each show's episodes in order, disabled ones too, or ErrNotReady. It asks every
-// shard, in one round trip.
+// Episodes returns each show's episodes in order, disabled and unavailable ones too, or ErrNotReady.
+// It asks every shard, in one round trip.
 func (s *Store) Episodes(ctx context.Context, shows ...string) ([][]video.Episode, error) {
 	if len(shows) == 0 {
 		return nil, nil
@@ -126,7 +138,11 @@ func encodeEpisodes(list []video.Episode) []byte {
 	if len(list) == 0 {
 		return []byte{}
 	}
-	b := wire.AppendHeader(nil, episodesFormat)
+	version := byte(episodesFormat)
+	if slices.ContainsFunc(list, bounded) {
+		version = boundedFormat
+	}
+	b := wire.AppendHeader(nil, version)
 	for _, e := range list {
 		b = wire.AppendBytes(b, e.ID)
 		for _, n := range [...]int64{e.Season, e.Number, e.Published} {
@@ -134,7 +150,11 @@ func encodeEpisodes(list []video.Episode) []byte {
 		}
 		b = append(wire.AppendUint(b, e.DurationMS), 0)
 		if e.Enabled {
-			b[len(b)-1] = 1
+			b[len(b)-1] |= isEnabled
+		}
+		if bounded(e) {
+			b[len(b)-1] |= isBounded
+			b = binary.AppendVarint(binary.AppendVarint(b, e.Availability.From), e.Availability.Until)
 		}
 	}
 	return b
@@ -145,11 +165,15 @@ func decodeEpisodes(list []video.Episode, stored string) ([]video.Episode, error
 	if stored == "" {
 		return list, nil
 	}
-	r := wire.Open("a show's episode list", []byte(stored), episodesFormat)
+	r := wire.Open("a show's episode list", []byte(stored), boundedFormat)
 	for r.More() {
-		list = append(list, video.Episode{
-			ID: r.Text(), Season: r.Int(), Number: r.Int(), Published: r.Int(), DurationMS: r.Uint(), Enabled: r.Uint() == 1,
-		})
+		e := video.Episode{ID: r.Text(), Season: r.Int(), Number: r.Int(), Published: r.Int(), DurationMS: r.Uint()}
+		flags := r.Uint()
+		e.Enabled = flags&isEnabled != 0
+		if flags&isBounded != 0 {
+			e.Availability = video.Availability{From: r.Int(), Until: r.Int()}
+		}
+		list = append(list, e)
 	}
 	return list, r.Close()
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
@@ -103,6 +104,25 @@ var redisFormats = []Format{{
 		}
 		return []any{h, l, entries[0].Row, totalsOf(&entries[0].Stats), waking, episodes}, nil
 	},
+}, {
+	Name: "episodes-with-availability", Version: 1, Varies: true, Later: []Later{{Old: "\xf5\x02", New: "\xf5\x63", Called: "a show's episode list"}},
+	Want: [][]video.Episode{{
+		{ID: "1", Season: 1, Number: 1, Published: millis / 1000, Enabled: true},
+		{ID: "2", Season: 1, Number: 2, Published: millis / 1000, Enabled: true, Availability: video.Availability{From: millis}},
+		{ID: "3", Season: 1, Number: 3, Published: millis / 1000, Availability: video.Availability{From: -5, Until: millis}},
+	}},
+	Write: func(t *testing.T) Sample {
+		r, at := redisWith(t, nil), time.UnixMilli(millis)
+		var b shard.Batch
+		for i, v := range []video.Video{{ID: "1", Enabled: true}, {ID: "2", Enabled: true, AvailableFrom: at}, {ID: "3", AvailableFrom: time.UnixMilli(-5), AvailableUntil: at}} {
+			v.ShowID, v.Episode, v.PublishedAt = "s1", new(int32(i+1)), at
+			b.Relist(nil, &v)
+		}
+		w := r.shards().Writer(0)
+		check(t, errors.Join(w.Reset(t.Context()), w.Write(t.Context(), head, sequenceIDs, &b)))
+		return r.sample(t)
+	},
+	Read: func(t *testing.T, s Sample) (any, error) { return redisWith(t, s).shards().Episodes(t.Context(), "s1") },
 }, {
 	Name: "history", Version: 1, Varies: true, Want: []video.Watch{watched[0], watched[2]},
 	Later: []Later{{Old: "1 " + noReign + " ", New: "99 ", Called: "a history in Redis"}},
