@@ -1,7 +1,7 @@
 // Package feed ranks videos for a user in a funnel of stages: recall of candidates, removal of what was watched, a coarse
 // score, an optional external fine ranker, and re-ranking.
 //
-// It reads data only through a Source and takes the time from each Request, so the same code serves users and replays old
+// It reads data only through a Source and never reads the host's clock, so the same code serves users and replays old
 // logs.
 package feed
 
@@ -45,8 +45,10 @@ type Source interface {
 	Describe(ctx context.Context, ids []string) ([]*video.Video, error)
 	// Search finds enabled videos. They may lack their attrs.
 	Search(ctx context.Context, q index.Query) (Found, error)
-	// Current returns each video as it is now, with its attrs, or nil for one that may not be shown.
+	// Current returns each video as it is now, with its attrs, or nil for one that is deleted or disabled.
 	Current(ctx context.Context, ids []string) ([]*Video, error)
+	// Now returns the time against which availability is checked. It is later than Request.Now if a stage was slow.
+	Now() time.Time
 }
 
 // Funnel makes feeds. It is safe for concurrent use.
@@ -129,8 +131,8 @@ type Item struct {
 	fine                        *float64
 	shuffleKey                  uint64 // its position in the pseudo-random order of new videos
 	channels                    uint16 // a bit for each of Funnel.channels that found it
-	// current is set once Source.Current has returned the video. gone is set if it returned nil, or the video is now
-	// blocked.
+	// current is set once Source.Current has returned the video. gone is set if it returned nil, or the video is no
+	// longer admitted.
 	current, gone bool
 }
 
@@ -180,6 +182,11 @@ func (r *run) read(ctx context.Context) (context.Context, context.CancelFunc) {
 func (f *Funnel) blocked(v *Video) bool {
 	return f.blockedVideos[v.ID] || f.blockedAuthors[v.AuthorID] ||
 		slices.ContainsFunc(v.Tags, func(tag string) bool { return f.blockedTags[tag] })
+}
+
+// admits reports whether a video that Source.Current returned may be shown.
+func (r *run) admits(v *Video) bool {
+	return v != nil && !r.blocked(v) && v.Availability().Includes(r.source.Now())
 }
 
 func setOf(lists ...[]string) map[string]bool {

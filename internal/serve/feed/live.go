@@ -71,6 +71,8 @@ func Live(b Backends) Source {
 // weigh returns about how many bytes a cached video takes.
 func weigh(v *video.Video) uint32 { return uint32(300 + v.Size() + 22*len(v.Tags)) }
 
+func (l *live) Now() time.Time { return l.Backends.Now() }
+
 func (l *live) Watched(ctx context.Context, user string, limit int) ([]string, error) {
 	return l.Backends.Watched(ctx, user, limit)
 }

@@ -98,14 +98,14 @@ func (r *run) readPins(ctx context.Context) map[int]*Item {
 	}
 	pins := map[int]*Item{}
 	for i, v := range videos {
-		if v != nil && !r.blocked(v) {
+		if r.admits(v) {
 			pins[positions[i]] = &Item{Video: v, coarse: math.Inf(-1), current: true}
 		}
 	}
 	return pins
 }
 
-// merge returns the distinct videos that were found, less those that are watched or blocked.
+// merge returns the distinct videos that were found, less those that are watched, blocked or unavailable.
 func (r *run) merge(searches []*search) ([]*Item, error) {
 	trace := &r.feed.Trace
 	trace.Channels = make(map[string]int, len(r.channels))
@@ -134,12 +134,12 @@ func (r *run) merge(searches []*search) ([]*Item, error) {
 	}
 
 	items, candidates := make([]Item, total), make([]*Item, 0, total)
-	found := make(map[string]*Item, total)
+	found, now := make(map[string]*Item, total), r.source.Now()
 	for _, s := range searches {
 		for _, v := range s.found.Videos {
 			item, known := found[v.ID]
 			switch {
-			case known:
+			case known, !v.Availability().Includes(now):
 			case r.seen[v.ID]:
 				found[v.ID] = nil
 				trace.Watched++

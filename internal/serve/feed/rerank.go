@@ -16,7 +16,7 @@ import (
 const (
 	// shuffleEvery is how long a user is offered the same new videos.
 	shuffleEvery = 10 * time.Minute
-	// maxChecks is how many times a page is arranged again because videos in it turn out to be taken down.
+	// maxChecks is how many times a page is arranged again because videos in it turn out not to be admitted.
 	maxChecks = 4
 )
 
@@ -39,7 +39,7 @@ func (r *run) newVideos(candidates []*Item) (drawn []*Item) {
 }
 
 // finish arranges the page, and replaces each of its videos with the current, complete one from Redis.
-// A video that was taken down meanwhile is dropped, and the next best takes its slot.
+// A video that is no longer admitted is dropped, and the next best takes its slot.
 func (r *run) finish(ctx context.Context, ranked, drawn []*Item, pins map[int]*Item) []*Item {
 	maps.DeleteFunc(pins, func(_ int, pin *Item) bool { return r.seen[pin.ID] })
 	for position, pin := range pins {
@@ -54,8 +54,16 @@ func (r *run) finish(ctx context.Context, ranked, drawn []*Item, pins map[int]*I
 	for round := 0; ; round++ {
 		page := r.arrange(ranked, drawn, pins)
 		unchecked := slices.DeleteFunc(slices.Clone(page), func(item *Item) bool { return item.current })
-		if len(unchecked) == 0 || round == maxChecks {
-			return slices.DeleteFunc(page, func(item *Item) bool { return !item.current })
+		if len(unchecked) == 0 {
+			return page
+		}
+		if round == maxChecks-1 { // so many have been dropped that the last read takes all that could fill the page
+			for _, item := range ranked {
+				if !item.current && !item.gone && !slices.Contains(page, item) {
+					unchecked = append(unchecked, item)
+				}
+			}
+			drawn = slices.DeleteFunc(drawn, func(item *Item) bool { return !item.current && !slices.Contains(page, item) })
 		}
 		ids := make([]string, len(unchecked))
 		for i, item := range unchecked {
@@ -64,10 +72,10 @@ func (r *run) finish(ctx context.Context, ranked, drawn []*Item, pins map[int]*I
 		videos, err := r.source.Current(ctx, ids)
 		if err != nil {
 			r.degrade("videos", err)
-			return page
+			return r.arrange(ranked, drawn, pins) // the read may have taken long, and a video may have ended meanwhile
 		}
 		for i, item := range unchecked {
-			item.gone = videos[i] == nil || r.blocked(videos[i])
+			item.gone = !r.admits(videos[i])
 			if !item.gone {
 				// The values stay those that were scored, so that an explanation adds up.
 				item.Video, item.current = &Video{Video: videos[i].Video, Stats: videos[i].Stats, Values: item.Values}, true
@@ -77,9 +85,12 @@ func (r *run) finish(ctx context.Context, ranked, drawn []*Item, pins map[int]*I
 }
 
 // arrange fills the slots in order, each with its pinned video, else a new video if one is due, else the best one left.
+// It passes over any video that is outside its availability by now.
 func (r *run) arrange(ranked, drawn []*Item, pins map[int]*Item) []*Item {
 	page := make([]*Item, 0, r.Limit)
 	placed, perAuthor := make(map[*Item]bool, r.Limit), make(map[string]int, r.Limit)
+	now := r.source.Now()
+	maps.DeleteFunc(pins, func(_ int, pin *Item) bool { return !pin.Availability().Includes(now) })
 	for _, pin := range pins {
 		placed[pin] = true
 		perAuthor[pin.AuthorID]++
@@ -88,7 +99,7 @@ func (r *run) arrange(ranked, drawn []*Item, pins map[int]*Item) []*Item {
 	// take returns the first item that may come next. It avoids an author twice in a row if it can.
 	take := func(items []*Item) (first *Item) {
 		for _, item := range items {
-			if item.gone || placed[item] || most > 0 && perAuthor[item.AuthorID] >= most {
+			if item.gone || placed[item] || most > 0 && perAuthor[item.AuthorID] >= most || !item.Availability().Includes(now) {
 				continue
 			}
 			if most == 0 || len(page) == 0 || page[len(page)-1].AuthorID != item.AuthorID {

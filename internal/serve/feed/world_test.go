@@ -122,9 +122,11 @@ func (w *world) backends() feed.Backends {
 	}
 }
 
-func (w *world) funnel(t testing.TB) *feed.Funnel {
+func (w *world) funnel(t testing.TB) *feed.Funnel { return w.funnelOver(t, w.backends()) }
+
+func (w *world) funnelOver(t testing.TB, backends feed.Backends) *feed.Funnel {
 	t.Helper()
-	funnel, err := feed.New(w.settings, counters, priors, feed.Live(w.backends()))
+	funnel, err := feed.New(w.settings, counters, priors, feed.Live(backends))
 	if err != nil {
 		t.Fatal(err)
 	}

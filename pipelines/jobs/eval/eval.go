@@ -115,7 +115,7 @@ func replay(ctx context.Context, log *Log, opts Options, clicks []event, visit f
 			w.advance(minute)
 		}
 		user := log.users[click.user]
-		made, err := funnel.Feed(ctx, feed.Request{User: user, Now: w.now(), Limit: opts.Feed.Limit})
+		made, err := funnel.Feed(ctx, feed.Request{User: user, Now: w.Now(), Limit: opts.Feed.Limit})
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return err
 		}

@@ -187,7 +187,7 @@ func TestSearchesMatchARecount(t *testing.T) {
 		}
 		var want, got []string
 		for _, v := range log.videos {
-			if (exists[v.ID] || v.PublishedAt.Before(w.now())) && (q.Tags == nil || slices.Contains(q.Tags, v.Tags[0])) {
+			if (exists[v.ID] || v.PublishedAt.Before(w.Now())) && (q.Tags == nil || slices.Contains(q.Tags, v.Tags[0])) {
 				want = append(want, v.ID)
 			}
 		}
@@ -196,11 +196,11 @@ func TestSearchesMatchARecount(t *testing.T) {
 		testbed.Check(t, err)
 		for _, v := range found.Videos {
 			if got = append(got, v.ID); v.Stats.Counts[horizon][video.Click] != clicks[v.ID] {
-				t.Fatalf("at %v, video %s has %v, want %d for %s", w.now(), v.ID, v.Stats, clicks[v.ID], q.Sort)
+				t.Fatalf("at %v, video %s has %v, want %d for %s", w.Now(), v.ID, v.Stats, clicks[v.ID], q.Sort)
 			}
 		}
 		if want = want[:min(len(want), q.Limit)]; !reflect.DeepEqual(got, want) {
-			t.Fatalf("at %v, %+v found %v, want %v", w.now(), q, got, want)
+			t.Fatalf("at %v, %+v found %v, want %v", w.Now(), q, got, want)
 		}
 	}
 }

@@ -90,7 +90,7 @@ func (w *world) Search(_ context.Context, q index.Query) (found feed.Found, _ er
 			break
 		}
 		v := w.entries[n].shown
-		if (q.PublishedAfter.IsZero() || v.PublishedAt.After(q.PublishedAfter)) &&
+		if v.Availability().Includes(w.Now()) && (q.PublishedAfter.IsZero() || v.PublishedAt.After(q.PublishedAfter)) &&
 			(len(q.Tags) == 0 || slices.ContainsFunc(v.Tags, func(tag string) bool { return slices.Contains(q.Tags, tag) })) {
 			found.Videos = append(found.Videos, v)
 		}

@@ -58,12 +58,12 @@ func newWorld(log *Log, priors index.Priors) *world {
 	return w
 }
 
-func (w *world) now() time.Time { return time.Unix(w.minute*60, 0).UTC() }
+func (w *world) Now() time.Time { return time.Unix(w.minute*60, 0).UTC() }
 
 // advance moves to the start of a later minute.
 func (w *world) advance(minute int64) {
 	w.minute = minute
-	now := w.now()
+	now := w.Now()
 	for ; len(w.upcoming) > 0 && w.log.videos[w.upcoming[0]].PublishedAt.Before(now); w.upcoming = w.upcoming[1:] {
 		w.publish(w.upcoming[0], time.Time{})
 	}
