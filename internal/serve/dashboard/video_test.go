@@ -56,3 +56,26 @@ func TestAVideosPageSaysWhereTheVideoIs(t *testing.T) {
 	see("In neither", "No", "No")
 	b.see("#details", "deleted")
 }
+
+func TestAVideosPageSaysWhenItIsUnavailable(t *testing.T) {
+	b, d := visit(t, nil)
+	d.Start()
+	d.Post("/v1/videos", `{"id":"early","author_id":"a","available_from":"2100-06-15T12:00:00Z"}`,
+		`{"id":"late","author_id":"a","available_from":"2019-06-15T12:00:00Z","available_until":"2020-06-15T12:00:00Z"}`,
+		`{"id":"open","author_id":"a","available_until":"2101-06-15T12:00:00Z"}`)
+	d.Wait()
+	b.open(d.URL("/#/videos/early"))
+	b.see("#details .notice", "Not available yet")
+	b.see("#details", "Jun 2100")
+	b.see("#agreement .badge", "They agree")
+	b.open(d.URL("/#/videos/late"))
+	b.see("#details .notice", "No longer available")
+	b.see("#details", "Jun 2019")
+	b.see("#details", "Jun 2020")
+	b.see("#agreement .badge", "They agree")
+	b.see("#agreement", "searches pass over it")
+	b.screenshot("video-unavailable")
+	b.open(d.URL("/#/videos/open"))
+	b.see("#details", "Jun 2101")
+	b.seeNo("#details .notice")
+}

@@ -2,8 +2,8 @@
 import { about, poll } from "./api.js";
 import { columns } from "./chart.js";
 import { h, refresh } from "./dom.js";
-import { clock, count, day, moment, position, seconds, sentence } from "./format.js";
-import { badge, choice, code, empty, facts, Panel, prose, quiet, table, tags, titleOf } from "./parts.js";
+import { clock, count, day, exactly, moment, position, seconds, sentence } from "./format.js";
+import { badge, choice, code, empty, facts, notice, Panel, prose, quiet, table, tags, titleOf } from "./parts.js";
 import { horizonName } from "./top.js";
 
 const steps = { minute: { ms: 60_000, buckets: 60, time: clock }, hour: { ms: 3_600_000, buckets: 168, time: day } };
@@ -12,12 +12,20 @@ const inRedis = { enabled: "Yes", disabled: "Yes, disabled", deleted: "No, delet
 const amount = (counter, n) => (counter === "play_ms" && n != null ? seconds(n / 1000) : count(n));
 const nameOf = (counter) => (counter === "play_ms" ? "play time" : counter);
 
+// outside says how a video is outside its availability, if it is.
+function outside({ available_from, available_until }) {
+  if (Date.parse(available_until) <= Date.now()) return "No longer available";
+  return Date.parse(available_from) > Date.now() && "Not available yet";
+}
+
 // describe lists a video's fields. Those that it does not know are shown by name, as attrs are.
-const describe = ({ id, title, stats, author_id, tags: list, enabled, published_at, duration_ms, show_id, season, episode, attrs, ...others }) => facts(
+const describe = ({ id, title, stats, author_id, tags: list, enabled, published_at, available_from, available_until, duration_ms, show_id, season, episode, attrs, ...others }) => facts(
   ["Author", author_id],
   ["Tags", list?.length > 0 && tags(list)],
   ["State", enabled ? badge("good", "enabled") : badge("warn", "disabled")],
   ["Published", published_at && moment(published_at)],
+  ["Available from", available_from && exactly(available_from)],
+  ["Available until", available_until && exactly(available_until)],
   ["Duration", duration_ms && position(duration_ms)],
   ["Show", show_id && [show_id, season != null && `, season ${season}`, episode != null && `, episode ${episode}`]],
   ...[others, attrs ?? {}].flatMap(Object.entries).map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]));
@@ -74,6 +82,7 @@ const presence = (redis, index) => facts(["In Redis", h("span", { id: "in-redis"
 const comparison = (a, held, over = held && longest(held.stats)) => [
   presence(inRedis[a.in_redis], a.in_index ? "Yes" : "No"),
   quiet(sentence(a.detail), a.state === "differ" && [" ", code("freshet verify --repair"), " mends it."],
+    a.in_index && held && outside(held) && " The index keeps a video outside its availability, and searches pass over it.",
     a.log_unread && " Kafka does not answer, so what waits there is not known."),
   held && table(Object.keys(held.stats[over]).filter((counter) => counter !== "play_ms"),
     [horizonName(over), "", nameOf],
@@ -100,7 +109,8 @@ export function videoPage(signal, id) {
     agreement.note(a && verdict(a));
     agreement.show(a ? comparison(a, v) : [presence(failure ? "Not known" : v ? "Yes" : "No", "Not known"), quiet(prose(sentence(unchecked.message)))]);
     if (failure) return [details, counts].forEach((panel) => panel.fail(failure));
-    details.show(v ? describe(v) : absence(a));
+    const hidden = v && outside(v);
+    details.show(hidden && notice("warn", `${hidden}: it is in no recall, feed, next episode or continue-watching row.`), v ? describe(v) : absence(a));
     counts.show(v ? totals(v.stats) : none());
   });
   return {
