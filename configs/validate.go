@@ -171,11 +171,10 @@ func (c *Config) validateHistory() error {
 }
 
 func (c *Config) validateFeed() error {
-	counters, err := video.NewCounters(c.Events.Types)
-	if err != nil {
+	if _, err := video.NewCounters(c.Events.Types); err != nil {
 		return nil // validateEvents reports this, and the feed cannot be checked without the counters' names
 	}
-	return c.Feed.Validate(counters)
+	return c.Feed.Validate(c.Schema())
 }
 
 func must(ok bool, format string, args ...any) error {

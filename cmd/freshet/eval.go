@@ -62,6 +62,7 @@ func newEvalCommand() *cobra.Command {
 		}
 		bar = newProgress(cmd, "replaying")
 		options.Feed, options.Priors, options.Progress = b.config.Feed, b.config.Index.Priors, bar.set
+		options.Schema = b.config.Schema()
 		report, err := eval.Run(cmd.Context(), log, options)
 		bar.done()
 		if err != nil {

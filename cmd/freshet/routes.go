@@ -46,16 +46,21 @@ func (b *backends) apiRoutes(ctx context.Context, background spawn) ([]serve.Rou
 	}
 	background(func() { _ = searcher.Run(ctx) }) // it reports its error to the board itself
 	counters, priors := b.config.Counters(), b.config.Index.Priors
-	funnel, err := feed.New(b.config.Feed, counters, priors, feed.Live(feed.Backends{
+	schema := b.config.Schema()
+	filters := serve.NewViewerFilters(schema)
+	funnel, err := feed.New(b.config.Feed, schema, priors, feed.Live(feed.Backends{
 		Search: searcher.Search, Read: b.store.Read, Watched: b.watched, TakenDown: searcher.TakenDown,
-		Counters: counters, Priors: priors, Now: time.Now,
+		Schema: schema, Priors: priors, Now: time.Now,
 	}))
 	return []serve.Routes{
 		&serve.Ingest{Log: b.log, Counters: counters, Mapping: b.config.Events.Mapping, Videos: b.config.Videos, Now: time.Now, CatalogReadOnly: catalogueIsFed(b.config)},
 		&serve.Videos{Store: b.store, Counters: counters, Now: time.Now},
 		serve.NewRecall(searcher),
-		&serve.History{Guide: history.Guide{Service: b.history, Shards: b.store}, Mapping: b.config.Events.Mapping, Now: time.Now},
-		serve.NewFeeds(funnel, time.Now),
+		&serve.History{
+			Guide: history.Guide{Service: b.history, Shards: b.store}, Mapping: b.config.Events.Mapping, Now: time.Now,
+			Filters: filters, Priors: priors,
+		},
+		serve.NewFeeds(funnel, filters, time.Now),
 	}, err
 }
 

@@ -95,7 +95,8 @@ func next(episodes []video.Episode, watched map[string]video.Watch, now time.Tim
 }
 
 // Continue returns up to limit picks, most recently watched first: one per show or single video that is unfinished.
-func (g *Guide) Continue(ctx context.Context, user string, limit int) ([]Pick, error) {
+// If passes is not nil, a pick whose video fails it is left out.
+func (g *Guide) Continue(ctx context.Context, user string, limit int, passes func(*shard.Entry) bool) ([]Pick, error) {
 	row := []Pick{}
 	seen := map[string]bool{}
 	q := historystore.Query{Limit: limit}
@@ -107,6 +108,9 @@ func (g *Guide) Continue(ctx context.Context, user string, limit int) ([]Pick, e
 			return nil, err
 		}
 		picks, err := g.resume(ctx, user, page, seen)
+		if err == nil && passes != nil {
+			picks, err = g.passing(ctx, picks, passes)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -148,4 +152,19 @@ func (g *Guide) resume(ctx context.Context, user string, page []video.Watch, see
 		}
 	}
 	return slices.DeleteFunc(picks, func(p Pick) bool { return p.VideoID == "" }), err
+}
+
+// passing returns the picks whose videos pass a test.
+func (g *Guide) passing(ctx context.Context, picks []Pick, passes func(*shard.Entry) bool) (kept []Pick, _ error) {
+	ids := make([]string, len(picks))
+	for i, pick := range picks {
+		ids[i] = pick.VideoID
+	}
+	entries, err := g.Shards.Read(ctx, ids...)
+	for i := range entries {
+		if entries[i].Row.Live() && passes(&entries[i]) {
+			kept = append(kept, picks[i])
+		}
+	}
+	return kept, err
 }

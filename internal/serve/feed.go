@@ -15,13 +15,14 @@ import (
 
 // Feeds has the route that ranks videos for a user.
 type Feeds struct {
-	funnel *feed.Funnel
-	now    func() time.Time
-	warn   rate.Sometimes
+	funnel  *feed.Funnel
+	filters *ViewerFilters
+	now     func() time.Time
+	warn    rate.Sometimes
 }
 
-func NewFeeds(funnel *feed.Funnel, now func() time.Time) *Feeds {
-	return &Feeds{funnel: funnel, now: now, warn: rate.Sometimes{Interval: 10 * time.Second}}
+func NewFeeds(funnel *feed.Funnel, filters *ViewerFilters, now func() time.Time) *Feeds {
+	return &Feeds{funnel: funnel, filters: filters, now: now, warn: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
 func (f *Feeds) Register(mux *http.ServeMux) { mux.Handle("GET /v1/users/{user}/feed", handler(f.get)) }
@@ -31,7 +32,7 @@ func (f *Feeds) get(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	values, err := params(r, "limit", "exclude", "explain")
+	values, err := params(r, "limit", "exclude", "explain", "filter")
 	if err != nil {
 		return err
 	}
@@ -51,6 +52,9 @@ func (f *Feeds) get(w http.ResponseWriter, r *http.Request) error {
 		if err := video.CheckID("exclude", id); err != nil {
 			return badRequest(err)
 		}
+	}
+	if request.Filter, err = f.filters.read(values); err != nil {
+		return err
 	}
 
 	answer, err := f.funnel.Feed(searchContext(r), request)

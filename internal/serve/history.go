@@ -14,7 +14,10 @@ import (
 	"freshet/internal/video"
 	"freshet/internal/wire"
 	historystore "freshet/sinks/history"
+	"freshet/sinks/index"
+	"freshet/sinks/shard"
 	"freshet/sources/events"
+	"freshet/window"
 )
 
 const (
@@ -29,6 +32,9 @@ type History struct {
 	// Mapping gives the zone of times that state none.
 	Mapping events.Mapping
 	Now     func() time.Time
+	// Filters reads the filter of the continue-watching row. Priors give the rates that it can test.
+	Filters *ViewerFilters
+	Priors  index.Priors
 }
 
 func (h *History) Register(mux *http.ServeMux) {
@@ -176,11 +182,22 @@ func (h *History) next(ctx context.Context, w http.ResponseWriter, _ *http.Reque
 }
 
 func (h *History) continueWatching(ctx context.Context, w http.ResponseWriter, r *http.Request, user, _ string) error {
-	_, limit, err := pageParams(r, 20, "limit")
+	query, limit, err := pageParams(r, 20, "limit", "filter")
 	if err != nil {
 		return err
 	}
-	row, err := h.Continue(ctx, user, limit)
+	only, err := h.Filters.read(query)
+	if err != nil {
+		return err
+	}
+	var passes func(*shard.Entry) bool
+	if only != nil {
+		schema, minute := h.Filters.schema, window.Minute(h.Now().UnixMilli())
+		passes = func(e *shard.Entry) bool {
+			return schema.Matches(only, e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, schema.Counters), h.Priors)
+		}
+	}
+	row, err := h.Continue(ctx, user, limit, passes)
 	if err != nil {
 		return err
 	}

@@ -130,6 +130,7 @@ paths:
         - $ref: "#/components/parameters/user_id"
         - {name: limit, in: query, description: The default is the setting feed.limit., schema: {type: integer, minimum: 1}}
         - {name: exclude, in: query, description: Videos to leave out., schema: {type: array, maxItems: 1000, items: {type: string}}}
+        - {name: filter, in: query, description: "What every item must pass, pins and new videos too. As on /v1/recall.", schema: {type: string}}
         - {name: explain, in: query, description: Adds `explain` to the reply and to each item., schema: {type: boolean, default: false}}
       responses:
         "200":
@@ -216,7 +217,7 @@ paths:
       operationId: getNextEpisode
       tags: [users]
       summary: Find where a user goes on in a show
-      description: The latest watched episode if under 95% is watched, else the next enabled one; the first for a newcomer.
+      description: The latest watched episode if under 95% is watched, else the next one; the first for a newcomer. Disabled and unavailable episodes are passed over.
       parameters:
         - $ref: "#/components/parameters/user_id"
         - {name: show_id, in: path, required: true, schema: {type: string}}
@@ -234,6 +235,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/user_id"
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 20}}
+        - {name: filter, in: query, description: "What each item's video must pass. As on /v1/recall.", schema: {type: string}}
       responses:
         "200":
           description: One item per show or single video, newest first.

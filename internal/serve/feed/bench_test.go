@@ -2,7 +2,6 @@ package feed_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"sync"
 	"testing"
@@ -10,14 +9,15 @@ import (
 
 	"freshet/internal/serve/feed"
 	"freshet/sinks/index"
+	"freshet/sinks/index/filter"
 )
 
 // BenchmarkFeed runs the default funnel for a user with a history, when every search is a cache hit. In the "undecoded" case
-// no hit has been decoded before.
+// no hit has been decoded before. The "filtered" case has a filter that every video passes, so that the candidates are the same.
 func BenchmarkFeed(b *testing.B) {
 	w := newWorld()
 	for i := range 20_000 {
-		w.add(fmt.Sprint(i), fmt.Sprint("a", i%997), int64(i*7919%5003), tagged(fmt.Sprint("t", i%41), fmt.Sprint("t", i%59)), aged(time.Duration(i)*time.Minute))
+		w.add(fmt.Sprint(i), fmt.Sprint("a", i%997), int64(i*7919%5003), tagged(fmt.Sprint("t", i%41), fmt.Sprint("t", i%59)), aged(time.Duration(i)*time.Minute), rated(12))
 		if i%100 == 0 {
 			w.history["u"] = append(w.history["u"], fmt.Sprint(i))
 		}
@@ -25,16 +25,16 @@ func BenchmarkFeed(b *testing.B) {
 	var cache sync.Map
 	backends := w.backends()
 	backends.Search = func(ctx context.Context, q index.Query) (index.Result, error) {
-		key, _ := json.Marshal(q)
-		if result, ok := cache.Load(string(key)); ok {
+		key := fmt.Sprint(q.Tags, q.Authors, q.Sort, q.Limit, q.Filter.String())
+		if result, ok := cache.Load(key); ok {
 			return result.(index.Result), nil
 		}
 		result, err := w.search(ctx, q)
-		cache.Store(string(key), result)
+		cache.Store(key, result)
 		return result, err
 	}
-	run := func(funnel *feed.Funnel) int {
-		made, err := funnel.Feed(b.Context(), feed.Request{User: "u", Now: now, Limit: 20})
+	run := func(funnel *feed.Funnel, only *filter.Node) int {
+		made, err := funnel.Feed(b.Context(), feed.Request{User: "u", Now: now, Limit: 20, Filter: only})
 		if err != nil || len(made.Degraded) > 0 {
 			b.Fatal(err, made)
 		}
@@ -42,21 +42,24 @@ func BenchmarkFeed(b *testing.B) {
 		return made.Trace.Recalled
 	}
 	fresh := func() *feed.Funnel {
-		funnel, err := feed.New(w.settings, counters, priors, feed.Live(backends))
+		funnel, err := feed.New(w.settings, w.schema, priors, feed.Live(backends))
 		if err != nil {
 			b.Fatal(err)
 		}
 		return funnel
 	}
 	warm := fresh()
-	candidates := run(warm)
+	candidates := run(warm, nil)
+	everything := w.parse(b, `attrs.age < 18 && !("spoilers" in tags) && exposure_7d < 1000000`)
+	run(warm, everything)
 	for _, c := range []struct {
 		name   string
 		funnel func() *feed.Funnel
-	}{{"decoded", func() *feed.Funnel { return warm }}, {"undecoded", fresh}} {
+		filter *filter.Node
+	}{{"decoded", func() *feed.Funnel { return warm }, nil}, {"filtered", func() *feed.Funnel { return warm }, everything}, {"undecoded", fresh, nil}} {
 		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {
-				run(c.funnel())
+				run(c.funnel(), c.filter)
 			}
 			b.ReportMetric(float64(candidates), "candidates")
 		})

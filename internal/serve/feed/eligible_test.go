@@ -2,12 +2,15 @@ package feed_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
 	"freshet/internal/serve/feed"
 	"freshet/internal/video"
+	"freshet/sinks/index"
+	"freshet/sinks/index/filter"
 	"freshet/sinks/shard"
 )
 
@@ -65,4 +68,90 @@ func TestThePageIsFullHoweverManyVideosHaveGone(t *testing.T) {
 	}
 	w.settings.Keep, w.settings.New.Every = 100, 2
 	w.feed(t, "u", 3).want(t, "v97 v98 v99")
+}
+
+func rated(age int) func(*video.Video) {
+	return func(v *video.Video) { v.Attrs = fmt.Appendf(nil, `{"age":%d}`, age) }
+}
+
+func (w *world) parse(t testing.TB, text string) *filter.Node {
+	t.Helper()
+	n, err := w.schema.ParseFilter(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+func (w *world) filtered(t *testing.T, text string, limit int) answer {
+	t.Helper()
+	return ask(t, w.funnel(t), feed.Request{User: "u", Now: now, Limit: limit, Filter: w.parse(t, text)})
+}
+
+// mostlyAdult has, for every channel and slot, a video for adults that would win it and one for children that would not.
+func mostlyAdult() *world {
+	w := newWorld()
+	w.add("seen", "chef", 0, tagged("food"), rated(18))
+	for i, age := range []int{18, 6} {
+		name, clicks := []string{"adult-", "kids-"}[i], int64(1000-900*i)
+		w.add(name+"hit", name+"a", 9*clicks, rated(age))
+		w.add(name+"tag", name+"b", clicks, rated(age), tagged("food"))
+		w.add(name+"author", "chef", clicks/10, rated(age), aged(time.Duration(100+i)*time.Hour))
+		w.add(name+"new", name+"c", 0, rated(age), aged(time.Duration(1+i)*time.Hour))
+		w.add(name+"pin", name+"d", 0, rated(age))
+		w.settings.Pins = append(w.settings.Pins, feed.Pin{VideoID: name + "pin", Position: 1 + i})
+	}
+	w.history["u"], w.settings.Score, w.settings.New.Every = []string{"seen"}, "click_24h", 3
+	w.settings.Channels = []feed.Channel{{Kind: "tags", Limit: 1}, {Kind: "authors", Limit: 1}, {Kind: "popular", Limit: 1}, {Kind: "fresh", Limit: 1}}
+	return w
+}
+
+func TestEveryChannelAndSlotObeysTheFilter(t *testing.T) {
+	w := mostlyAdult()
+	w.feed(t, "u", 9).want(t, "adult-pin kids-pin adult-new adult-hit adult-tag adult-author")
+	w.filtered(t, "attrs.age < 18", 9).want(t, "kids-hit kids-pin kids-new kids-tag kids-author")
+	w.filtered(t, "attrs.age < 18 && click_1h > 0", 9).want(t, "kids-hit kids-tag kids-author")
+	w.filtered(t, "attrs.age < 3", 9).want(t, "")
+
+	// The index does not have these changes yet.
+	w.entries["kids-hit"].Row.Video = &video.Video{ID: "kids-hit", AuthorID: "a", Enabled: true, Attrs: []byte(`{"age":18}`)}
+	w.entries["kids-pin"].Row.Video = &video.Video{ID: "kids-pin", AuthorID: "b", Enabled: true, Attrs: []byte(`{"age":"R"}`)}
+	w.filtered(t, "!(attrs.age >= 18)", 9).want(t, "kids-tag kids-author kids-new")
+}
+
+func TestADegradedFeedObeysTheFilter(t *testing.T) {
+	w := mostlyAdult()
+	w.readErr = errDown
+	w.filtered(t, "attrs.age < 18", 9).want(t, "kids-hit kids-new", "pins", "taste", "videos")
+	w.readErr, w.historyErr = nil, errDown
+	w.filtered(t, "attrs.age < 18", 9).want(t, "kids-hit kids-pin kids-new", "history")
+}
+
+func TestAChannelsFilterNarrowsTheRequests(t *testing.T) {
+	w := mostlyAdult()
+	w.settings.Pins, w.settings.Channels = nil, []feed.Channel{{Kind: "popular", Limit: 1}, {Kind: "popular", Name: "food", Limit: 1, Filter: `"food" in tags`}}
+	w.feed(t, "u", 9).want(t, "adult-hit adult-tag")
+	w.filtered(t, "attrs.age < 18", 9).want(t, "kids-hit kids-tag")
+}
+
+func TestAFilterThatTheIndexCannotAnswer(t *testing.T) {
+	w := mostlyAdult()
+	w.settings.Channels = []feed.Channel{{Kind: "popular", Limit: 1}, {Kind: "fresh", Filter: "attrs.age < 18"}}
+	w.before = func(_ context.Context, q index.Query) error {
+		if q.Filter != nil {
+			return index.ErrNeedsReindex
+		}
+		return nil
+	}
+	w.feed(t, "u", 9).want(t, "adult-pin kids-pin adult-hit", "channel fresh")
+
+	w.before = func(_ context.Context, q index.Query) error {
+		if q.Limit == 1 {
+			return errDown
+		}
+		return index.ErrNeedsReindex
+	}
+	if _, err := w.funnel(t).Feed(t.Context(), feed.Request{User: "u", Now: now, Limit: 9, Filter: w.parse(t, "attrs.age < 18")}); !errors.Is(err, index.ErrNeedsReindex) {
+		t.Fatal(err)
+	}
 }

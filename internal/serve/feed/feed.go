@@ -15,6 +15,7 @@ import (
 
 	"freshet/internal/video"
 	"freshet/sinks/index"
+	"freshet/sinks/index/filter"
 )
 
 // Video is a video with its statistics at one moment. Requests share it, so it must not be changed.
@@ -23,6 +24,9 @@ type Video struct {
 	Stats video.Totals
 	// Values are the video's index.SortValues.
 	Values []float64
+
+	folding sync.Once
+	folded  []string
 }
 
 // NewVideo returns v with the given statistics, and the rates that follow from them.
@@ -43,7 +47,7 @@ type Source interface {
 	Watched(ctx context.Context, user string, limit int) ([]string, error)
 	// Describe returns at least the author and tags of each video, or nil for one that is unknown.
 	Describe(ctx context.Context, ids []string) ([]*video.Video, error)
-	// Search finds enabled videos. They may lack their attrs.
+	// Search finds enabled videos that pass the query's filter. They may lack their attrs.
 	Search(ctx context.Context, q index.Query) (Found, error)
 	// Current returns each video as it is now, with its attrs, or nil for one that is deleted or disabled.
 	Current(ctx context.Context, ids []string) ([]*Video, error)
@@ -54,8 +58,9 @@ type Source interface {
 // Funnel makes feeds. It is safe for concurrent use.
 type Funnel struct {
 	settings Settings
-	channels []Channel
+	channels []channel
 	score    *score
+	schema   index.Schema
 	priors   index.Priors
 	source   Source
 	client   *http.Client
@@ -64,14 +69,23 @@ type Funnel struct {
 }
 
 // New returns the funnel that the settings declare, or what is wrong with them.
-func New(s Settings, counters video.Counters, priors index.Priors, source Source) (*Funnel, error) {
-	if err := s.Validate(counters); err != nil {
+func New(s Settings, schema index.Schema, priors index.Priors, source Source) (*Funnel, error) {
+	if err := s.Validate(schema); err != nil {
 		return nil, err
 	}
-	score, err := compileScore(s.Score, counters)
+	var channels []channel
+	for _, c := range s.channels() {
+		compiled, err := c.compile(schema)
+		if err != nil {
+			return nil, err
+		}
+		channels = append(channels, compiled)
+	}
+	score, err := compileScore(s.Score, schema)
 	return &Funnel{
-		settings: s, channels: s.channels(), score: score, priors: priors, source: source, client: rankerClient(),
-		blockedVideos: setOf(s.Block.Videos), blockedAuthors: setOf(s.Block.Authors), blockedTags: setOf(s.Block.Tags),
+		settings: s, channels: channels, score: score, schema: schema, priors: priors, source: source, client: rankerClient(),
+		blockedVideos: setOf(s.Block.Videos), blockedAuthors: setOf(s.Block.Authors),
+		blockedTags: setOf(matchable(s.Block.Tags, schema.FoldTags)),
 	}, err
 }
 
@@ -84,6 +98,8 @@ type Request struct {
 	Limit int
 	// Exclude are videos to leave out as if they were watched, such as those of earlier pages.
 	Exclude []string
+	// Filter, unless it is nil, is what every video in the feed must pass. It comes from index.Schema.ParseFilter.
+	Filter *filter.Node
 }
 
 // Fault is a stage that failed, and that the feed went on without.
@@ -181,12 +197,13 @@ func (r *run) read(ctx context.Context) (context.Context, context.CancelFunc) {
 
 func (f *Funnel) blocked(v *Video) bool {
 	return f.blockedVideos[v.ID] || f.blockedAuthors[v.AuthorID] ||
-		slices.ContainsFunc(v.Tags, func(tag string) bool { return f.blockedTags[tag] })
+		slices.ContainsFunc(v.matchableTags(f.schema.FoldTags), func(tag string) bool { return f.blockedTags[tag] })
 }
 
 // admits reports whether a video that Source.Current returned may be shown.
 func (r *run) admits(v *Video) bool {
-	return v != nil && !r.blocked(v) && v.Availability().Includes(r.source.Now())
+	return v != nil && !r.blocked(v) && v.Availability().Includes(r.source.Now()) &&
+		r.schema.Matches(r.Filter, v.Video, v.Stats, r.priors)
 }
 
 func setOf(lists ...[]string) map[string]bool {

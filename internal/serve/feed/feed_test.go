@@ -315,6 +315,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		`feed.channels[1]: another channel is named "popular"`: func(s *feed.Settings) { s.Channels = []feed.Channel{popular, popular} },
 		"a new user's feed is empty":                           func(s *feed.Settings) { s.Channels = []feed.Channel{{Kind: "tags"}} },
 		"the limits are 128 and 50000":                         func(s *feed.Settings) { s.Channels = []feed.Channel{popular, {Kind: "tags", Top: 20, Limit: 5000}} },
+		"feed.channels[0]: filter":                             func(s *feed.Settings) { s.Channels = []feed.Channel{{Kind: "popular", Filter: "attrs.rating < 3"}} },
 		"feed.pins[0].position is 0":                           func(s *feed.Settings) { s.Pins = []feed.Pin{{VideoID: "7"}} },
 		"feed.pins[1]: an earlier pin":                         func(s *feed.Settings) { s.Pins = []feed.Pin{{VideoID: "7", Position: 1}, {VideoID: "8", Position: 1}} },
 		"feed.ranker.url must be":                              func(s *feed.Settings) { s.Ranker.URL = "user:secret@localhost" },
@@ -322,7 +323,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	} {
 		s := feed.Defaults()
 		change(&s)
-		if _, err := feed.New(s, counters, priors, nil); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+		if _, err := feed.New(s, newWorld().schema, priors, nil); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

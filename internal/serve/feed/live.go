@@ -33,7 +33,7 @@ type Backends struct {
 	Watched func(ctx context.Context, user string, limit int) ([]string, error)
 	// TakenDown reports whether a video was deleted or disabled, which it can know before Redis does.
 	TakenDown func(id string) bool
-	Counters  video.Counters
+	Schema    index.Schema
 	Priors    index.Priors
 	Now       func() time.Time
 }
@@ -79,7 +79,7 @@ func (l *live) Watched(ctx context.Context, user string, limit int) ([]string, e
 
 func (l *live) Search(ctx context.Context, q index.Query) (Found, error) {
 	q.Fields = searchFields
-	if err := q.Normalize(index.Schema{Counters: l.Counters}); err != nil {
+	if err := q.Normalize(l.Schema); err != nil {
 		return Found{}, err
 	}
 	result, err := l.Backends.Search(ctx, q)
@@ -109,9 +109,9 @@ func (l *live) decode(source []byte) (*Video, error) {
 	if err := json.Unmarshal(source, &document); err != nil {
 		return nil, err
 	}
-	stats := video.NewTotals(l.Counters)
+	stats := video.NewTotals(l.Schema.Counters)
 	for h, horizon := range video.HorizonNames {
-		for i, name := range l.Counters {
+		for i, name := range l.Schema.Counters {
 			stats.Counts[h][i] = document.Stats[horizon][name]
 		}
 	}
@@ -153,7 +153,7 @@ func (l *live) Current(ctx context.Context, ids []string) ([]*Video, error) {
 	videos, minute := make([]*Video, len(ids)), window.Minute(l.Now().UnixMilli())
 	for i, e := range entries {
 		if e.Row.Live() && !l.TakenDown(e.ID) {
-			videos[i] = NewVideo(e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, l.Counters), l.Priors)
+			videos[i] = NewVideo(e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, l.Schema.Counters), l.Priors)
 		}
 	}
 	return videos, nil

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"freshet/sinks/index"
+	"freshet/sinks/index/filter"
 )
 
 // A channel's oldest publication time is rounded to ageStep, so that its query stays the same long enough to be cached.
@@ -52,8 +53,8 @@ func (r *run) recall(ctx context.Context) (searches []*search, pins map[int]*Ite
 
 // queries returns a channel's searches. Each names a single tag or author, so that all users with that interest share its
 // cached answer.
-func (r *run) queries(c Channel) (queries []index.Query) {
-	q := index.Query{Tags: c.Tags, Sort: c.Sort, Limit: c.Limit}
+func (r *run) queries(c channel) (queries []index.Query) {
+	q := index.Query{Tags: c.Tags, Sort: c.Sort, Limit: c.Limit, Filter: both(r.Filter, c.filter)}
 	if c.MaxAge > 0 {
 		q.PublishedAfter = r.Now.Add(-c.MaxAge).Truncate(ageStep)
 	}
@@ -76,6 +77,14 @@ func (r *run) queries(c Channel) (queries []index.Query) {
 		queries = append(queries, q)
 	}
 	return queries
+}
+
+// both returns the filter that passes what a and b both pass. Either may be nil.
+func both(a, b *filter.Node) *filter.Node {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	return &filter.Node{Op: filter.And, Children: []*filter.Node{a, b}}
 }
 
 func (r *run) readPins(ctx context.Context) map[int]*Item {
@@ -122,7 +131,9 @@ func (r *run) merge(searches []*search) ([]*Item, error) {
 			s.err = errors.New("part of the index did not answer")
 		}
 		if s.err != nil {
-			failure = cmp.Or(failure, s.err)
+			if failure == nil || errors.Is(s.err, index.ErrNeedsReindex) { // no retry mends that, so it is the one to report
+				failure = s.err
+			}
 			r.degrade("channel "+name, s.err)
 		}
 		r.feed.Stale = r.feed.Stale || s.found.Stale

@@ -44,12 +44,15 @@ var computed = []variable{
 }
 
 // fieldVariable returns the variable for video.Fields[i]. A time is in epoch milliseconds, and a missing number is 0.
-func fieldVariable(i int) variable {
+func fieldVariable(i int, foldTags bool) variable {
 	return variable{video.Fields[i].Name, func(item *Item, _ time.Time) any {
 		switch p := item.Pointers()[i].(type) {
 		case *string:
 			return *p
 		case *[]string:
+			if p == &item.Tags {
+				return item.matchableTags(foldTags)
+			}
 			return *p
 		default:
 			if n, ok := video.Number(p); ok {
@@ -68,14 +71,14 @@ type score struct {
 	uses    []variable
 }
 
-func compileScore(text string, counters video.Counters) (*score, error) {
+func compileScore(text string, schema index.Schema) (*score, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("the expression is empty")
 	}
-	all, keys := slices.Clone(computed), index.SortKeys(counters)
+	all, keys := slices.Clone(computed), index.SortKeys(schema.Counters)
 	for i, f := range video.Fields {
 		if f.InScore {
-			all = append(all, fieldVariable(i))
+			all = append(all, fieldVariable(i, schema.FoldTags))
 		}
 	}
 	fields := index.FieldNames()
@@ -91,6 +94,9 @@ func compileScore(text string, counters video.Counters) (*score, error) {
 	// now() is disabled because `freshet eval` replays the past, and $env because it would hide which variables are used.
 	used := identifiers{}
 	options := []expr.Option{expr.Env(env), expr.AsFloat64(), expr.DisableBuiltin("now"), expr.DisableBuiltin("$env"), expr.Patch(used)}
+	if schema.FoldTags {
+		options = append(options, expr.Patch(tagFolder{}))
+	}
 	for name, f := range functions {
 		call := func(args ...any) (any, error) { return f(runtime.ToFloat64(args[0])), nil }
 		options = append(options, expr.Function(name, call, f, new(func(int) float64)))

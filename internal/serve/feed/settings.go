@@ -12,6 +12,7 @@ import (
 
 	"freshet/internal/video"
 	"freshet/sinks/index"
+	"freshet/sinks/index/filter"
 )
 
 // These limits bound the work and memory of one request.
@@ -59,6 +60,20 @@ type Channel struct {
 	MaxAge time.Duration `koanf:"max_age"`
 	// Tags confine the channel to videos that have any of them.
 	Tags []string `koanf:"tags"`
+	// Filter confines the channel further, in the language of recall's filter parameter.
+	Filter string `koanf:"filter"`
+}
+
+// channel is a Channel that is ready to search: its Tags are matchable, and its Filter is parsed.
+type channel struct {
+	Channel
+	filter *filter.Node
+}
+
+func (c Channel) compile(schema index.Schema) (channel, error) {
+	c.Tags = matchable(c.Tags, schema.FoldTags)
+	parsed, err := schema.ParseFilter(c.Filter)
+	return channel{c, parsed}, err
 }
 
 // Ranker is the optional fine ranker.
@@ -132,8 +147,8 @@ func (s Settings) channels() []Channel {
 func (c Channel) personal() bool { return c.Kind == byTags || c.Kind == byAuthors }
 
 // Validate reports every setting that is wrong, by its full key.
-func (s Settings) Validate(counters video.Counters) error {
-	_, scoreErr := compileScore(s.Score, counters)
+func (s Settings) Validate(schema index.Schema) error {
+	_, scoreErr := compileScore(s.Score, schema)
 	return errors.Join(
 		within("keep", s.Keep, 1, maxKeep),
 		within("limit", s.Limit, 1, max(1, s.Keep)),
@@ -147,7 +162,7 @@ func (s Settings) Validate(counters video.Counters) error {
 		within("ranker.timeout", s.Ranker.Timeout, time.Millisecond, time.Minute),
 		withKey("score", scoreErr),
 		s.Ranker.validate(),
-		s.validateChannels(counters),
+		s.validateChannels(schema),
 		s.validatePins(),
 	)
 }
@@ -163,12 +178,12 @@ func (r Ranker) validate() error {
 	return nil
 }
 
-func (s Settings) validateChannels(counters video.Counters) (err error) {
+func (s Settings) validateChannels(schema index.Schema) (err error) {
 	list := s.channels()
 	var searches, candidates int
 	for i, c := range list {
 		key := fmt.Sprintf("channels[%d]", i)
-		err = errors.Join(err, withKey(key, c.validate(counters)))
+		err = errors.Join(err, withKey(key, c.validate(schema)))
 		if slices.ContainsFunc(list[:i], func(other Channel) bool { return other.Name == c.Name }) {
 			err = errors.Join(err, withKey(key, fmt.Errorf("another channel is named %q; give this one a name", c.Name)))
 		}
@@ -187,7 +202,7 @@ func (s Settings) validateChannels(counters video.Counters) (err error) {
 	return nil
 }
 
-func (c Channel) validate(counters video.Counters) error {
+func (c Channel) validate(schema index.Schema) error {
 	switch _, known := channelDefaults[c.Kind]; {
 	case !known:
 		return fmt.Errorf("unknown kind %q; use one of %s", c.Kind, strings.Join(slices.Sorted(maps.Keys(channelDefaults)), ", "))
@@ -198,7 +213,8 @@ func (c Channel) validate(counters video.Counters) error {
 	case c.MaxAge < 0:
 		return errors.New("max_age is negative")
 	}
-	return (&index.Query{Sort: c.Sort, Limit: c.Limit, Tags: c.Tags}).Normalize(index.Schema{Counters: counters})
+	_, err := c.compile(schema)
+	return cmp.Or(err, (&index.Query{Sort: c.Sort, Limit: c.Limit, Tags: c.Tags}).Normalize(schema))
 }
 
 func (s Settings) validatePins() (err error) {

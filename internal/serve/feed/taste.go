@@ -16,6 +16,7 @@ const recencyDecay = 0.95
 type taste struct {
 	recent        []string
 	tags, authors map[string]float64
+	foldTags      bool
 }
 
 // readHistory works out what the user has watched and likes. If the history cannot be read, the user is treated as new.
@@ -39,13 +40,13 @@ func (r *run) readHistory(ctx context.Context) {
 			r.degrade("taste", err)
 		}
 	}
-	r.taste = newTaste(recent, videos)
+	r.taste = newTaste(recent, videos, r.schema.FoldTags)
 	trace := &r.feed.Trace
 	trace.History, trace.Tags, trace.Authors = len(watched), favourites(r.taste.tags), favourites(r.taste.authors)
 }
 
-func newTaste(recent []string, videos []*video.Video) taste {
-	t := taste{recent: recent, tags: map[string]float64{}, authors: map[string]float64{}}
+func newTaste(recent []string, videos []*video.Video, foldTags bool) taste {
+	t := taste{recent: recent, tags: map[string]float64{}, authors: map[string]float64{}, foldTags: foldTags}
 	// The total starts with one imaginary video, so that a single view does not give a share of 1.
 	weight, total := 1.0, 1.0
 	for _, v := range videos {
@@ -53,8 +54,9 @@ func newTaste(recent []string, videos []*video.Video) taste {
 			continue
 		}
 		t.authors[v.AuthorID] += weight
-		for i, tag := range v.Tags {
-			if tag != "" && !slices.Contains(v.Tags[:i], tag) {
+		tags := matchable(v.Tags, foldTags)
+		for i, tag := range tags {
+			if tag != "" && !slices.Contains(tags[:i], tag) {
 				t.tags[tag] += weight
 			}
 		}
@@ -71,7 +73,7 @@ func newTaste(recent []string, videos []*video.Video) taste {
 
 // affinity returns the largest share among a video's tags, and the share of its author.
 func (t taste) affinity(v *Video) (tag, author float64) {
-	for _, name := range v.Tags {
+	for _, name := range v.matchableTags(t.foldTags) {
 		tag = max(tag, t.tags[name])
 	}
 	return tag, t.authors[v.AuthorID]

@@ -27,6 +27,7 @@ var (
 // world fakes the index, Redis and the history behind feed.Live.
 type world struct {
 	settings feed.Settings
+	schema   index.Schema
 	entries  map[string]*shard.Entry
 	// indexed is the index, which does not follow later changes of entries.
 	indexed   []*feed.Video
@@ -44,6 +45,7 @@ type world struct {
 
 func newWorld() *world {
 	w := &world{settings: feed.Defaults(), entries: map[string]*shard.Entry{}, history: map[string][]string{}, takenDown: map[string]bool{}}
+	w.schema = index.Schema{Counters: counters, Filterable: video.Filterable{"age": video.Numeric}}
 	w.settings.Timeout, w.settings.Ranker.Timeout = time.Minute, time.Minute
 	return w
 }
@@ -76,6 +78,10 @@ func aged(age time.Duration) func(*video.Video) {
 	return func(v *video.Video) { v.PublishedAt = now.Add(-age) }
 }
 
+func (w *world) sameTag(a string) func(string) bool {
+	return func(b string) bool { return a == b || w.schema.FoldTags && strings.EqualFold(a, b) }
+}
+
 func (w *world) search(ctx context.Context, q index.Query) (index.Result, error) {
 	w.mu.Lock()
 	w.queries = append(w.queries, q)
@@ -87,7 +93,8 @@ func (w *world) search(ctx context.Context, q index.Query) (index.Result, error)
 	}
 	found := slices.DeleteFunc(slices.Clone(w.indexed), func(v *feed.Video) bool {
 		return len(q.Authors) > 0 && !slices.Contains(q.Authors, v.AuthorID) ||
-			len(q.Tags) > 0 && !slices.ContainsFunc(v.Tags, func(tag string) bool { return slices.Contains(q.Tags, tag) }) ||
+			len(q.Tags) > 0 && !slices.ContainsFunc(v.Tags, func(tag string) bool { return slices.ContainsFunc(q.Tags, w.sameTag(tag)) }) ||
+			!w.schema.Matches(q.Filter, v.Video, v.Stats, priors) ||
 			!q.PublishedAfter.IsZero() && !v.PublishedAt.After(q.PublishedAfter)
 	})
 	key := slices.Index(index.SortKeys(counters), q.Sort)
@@ -118,7 +125,7 @@ func (w *world) backends() feed.Backends {
 			return w.history[user][:min(limit, len(w.history[user]))], w.historyErr
 		},
 		TakenDown: func(id string) bool { return w.takenDown[id] },
-		Counters:  counters, Priors: priors, Now: func() time.Time { return now },
+		Schema:    w.schema, Priors: priors, Now: func() time.Time { return now },
 	}
 }
 
@@ -126,7 +133,7 @@ func (w *world) funnel(t testing.TB) *feed.Funnel { return w.funnelOver(t, w.bac
 
 func (w *world) funnelOver(t testing.TB, backends feed.Backends) *feed.Funnel {
 	t.Helper()
-	funnel, err := feed.New(w.settings, counters, priors, feed.Live(backends))
+	funnel, err := feed.New(w.settings, w.schema, priors, feed.Live(backends))
 	if err != nil {
 		t.Fatal(err)
 	}

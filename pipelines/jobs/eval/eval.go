@@ -23,6 +23,8 @@ var baselines = []string{"click_1h", "click_24h", "click_7d"}
 type Options struct {
 	Feed   feed.Settings
 	Priors index.Priors
+	// Schema has the filterable attrs, and says whether tags are folded. Its counters are replaced by those of the log.
+	Schema index.Schema
 	// From and Until bound the clicks that are scored. Earlier events only build up the state.
 	// They default to the time of the log's middle click, and to its end.
 	From, Until time.Time
@@ -105,8 +107,8 @@ func (l *Log) clicks(opts Options) (chosen []event, of int, err error) {
 
 // replay makes the feed and the baselines for each click, from the world as it was before it.
 func replay(ctx context.Context, log *Log, opts Options, clicks []event, visit func(trial)) error {
-	w := newWorld(log, opts.Priors)
-	funnel, err := feed.New(opts.Feed, log.counters, opts.Priors, w)
+	w := newWorld(log, opts.Schema, opts.Priors)
+	funnel, err := feed.New(opts.Feed, w.schema, opts.Priors, w)
 	if err != nil {
 		return err
 	}

@@ -171,7 +171,7 @@ func TestSearchesMatchARecount(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 3))
 	events, videos := randomLog(r, 0, 200*time.Hour, 0)
 	log := load(t, events, videos)
-	w := newWorld(log, index.DefaultPriors())
+	w := newWorld(log, index.Schema{}, index.DefaultPriors())
 	for minute := start.Unix() / 60; minute < start.Unix()/60+400*60; minute += 1 + r.Int64N(150) {
 		w.advance(minute)
 		horizon := r.IntN(video.Horizons)

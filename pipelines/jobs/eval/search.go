@@ -91,7 +91,8 @@ func (w *world) Search(_ context.Context, q index.Query) (found feed.Found, _ er
 		}
 		v := w.entries[n].shown
 		if v.Availability().Includes(w.Now()) && (q.PublishedAfter.IsZero() || v.PublishedAt.After(q.PublishedAfter)) &&
-			(len(q.Tags) == 0 || slices.ContainsFunc(v.Tags, func(tag string) bool { return slices.Contains(q.Tags, tag) })) {
+			(len(q.Tags) == 0 || slices.ContainsFunc(w.entries[n].tags, func(tag string) bool { return slices.Contains(q.Tags, tag) })) &&
+			w.schema.Matches(q.Filter, v.Video, v.Stats, w.priors) {
 			found.Videos = append(found.Videos, v)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 // log's events, and it reads only those before that minute.
 type world struct {
 	log      *Log
+	schema   index.Schema
 	priors   index.Priors
 	sortKeys []string
 	minute   int64
@@ -37,15 +38,18 @@ type entry struct {
 	// row is nil until the video exists.
 	row   *video.Video
 	stats video.Stats
+	// tags are the row's in the form that a channel searches for, each once.
+	tags []string
 	// shown is what searches find. It was made at minute changed, and holds until minute nextExpiry.
 	shown               *feed.Video
 	changed, nextExpiry int64
 }
 
-func newWorld(log *Log, priors index.Priors) *world {
+func newWorld(log *Log, schema index.Schema, priors index.Priors) *world {
+	schema.Counters = log.counters
 	w := &world{
-		log: log, priors: priors, sortKeys: index.SortKeys(log.counters), pending: log.events, entries: make([]entry, len(log.videos)),
-		watched: make([][]int32, len(log.users)), groups: map[groupKey]*group{},
+		log: log, schema: schema, priors: priors, sortKeys: index.SortKeys(log.counters), pending: log.events,
+		entries: make([]entry, len(log.videos)), watched: make([][]int32, len(log.users)), groups: map[groupKey]*group{},
 	}
 	for n, v := range log.videos {
 		_, _ = w.entries[n].stats.Decode(nil, len(log.counters)) // sets the width, and cannot fail
@@ -116,7 +120,15 @@ func (w *world) publish(n int32, firstEvent time.Time) {
 	e.row, e.nextExpiry = &row, 0
 	w.join(groupKey{}, n)
 	w.join(groupKey{author: row.AuthorID}, n)
-	for _, tag := range slices.Compact(slices.Sorted(slices.Values(row.Tags))) {
+	e.tags = slices.Clone(row.Tags)
+	if w.schema.FoldTags {
+		for i, tag := range e.tags {
+			e.tags[i] = index.FoldTag(tag)
+		}
+	}
+	slices.Sort(e.tags)
+	e.tags = slices.Compact(e.tags)
+	for _, tag := range e.tags {
 		if tag != "" {
 			w.join(groupKey{tag: tag}, n)
 		}
