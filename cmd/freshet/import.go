@@ -67,12 +67,14 @@ func fileFlags(cmd *cobra.Command, options *importer.Options) func(c *configs.Co
 	mapping := flags.String("mapping", "", "a YAML `file` that says how to read the columns")
 	flags.StringVar(&options.TimeZone, "time-zone", "", "the `zone` of times that name none, such as Asia/Shanghai")
 	flags.StringVar(&options.DateOrder, "date-order", "", "dmy or mdy, for dates such as 01/02/2026")
+	flags.StringVar(&options.TagSeparator, "tag-separator", "", "the `text` between a video's tags, if it is not a comma")
 	flags.StringVar(&options.DecimalMark, "decimal-mark", "", "a dot or a comma, for numbers such as 1.234")
 	return func(c *configs.Config, path string) (err error) {
 		options.Path, options.Counters, options.Videos, options.Events = path, c.Counters(), c.Videos, c.Events.Mapping
 		options.Events.DropIf = "" // aggregate applies the deployment's own rule, so that a recount can apply another
 		if *mapping != "" {
 			options.Videos, options.Events, err = configs.LoadMapping(*mapping)
+			options.Videos = options.Videos.Within(c.Videos)
 		}
 		return err
 	}

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,6 +33,29 @@ type Value struct {
 
 // Filterable has the type of each attr that a filter may name.
 type Filterable map[string]Type
+
+// maxFilterable keeps the fields of an index, and the work for each document, small.
+const maxFilterable = 64
+
+// attrName is what can follow "attrs." in a filter, and be the name of a field in every index.
+var attrName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,63}$`)
+
+// Validate reports the first name or type that cannot be used.
+func (f Filterable) Validate() error {
+	if len(f) > maxFilterable {
+		return fmt.Errorf("it has %d attrs; the limit is %d", len(f), maxFilterable)
+	}
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		if !attrName.MatchString(name) {
+			return fmt.Errorf("a filter cannot name %.80q; use up to 64 ASCII letters, digits and underscores, with no digit first, "+
+				"and give the source's own name in videos.attrs", name)
+		}
+		if !slices.Contains([]Type{Keyword, Numeric, Boolean, Time}, f[name]) {
+			return fmt.Errorf("%s has the type %.40q; use keyword, number, boolean or time, for a list of them too", name, f[name])
+		}
+	}
+	return nil
+}
 
 // Values returns a video's values for each filterable attr that has any. A list gives several values, and null
 // or an empty text gives none. If a value does not fit its type, the error names the attr.

@@ -32,16 +32,16 @@ var Fields = [...]Field{
 	{Name: "id", Kind: KindID, Required: true},
 	{Name: "author_id", Kind: KindID, Required: true, InScore: true},
 	{Name: "title", Kind: KindText},
-	{Name: "tags", Kind: KindTags, InScore: true},
-	{Name: "enabled", Kind: KindEnabled},
+	{Name: "tags", Kind: KindTags, InScore: true, Restricts: true},
+	{Name: "enabled", Kind: KindEnabled, Restricts: true},
 	{Name: "published_at", Kind: KindTime, Sortable: true},
 	{Name: "duration_ms", Kind: KindDuration, InScore: true},
 	{Name: "show_id", Kind: KindID, InScore: true},
 	{Name: "season", Kind: KindInteger},
 	{Name: "episode", Kind: KindInteger},
 	{Name: "attrs", Kind: KindAttrs},
-	{Name: "available_from", Kind: KindTime, OnlyIfMapped: true},
-	{Name: "available_until", Kind: KindTime, OnlyIfMapped: true},
+	{Name: "available_from", Kind: KindTime, OnlyIfMapped: true, Restricts: true},
+	{Name: "available_until", Kind: KindTime, OnlyIfMapped: true, Restricts: true},
 }
 
 // Pointers returns a pointer to v's value for each of Fields. Unlike reflection or a getter function
@@ -67,6 +67,9 @@ type Field struct {
 	// OnlyIfMapped keeps the field from being read by its name from users' own tables, topics and files,
 	// where that name may already mean something else.
 	OnlyIfMapped bool
+	// Restricts is set if a video that lost the field's value could reach viewers that it must not. A bad value then
+	// hides the video, where a table's row would otherwise only lose the field. Tags count because filters exclude by them.
+	Restricts bool
 }
 
 // Kind decides a field's Go type, and how its values are read, checked, stored and indexed.

@@ -31,7 +31,7 @@ func TestTheIndexFollowsTheTable(t *testing.T) {
 }
 
 func firstStart(r *rig) {
-	r.db.Exec(insert("", 30) + "; UPDATE videos SET enabled = FALSE WHERE id = '0'; UPDATE videos SET duration_ms = -1 WHERE id = '1'")
+	r.db.Exec(insert("", 30) + "; UPDATE videos SET enabled = FALSE WHERE id = '0'; UPDATE videos SET enabled = -1 WHERE id = '1'")
 	p := r.capture()
 	r.wantIndexed(28)
 	r.run("bad rows", badRows)
@@ -52,16 +52,16 @@ func firstStart(r *rig) {
 }
 
 func badRows(r *rig) {
-	r.db.Exec("UPDATE videos SET duration_ms = -2 WHERE id = '2'; " + insert("after", 1))
+	r.db.Exec("UPDATE videos SET enabled = -2 WHERE id = '2'; UPDATE videos SET duration_ms = -7 WHERE id = '7'; " + insert("after", 1))
 	r.wantIndexed(28)
 	letters := testbed.Letters(r.t, r.Log)
-	for _, id := range []string{"1", "2"} {
+	for id, field := range map[string]string{"1": "enabled", "2": "enabled", "7": "duration_ms"} {
 		letter := letters["mysql/"+r.db.Name+".videos/"+id]
-		if len(letters) != 2 || !strings.HasPrefix(letter.Reason, "duration_ms is -"+id) || !strings.Contains(string(letter.Value), `"title":"title"`) {
+		if len(letters) != 3 || !strings.HasPrefix(letter.Reason, field+" is -"+id) || !strings.Contains(string(letter.Value), `"title":"title"`) {
 			r.t.Errorf("the dead letters are %+v", letters)
 		}
 	}
-	r.db.Exec("UPDATE videos SET duration_ms = 1 WHERE id = '2'")
+	r.db.Exec("UPDATE videos SET enabled = 1 WHERE id = '2'")
 	r.wantIndexed(29)
 }
 

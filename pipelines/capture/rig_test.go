@@ -79,7 +79,7 @@ func (r *rig) wantIndexed(count int) {
 	r.awaitCaughtUp()
 	r.Settle()
 	want := map[string]string{}
-	rows, err := r.db.DB.Query("SELECT id, CONCAT(author_id, '/', COALESCE(title, '')) FROM videos WHERE enabled AND COALESCE(duration_ms, 0) >= 0")
+	rows, err := r.db.DB.Query("SELECT id, CONCAT(author_id, '/', COALESCE(title, '')) FROM videos WHERE enabled = 1")
 	testbed.Check(r.t, err)
 	defer rows.Close()
 	for rows.Next() {

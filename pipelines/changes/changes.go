@@ -134,6 +134,7 @@ func (t *term) open(ctx context.Context) (err error) {
 }
 
 // apply turns a record into catalog changes. A row that is not a valid video becomes a dead letter, and its video is deleted.
+// A row that only lost a field gives both a dead letter and its video.
 func (t *term) apply(ctx context.Context, record *kgo.Record) error {
 	p := kafka.Partition{Topic: record.Topic, Number: record.Partition}
 	change, err := t.decode(record)

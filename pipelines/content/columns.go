@@ -46,6 +46,9 @@ type layout struct {
 	zone              *time.Location
 	timeUnit          time.Duration
 	inSeconds         bool
+	filterable        video.Filterable
+	// decoder reads the table as capture does.
+	decoder *videos.Decoder
 }
 
 func newLayout(m videos.Mapping, disabledValue string, columns []column) (*layout, error) {
@@ -55,6 +58,10 @@ func newLayout(m videos.Mapping, disabledValue string, columns []column) (*layou
 	}
 	l := &layout{fields: map[string]column{}, attrs: map[string]column{}, zone: parser.Zone(), inSeconds: m.DurationUnit == "s"}
 	if l.timeUnit, err = time.ParseDuration("1" + cmp.Or(m.TimeUnit, "ms")); err != nil {
+		return nil, err
+	}
+	l.filterable = m.Filterable
+	if l.decoder, err = videos.NewDecoder(m); err != nil {
 		return nil, err
 	}
 	find := func(into map[string]column, name, source string) error {
@@ -68,8 +75,8 @@ func newLayout(m videos.Mapping, disabledValue string, columns []column) (*layou
 	for i, source := range m.Fields.Names() {
 		err = cmp.Or(err, find(l.fields, video.Fields[i].Name, source))
 	}
-	for name, source := range m.Attrs {
-		err = cmp.Or(err, find(l.attrs, name, cmp.Or(source, name)))
+	for name, source := range m.AttrSources() {
+		err = cmp.Or(err, find(l.attrs, name, source))
 	}
 	if err != nil {
 		return nil, err
@@ -129,7 +136,7 @@ func (l *layout) value(c column, kind video.Kind, pointer any) (any, error) {
 		}
 		return unlessEmpty(*p), nil
 	case *[]string:
-		return tagsValue(c, *p)
+		return l.tagsValue(c, *p)
 	case *bool:
 		return map[bool]any{true: l.enabled, false: l.disabled}[*p], nil
 	case *time.Time:
@@ -138,6 +145,8 @@ func (l *layout) value(c column, kind video.Kind, pointer any) (any, error) {
 	n, ok := video.Number(pointer)
 	if !ok {
 		return nil, nil
+	} else if kind == video.KindDuration && c.dataType == "time" {
+		return fmt.Sprintf("%d:%02d:%02d.%03d", n/3_600_000, n/60_000%60, n/1000%60, n%1000), nil
 	} else if kind == video.KindDuration && l.inSeconds {
 		return float64(n) / 1000, nil
 	}
@@ -173,7 +182,7 @@ func idValue(c column, id string) (any, error) {
 	return nil, fmt.Errorf("%.60q is not a plain integer, as the column %s needs", id, c.name)
 }
 
-func tagsValue(c column, tags []string) (any, error) {
+func (l *layout) tagsValue(c column, tags []string) (any, error) {
 	list := strings.Join(tags, ",")
 	plain := strings.Count(list, ",") == len(tags)-1
 	switch {
@@ -181,9 +190,11 @@ func tagsValue(c column, tags []string) (any, error) {
 		return nil, nil
 	case c.dataType == "set" && !plain:
 		return nil, fmt.Errorf("has an entry with a comma, which the SET %s cannot hold", c.name)
-	// MariaDB's JSON is a LONGTEXT.
-	case c.dataType == "set", c.dataType != "json" && c.dataType != "longtext" && plain && list[0] != '[' && list != "null":
+	case c.dataType == "set":
 		return list, nil
+	// MariaDB's JSON is a LONGTEXT.
+	case c.dataType != "json" && c.dataType != "longtext":
+		return l.decoder.TagText(tags), nil
 	}
 	text, err := json.Marshal(tags)
 	return string(text), err
@@ -191,6 +202,11 @@ func tagsValue(c column, tags []string) (any, error) {
 
 func (l *layout) timeValue(c column, t time.Time) any {
 	const sqlTime = "2006-01-02 15:04:05.999999"
+	// The end of 9999 stands for "never". A zone, or a column that rounds the fraction up, must not move it into 10000.
+	local := t.In(l.zone)
+	if last := time.Date(9999, 12, 31, 23, 59, 59, 0, l.zone); local.After(last) {
+		local = last
+	}
 	switch {
 	case t.IsZero():
 		return nil
@@ -201,9 +217,9 @@ func (l *layout) timeValue(c column, t time.Time) any {
 	case c.dataType == "timestamp":
 		return t.UTC().Format(sqlTime)
 	case c.dataType == "datetime":
-		return t.In(l.zone).Format(sqlTime)
+		return local.Format(sqlTime)
 	case c.dataType == "date":
-		return t.In(l.zone).Format(time.DateOnly)
+		return local.Format(time.DateOnly)
 	}
 	return t.UTC().Format(time.RFC3339Nano)
 }
@@ -217,7 +233,7 @@ func (l *layout) appendAttrs(cells []cell, attrs json.RawMessage) ([]cell, error
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.attrs)) {
-		cells = append(cells, cell{l.attrs[name], attrValue(l.attrs[name], members[name])})
+		cells = append(cells, cell{l.attrs[name], l.attrValue(name, members[name])})
 		delete(members, name)
 	}
 	c, ok := l.fields["attrs"]
@@ -230,13 +246,26 @@ func (l *layout) appendAttrs(cells []cell, attrs json.RawMessage) ([]cell, error
 	return append(cells, cell{c, string(rest)}), err
 }
 
-func attrValue(c column, raw json.RawMessage) any {
+// attrValue converts an attr for its own column. A filterable one is written as its type, whichever way the message spelled it.
+func (l *layout) attrValue(name string, raw json.RawMessage) any {
+	c := l.attrs[name]
+	item, _ := videos.DecodeExact(raw) // an absent attr is nil
+	if t := l.filterable[name]; t == video.Time || t == video.Boolean {
+		if value, ok := t.Read(item); ok && c.dataType != "json" && t == video.Time {
+			return l.timeValue(c, time.UnixMilli(int64(value.Number)))
+		} else if ok && c.isNumber() {
+			return value.Number
+		}
+	}
 	var text string
+	var members []string
 	switch literal := string(raw); {
 	case literal == "" || literal == "null":
 		return nil
 	case c.dataType != "json" && json.Unmarshal(raw, &text) == nil:
 		return text
+	case c.dataType == "set" && json.Unmarshal(raw, &members) == nil:
+		return strings.Join(members, ",")
 	case c.isNumber() && (literal == "true" || literal == "false"):
 		return literal == "true"
 	default:

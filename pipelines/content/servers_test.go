@@ -16,6 +16,7 @@ import (
 
 	"freshet/internal/kafka"
 	"freshet/internal/testing/testbed"
+	"freshet/internal/video"
 	"freshet/pipelines/content"
 	"freshet/sinks/topics/deadletter"
 	"freshet/sources/mysql"
@@ -219,6 +220,23 @@ func TestAMappedTableAndAGap(t *testing.T) {
 	r.apply(`{"action":"publish","version":1,"id":3,"author_id":1}`)
 	r.holds("2", "null")
 	r.holds("3", `{"id":"3","author_id":"1","enabled":true}`)
+}
+
+func TestAvailabilityAndFilterableAttrsAreWrittenAsCaptureReadsThem(t *testing.T) {
+	t.Parallel()
+	db := testbed.MySQL(t)
+	db.Exec(`DROP TABLE videos; CREATE TABLE videos (id INT PRIMARY KEY, author_id INT, enabled BOOLEAN, tags VARCHAR(40), duration_ms TIME(3),
+		available_from DATETIME, ends DATETIME, regions SET('JP', 'KR'), free BOOLEAN, aired DATETIME)`)
+	r := newRig(t, db, videos.Mapping{
+		Fields: videos.Fields{AvailableUntil: "ends"}, TagSeparator: "|", TimeZone: "+08:00",
+		Filterable: video.Filterable{"regions": video.Keyword, "free": video.Boolean, "aired": video.Time},
+	})
+	testbed.Go(t, r.worker.Run)
+	r.apply(`{"action":"publish","version":1,"id":1,"author_id":2,"tags":["a,b","c"],"duration_ms":3723004,"available_from":"not mapped",` +
+		`"available_until":"9999-12-31T23:59:59Z","attrs":{"regions":["JP","KR"],"free":"true","aired":"2024-02-01"}}`)
+	r.holds("1", `{"id":"1","author_id":"2","tags":["a,b","c"],"enabled":true,"duration_ms":3723004,`+
+		`"attrs":{"aired":"2024-02-01T00:00:00Z","free":1,"regions":["JP","KR"]},"available_until":"9999-12-31T15:59:59Z"}`)
+	r.refuses(map[string]string{`{"action":"update","version":2,"id":1,"attrs":{"free":"maybe"}}`: "attrs.free"})
 }
 
 func TestAMessageReachesTheIndex(t *testing.T) {

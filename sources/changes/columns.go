@@ -62,6 +62,8 @@ type column struct {
 	labels []string
 	// defaulted is set if Debezium's schema says that the column allows NULL and has a default that is not NULL.
 	defaulted bool
+	// nullable is set if that schema says that the column allows NULL.
+	nullable bool
 }
 
 var (

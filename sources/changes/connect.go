@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,14 +60,14 @@ func (s connectSchema) column() column {
 	return c
 }
 
-// guess infers the type of a column that has no schema. It does so only for attrs and the publication time.
+// guess infers the type of a column that has no schema. It does so only for attrs and for times.
 func (d *Decoder) guess(name string, value any) (column, error) {
 	if text, ok := value.(string); ok && strings.EqualFold(name, "attrs") && json.Valid([]byte(text)) {
 		return column{kind: jsonKind}, nil
 	}
 	text, _ := value.(json.Number)
 	n, err := text.Int64()
-	if err != nil || n == 0 || !strings.EqualFold(name, d.published) || d.mapping.TimeUnit != "" {
+	if err != nil || n == 0 || !slices.Contains(d.times, strings.ToLower(name)) || d.mapping.TimeUnit != "" {
 		return column{}, nil
 	}
 	c, ambiguity := guessTime(n)
@@ -103,6 +104,12 @@ func guessTime(n int64) (c column, ambiguity string) {
 		return column{kind: datetimeKind, unit: time.Millisecond}, ""
 	}
 	return c, fmt.Sprintf("a DATETIME(6) in %d, or a DATETIME in the year %d", time.UnixMicro(n).UTC().Year(), year)
+}
+
+// isZeroDate reports whether a value may stand for MySQL's zero date. In a column that cannot be NULL, Debezium writes that as the start of 1970.
+func (c column) isZeroDate(value any) bool {
+	text := fmt.Sprint(value)
+	return !c.nullable && (text == "0" || strings.HasPrefix(text, "1970-01-01") && strings.Trim(text[len(time.DateOnly):], "T0:.Z") == "")
 }
 
 func (c column) fromDebezium(value any) (any, error) {

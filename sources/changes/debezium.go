@@ -133,6 +133,9 @@ func (d *Decoder) key(data []byte) image {
 func (d *Decoder) image(cells map[string]json.RawMessage, columns map[string]column) image {
 	return image{cells, func(name string, value any) (any, error) {
 		c, described := columns[name]
+		if slices.Contains(d.bounds, strings.ToLower(name)) && c.isZeroDate(value) {
+			return nil, nil
+		}
 		// The schema outranks changes.columns, except that it cannot tell the kinds of bytes, or of integers, apart.
 		if declared, ok := d.declared[strings.ToLower(name)]; ok && (c.kind == unknownKind || c.kind == binaryKind) {
 			c = declared
@@ -161,7 +164,7 @@ func (d *Decoder) columns(schema json.RawMessage, within string) (map[string]col
 	columns := map[string]column{}
 	for _, f := range root.Fields {
 		c := f.column()
-		c.defaulted = f.Optional && f.Default != nil
+		c.nullable, c.defaulted = f.Optional, f.Optional && f.Default != nil
 		columns[f.Field] = c
 	}
 	if len(d.schemas) >= maxSchemas {

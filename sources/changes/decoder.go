@@ -61,8 +61,11 @@ type Change struct {
 	Rows []Row
 	// Truncated is the database.table that was emptied, if the record is a TRUNCATE.
 	Truncated string
-	// Err says why the record, or its first bad row, cannot be used. Rows must be applied even if it is set.
+	// Err says why the record, or its first bad row, cannot be used, or else which bad values the first video to
+	// have any was kept without. Rows must be applied even if it is set.
 	Err error
+
+	dropped error
 }
 
 // Decoder reads records by one mapping. Each goroutine needs its own.
@@ -75,7 +78,9 @@ type Decoder struct {
 	// id, author and published are the columns mapped to those fields, and wanted all the columns that the mapping may read.
 	id, author, published string
 	wanted                []string
-	declared              map[string]column
+	// bounds are the columns of availability, and times those with the other columns that hold a time. Both are in lower case.
+	bounds, times []string
+	declared      map[string]column
 
 	// schemas caches the columns of Debezium's schemas, which every record repeats, by their text.
 	schemas map[string]map[string]column
@@ -95,6 +100,13 @@ func NewDecoder(s Settings, m videos.Mapping) (d *Decoder, err error) {
 		// A dotted name is either a column's own name or a path into a JSON column.
 		head, _, _ := strings.Cut(source, ".")
 		d.wanted = append(d.wanted, source, head)
+	}
+	d.bounds = []string{strings.ToLower(fields.AvailableFrom), strings.ToLower(fields.AvailableUntil)}
+	d.times = append(slices.Clone(d.bounds), strings.ToLower(d.published))
+	for name, source := range m.AttrSources() {
+		if m.Filterable[name] == video.Time {
+			d.times = append(d.times, strings.ToLower(source))
+		}
 	}
 	slices.Sort(d.wanted)
 	d.wanted = slices.Compact(d.wanted)
@@ -123,7 +135,7 @@ func (d *Decoder) Decode(record *kgo.Record) (c Change) {
 	default:
 		err = d.debezium(record, &c)
 	}
-	c.Err = cmp.Or(c.Err, err)
+	c.Err = cmp.Or(c.Err, err, c.dropped)
 	return c
 }
 
@@ -160,7 +172,7 @@ func (im image) value(name string) (any, error) {
 		value, err = im.read(found, value)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s %w", name, err)
+		return nil, err
 	}
 	return value, nil
 }
@@ -180,7 +192,10 @@ func (d *Decoder) put(c *Change, from origin, what op, before, after image) {
 	} else if what == update {
 		row.oldKey = d.keyOf(from, before)
 	}
-	v, err := d.video(after)
+	v, dropped, err := d.video(after)
+	if dropped != nil && c.dropped == nil {
+		c.dropped = fmt.Errorf("video %.64q: %w", v.ID, dropped)
+	}
 	if err == nil {
 		row.ID, row.Video = v.ID, &v
 	} else if row.ID != "" {
@@ -192,18 +207,18 @@ func (d *Decoder) put(c *Change, from origin, what op, before, after image) {
 	}
 }
 
-func (d *Decoder) video(im image) (video.Video, error) {
+func (d *Decoder) video(im image) (v video.Video, dropped, err error) {
 	values := make(map[string]any, len(d.wanted))
 	for _, name := range d.wanted {
 		value, err := im.value(name)
 		if err != nil {
-			return video.Video{}, err
+			value = err // the decoder knows whether the video can do without it
 		}
 		if value != nil {
 			values[name] = value
 		}
 	}
-	return d.videos.FromRow(values)
+	return d.videos.Salvage(values)
 }
 
 func (d *Decoder) remove(c *Change, from origin, before image) {

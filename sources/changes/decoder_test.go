@@ -76,7 +76,7 @@ var records = []struct{ format, key, value, want string }{
 	{Canal, "", `{` + table + `,"type":"ALTER","isDdl":true,"data":null}`, ""},
 	{Canal, "", `{` + table + `,"type":"TRUNCATE","isDdl":true}`, "truncate shop.videos"},
 	{Canal, "", `{` + table + `,"type":"UPDATE","data":null}`, "! the record has no rows"},
-	{Canal, "", `{` + table + `,"type":"INSERT","mysqlType":{"x":"enum"},"data":[{"id":"1","author_id":"a","x":"2"}]}`, `-1 ! video "1": x is 2, for which`},
+	{Canal, "", `{` + table + `,"type":"INSERT","mysqlType":{"x":"enum"},"data":[{"id":"1","author_id":"a","x":"2"}]}`, `1=a ! video "1": attrs.x is 2, for which`},
 	{Canal, "", `{"op":"c"}`, "! the record has no type"},
 }
 

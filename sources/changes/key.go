@@ -35,7 +35,7 @@ func (d *Decoder) keyOf(from origin, im image) (key rowKey) {
 	}
 	for _, name := range []string{d.author, d.published} {
 		if _, raw := im.cell(name); raw != nil {
-			value, _ := im.value(name) // a value that cannot be read makes a bad row anyway
+			value, _ := im.value(name) // values that cannot be read count as equal
 			key = rowKey{key.columns + name + "\x00", fmt.Sprint(key.values, value, "\x00"), true}
 		}
 	}

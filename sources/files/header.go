@@ -1,7 +1,9 @@
 package files
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"unicode"
@@ -9,22 +11,61 @@ import (
 
 const delimiters = ",;\t|"
 
-// header is the result of trying one line as a CSV header.
+// header is the result of trying a row as a CSV header.
 type header struct {
 	line      int
+	lines     int  // how many lines it takes
+	open      bool // with some delimiter, the lines ended inside quotes
 	delimiter byte
 	names     []string
 	found     int      // how many of the columns it has
 	lacks     []string // the required columns it does not have
 }
 
-// readHeader splits l at the delimiter that finds the most of the columns.
-func readHeader(l line, opts Options) header {
+// maxHeaderLines bounds the lines of a header whose quoted cells have line breaks.
+const maxHeaderLines = 100
+
+// headerAt tries l as the start of a header. It keeps the lines after l only if they complete a header that has every required column.
+func headerAt(l line, lines *lineReader, opts Options) (header, error) {
+	h := readHeader([]line{l}, opts)
+	if !h.open {
+		return h, nil
+	}
+	all := []line{l}
+	for size := len(l.text); len(all) < maxHeaderLines && size <= lines.limit; {
+		next, err := lines.next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return h, err
+		}
+		all, size = append(all, next.clone()), size+len(next.text)
+	}
+	whole := readHeader(all, opts)
+	if len(whole.lacks) == 0 && whole.beats(h) {
+		lines.unread(all[whole.lines:])
+		return whole, nil
+	}
+	lines.unread(all[1:])
+	if len(h.lacks) > 0 && whole.beats(h) {
+		return whole, nil // it lacks columns too, but has the names that an error should show
+	}
+	return h, nil
+}
+
+// readHeader splits the row that starts the lines at the delimiter that finds the most of the columns.
+func readHeader(lines []line, opts Options) header {
+	var open bool
 	var best header
 	for i, delimiter := range []byte(delimiters) {
-		h := header{line: l.number, delimiter: delimiter}
+		h := header{line: lines[0].number, delimiter: delimiter}
 		s := splitter{delimiter: delimiter}
-		if err := s.feed(l.text); err == nil && !s.open {
+		var err error
+		for ; err == nil && h.lines < len(lines) && (h.lines == 0 || s.open); h.lines++ {
+			err = s.feed(lines[h.lines].text)
+		}
+		open = open || s.open
+		if err == nil && !s.open {
 			for i := range s.filled() {
 				h.names = append(h.names, string(s.cell(i)))
 			}
@@ -41,6 +82,7 @@ func readHeader(l line, opts Options) header {
 			best = h
 		}
 	}
+	best.open = open
 	return best
 }
 

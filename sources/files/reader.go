@@ -117,7 +117,11 @@ func NewReader(src io.Reader, opts Options) (*Reader, error) {
 		case len(preamble) == 0 && string(text) == "{":
 			return nil, errors.New("the file's JSON is spread over lines, not one object a line; convert it with: jq -c")
 		}
-		h := readHeader(l, opts)
+		l = l.clone() // the search for the header's end reads on
+		h, err := headerAt(l, lines, opts)
+		if err != nil {
+			return nil, err
+		}
 		if len(h.lacks) == 0 {
 			t, err := newTable(lines, h, opts)
 			if err != nil {

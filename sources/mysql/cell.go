@@ -12,7 +12,7 @@ import (
 	"freshet/internal/video"
 )
 
-// maxCell is the most that a mapped column may hold. A longer value is truncated, and makes its row a bad row.
+// maxCell is the most that a mapped column may hold. A longer value is truncated, and is then a bad value.
 const maxCell = video.MaxRecordBytes
 
 // cell is one value as the server would print it, but with text still in the column's character set.

@@ -84,14 +84,14 @@ func find(columns []column, name string) int {
 	return slices.IndexFunc(columns, func(c column) bool { return strings.EqualFold(c.name, name) })
 }
 
-// row decodes one cell for each column. It calls key, for the row's primary key, only if the row is bad.
+// row decodes one cell for each column. It calls key, for the row's primary key, only if the row has a bad value.
 func (p *projection) row(cells []cell, key func() []string) Row {
 	if v := p.decodeFast(cells); v != nil {
 		return Row{ID: v.ID, Video: v}
 	}
-	v, err := p.decode(cells)
-	if err == nil {
-		return Row{ID: v.ID, Video: v}
+	row := p.decode(cells)
+	if row.Fault() == nil {
+		return row
 	}
 	raw := map[string]any{}
 	for i, c := range cells {
@@ -102,7 +102,7 @@ func (p *projection) row(cells []cell, key func() []string) Row {
 		}
 		raw[p.columns[i].name] = value
 	}
-	row := Row{ID: p.idOf(cells[idColumn]), Err: err, Origin: "mysql/" + p.table + "/" + strings.Join(key(), ",")}
+	row.Origin = "mysql/" + p.table + "/" + strings.Join(key(), ",")
 	row.Raw, _ = json.Marshal(raw) // the dead letter is still useful without it
 	return row
 }
@@ -146,19 +146,23 @@ func (p *projection) decodeFast(cells []cell) *video.Video {
 	return v
 }
 
-func (p *projection) decode(cells []cell) (*video.Video, error) {
+// decode returns a Row with no Origin or Raw.
+func (p *projection) decode(cells []cell) Row {
 	values := p.values.Get().(map[string]any)
 	defer p.values.Put(values)
 	for i := range p.columns {
 		c := &p.columns[i]
 		value, err := c.value(cells[i])
 		if err != nil {
-			return nil, fmt.Errorf("%s %w", c.name, err)
+			value = err // the decoder knows whether the video can do without it
 		}
 		values[c.name] = value
 	}
-	v, err := p.decoder.FromRow(values)
-	return &v, err
+	v, dropped, err := p.decoder.Salvage(values)
+	if err != nil {
+		return Row{ID: p.idOf(cells[idColumn]), Err: err}
+	}
+	return Row{ID: v.ID, Video: &v, Dropped: dropped}
 }
 
 // idOf returns the id in a cell of the id column, or "" if it is not a valid video id.

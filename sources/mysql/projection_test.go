@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"freshet/internal/video"
 	"freshet/sources/videos"
 )
 
@@ -21,6 +22,7 @@ var fastColumns = []struct {
 	{"tags", []string{
 		`["a", "b"]`, `["a","a"," b ",""]`, `[]`, `[ ]`, `[""]`, `["a,b"]`, `["a\"b"]`, `["a", 1.0]`, `["a",]`, `["]`, `"a,b"`, `null`, ` null`,
 		"a, b,,a", "[4K],food", ",", "[\"\xff\"]", "[\"a\tb\"]", `["a""b"]`, "7", strings.Repeat("a,", 300), strings.Repeat("b", 300),
+		`a|b, c| |a`, `a|"b c"`, `{a,"b c"}`, `['a', 'b']`, `"a","b"`, `c("a")`, `set()`, `["a","b"`, `["a" "b"]`, `["a"],["b"]`, `["a|b"]`, ` a `,
 	}, []kind{jsonKind, textKind, documentKind, integerKind}},
 	{"enabled", []string{"1", "0", "2", " Yes", "public", ""}, []kind{integerKind, textKind}},
 	{"published_at", []string{
@@ -30,7 +32,7 @@ var fastColumns = []struct {
 	{"duration_ms", []string{"5000", "0", "-1", "2592001", "2592000001", "1.5"}, []kind{integerKind, numberKind, textKind}},
 	{"season", []string{"0", "3", "-3", "2147483648"}, []kind{integerKind, textKind}},
 	{"attrs", []string{`{"b": 1, "a": {"c": "x"}}`, `{}`, `null`, `[1]`, `{`}, []kind{jsonKind, documentKind, textKind}},
-	{"region", []string{"eu", "\xff", ""}, []kind{textKind}},
+	{"region", []string{"eu", "\xff", "", "eu,us", "['eu']", "['eu"}, []kind{textKind}},
 }
 
 func TestTheFastDecoderAgreesWithTheGeneralOne(t *testing.T) {
@@ -39,6 +41,8 @@ func TestTheFastDecoderAgreesWithTheGeneralOne(t *testing.T) {
 	const rows = 4000
 	for _, mapping := range []videos.Mapping{
 		{},
+		{TagSeparator: "|", Filterable: video.Filterable{"region": video.Keyword, "b": video.Boolean}},
+		{TagSeparator: ", ", TimeZone: "-08:00", Fields: videos.Fields{AvailableUntil: "published_at"}},
 		{TimeZone: "America/New_York", DurationUnit: "s", EnabledValues: []string{"public", "1"}},
 		{Attrs: map[string]string{"region": "", "c": "attrs.a.c", "when": "published_at"}},
 		{Fields: videos.Fields{ShowID: "attrs.a.c", Episode: "season"}},
@@ -70,8 +74,8 @@ func TestTheFastDecoderAgreesWithTheGeneralOne(t *testing.T) {
 			}
 			if short := s.decodeFast(cells); short != nil {
 				taken++
-				if general, err := s.decode(cells); err != nil || !reflect.DeepEqual(short, general) {
-					t.Fatalf("%+v, %+v, %+v:\nshort   %+v\ngeneral %+v, %v", mapping, s.columns, cells, short, general, err)
+				if general := s.decode(cells); general.Fault() != nil || !reflect.DeepEqual(short, general.Video) {
+					t.Fatalf("%+v, %+v, %+v:\nshort   %+v\ngeneral %+v, %v", mapping, s.columns, cells, short, general.Video, general.Fault())
 				}
 			}
 		}

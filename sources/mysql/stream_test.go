@@ -142,7 +142,7 @@ func TestRowsRolledBackToASavepointDoNotStay(t *testing.T) {
 func TestABadRowIsNamedAndStopsNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, d *testbed.Database) {
 		f := follow(t, d, videos.Mapping{})
-		d.Exec(threeVideos + `; UPDATE videos SET duration_ms = -1 WHERE id = '1'; UPDATE videos SET attrs = JSON_OBJECT('k', REPEAT('x', 300000)) WHERE id = '2';
+		d.Exec(threeVideos + `; UPDATE videos SET enabled = 2 WHERE id = '1'; UPDATE videos SET tags = JSON_ARRAY(REPEAT('x', 300000)) WHERE id = '2';
 			INSERT INTO videos (id, author_id) VALUES ('', 1), (4, 1)`)
 		var got []string
 		for _, row := range f.catchUp() {
@@ -150,7 +150,8 @@ func TestABadRowIsNamedAndStopsNothing(t *testing.T) {
 				got = append(got, fmt.Sprint(strings.TrimPrefix(row.Origin, "mysql/"+d.Name), " ", row.Err))
 			}
 		}
-		want := "[.videos/1 duration_ms is -1; it must be from 0 to 30 days .videos/2 attrs has more bytes than the limit of 262144 .videos/ id is missing]"
+		want := "[.videos/1 enabled is 2; it must be true or false, unless the mapping lists enabled_values " +
+			".videos/2 tags has more bytes than the limit of 262144 .videos/ id is missing]"
 		if fmt.Sprint(got) != want {
 			t.Errorf("got %v", got)
 		}

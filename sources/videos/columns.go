@@ -1,8 +1,8 @@
 package videos
 
 import (
+	"cmp"
 	"encoding/json"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -69,8 +69,8 @@ func (d *Decoder) Columns(columns []Column) *Columns {
 			c.fields = append(c.fields, location{field, column, kind})
 		}
 	}
-	for _, name := range append(slices.Sorted(maps.Values(d.attrs)), attrsField) {
-		if column, _ := find(name); column >= 0 && !slices.Contains(c.Further, column) {
+	for _, a := range append(slices.Clone(d.attrs), attr{source: attrsField}) {
+		if column, _ := find(a.source); column >= 0 && a.source != "" && !slices.Contains(c.Further, column) {
 			c.Further = append(c.Further, column)
 		}
 	}
@@ -94,7 +94,7 @@ func (c *Columns) Read(texts []string, v *video.Video) bool {
 		case *bool:
 			enabled, usual = text, usualText(text, kind)
 		case *[]string:
-			*p, usual = usualTags(text, kind)
+			*p, usual = usualTags(text, kind, c.d.separator)
 		case *time.Time:
 			*p, usual = usualTime(text, kind, c.d.dates.Zone())
 		case *int64:
@@ -115,8 +115,8 @@ func (c *Columns) Read(texts []string, v *video.Video) bool {
 
 // Attrs returns a video's Attrs from a row that has the Further columns. If it reports false, the row needs FromRow.
 func (c *Columns) Attrs(row map[string]any) (json.RawMessage, bool) {
-	attrs, err := c.d.readAttrs(row)
-	return attrs, err == nil && len(attrs) <= video.MaxRecordBytes
+	attrs, dropped, err := c.d.readAttrs(row)
+	return attrs, err == nil && len(dropped) == 0
 }
 
 func usualText(text string, kind Kind) bool {
@@ -131,24 +131,29 @@ func usualTime(text string, kind Kind, zone *time.Location) (time.Time, bool) {
 	return t, ok && (kind == Calendar || kind == Instant)
 }
 
-// usualTags reads a JSON array of strings with no escapes, or comma-separated text.
-func usualTags(text string, kind Kind) (tags []string, ok bool) {
+// usualTags reads a JSON array of strings with no escapes, or text with a separator and no quotes around its tags.
+func usualTags(text string, kind Kind, separator string) (tags []string, ok bool) {
 	list := strings.TrimSpace(text)
+	if kind == Text && strings.HasPrefix(text, `["`) { // MariaDB's JSON_ARRAYAGG is text
+		kind = JSON
+	}
 	switch {
 	case kind == JSON && text == "[]":
 		return nil, true
 	case kind == JSON && len(text) > 2 && text[0] == '[' && text[len(text)-1] == ']':
-		list = text[1 : len(text)-1]
-	case kind != Text || list == "null" || strings.HasPrefix(list, "["):
+		list, separator = text[1:len(text)-1], ","
+	case kind != Text || mayBeList(list) || separator != "" && strings.Contains(list, `"`):
 		return nil, false
+	default:
+		list, separator = text, cmp.Or(separator, ",")
 	}
-	most := 1 + strings.Count(list, ",")
+	most := 1 + strings.Count(list, separator)
 	if most > video.MaxTags || !utf8.ValidString(list) {
 		return nil, false
 	}
 	for range most {
 		var tag string
-		tag, list, _ = strings.Cut(list, ",")
+		tag, list, _ = strings.Cut(list, separator)
 		if kind == JSON {
 			if tag, ok = unquote(strings.TrimPrefix(tag, " ")); !ok {
 				return nil, false

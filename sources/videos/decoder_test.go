@@ -75,7 +75,7 @@ func TestDecodeRefuses(t *testing.T) {
 		`{"id":true}`:                           "id is true",
 		with(`"title":"` + "\xe9" + `"`):        "UTF-8",
 		with(`"tags":[{}]`):                     "tags has an entry",
-		with(`"tags":"['a', 'b']"`):             "JSON array",
+		with(`"tags":"['a', 'b"`):               "JSON array",
 		with(`"enabled":"maybe"`):               "enabled_values",
 		with(`"published_at":1650812741`):       "looks like seconds",
 		with(`"published_at":44661`):            "spreadsheet",
@@ -134,7 +134,7 @@ func TestMapping(t *testing.T) {
 	if !slices.Equal(required, []string{"vid", "author_id", "state"}) || !slices.Contains(optional, "lang") || slices.Contains(optional, "vid") {
 		t.Errorf("sources are %v and %v", required, optional)
 	}
-	for _, bad := range []Mapping{{TimeUnit: "days"}, {DurationUnit: "us"}, {TimeZone: "Mars/Olympus"}, {DateOrder: "ydm"}} {
+	for _, bad := range []Mapping{{TimeUnit: "days"}, {DurationUnit: "us"}, {TimeZone: "Mars/Olympus"}, {DateOrder: "ydm"}, {TagSeparator: "\xff"}} {
 		if _, err := NewDecoder(bad); err == nil {
 			t.Errorf("%+v was accepted", bad)
 		}

@@ -104,6 +104,15 @@ func (m Mapping) Canonical() Mapping {
 	return Mapping{TagSeparator: m.TagSeparator, Filterable: m.Filterable}.ByName()
 }
 
+// Within returns m, the mapping of one file, with the deployment's settings that hold for every source.
+func (m Mapping) Within(deployment Mapping) Mapping {
+	filterable := video.Filterable{}
+	maps.Copy(filterable, m.Filterable)
+	maps.Copy(filterable, deployment.Filterable)
+	m.Filterable, m.TagSeparator = filterable, cmp.Or(m.TagSeparator, deployment.TagSeparator)
+	return m
+}
+
 // NamesNothing reports whether m says nothing of a source's own fields, so that the source is taken to use Freshet's.
 func (m Mapping) NamesNothing() bool {
 	return m.Fields == Fields{} && len(m.Attrs) == 0 && len(m.EnabledValues) == 0 && m.TimeUnit == "" && m.DurationUnit == ""
@@ -126,8 +135,19 @@ func (m Mapping) Sources() (required, optional []string) {
 	for _, name := range names {
 		add(&optional, name)
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.Attrs)) {
-		add(&optional, cmp.Or(m.Attrs[name], name))
+	for _, a := range attrsOf(m) {
+		add(&optional, a.source)
 	}
 	return required, optional
+}
+
+// AttrSources returns the source's name for each attr that is read from outside the attrs object.
+func (m Mapping) AttrSources() map[string]string {
+	sources := map[string]string{}
+	for _, a := range attrsOf(m) {
+		if a.source != "" {
+			sources[a.name] = a.source
+		}
+	}
+	return sources
 }

@@ -19,6 +19,8 @@ func lookup(row map[string]any, name string) any {
 	}
 	var inner map[string]any // stays nil, and so has no fields, unless the value is an object
 	switch value := row[head].(type) {
+	case error:
+		return value
 	case map[string]any:
 		inner = value
 	case json.RawMessage:
@@ -51,8 +53,11 @@ func DecodeExact(text []byte) (value any, err error) {
 	return value, err
 }
 
-// unwrap decodes raw JSON, with exact numbers, and turns the empty string into nil.
+// unwrap decodes raw JSON, with exact numbers, and turns the empty string into nil. A value that is an error is returned as one.
 func unwrap(value any) (any, error) {
+	if err, ok := value.(error); ok {
+		return nil, err
+	}
 	if raw, ok := value.(json.RawMessage); ok {
 		if len(raw) == 0 {
 			return nil, nil

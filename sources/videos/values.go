@@ -2,7 +2,6 @@ package videos
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -19,11 +18,8 @@ import (
 
 // The functions in this file convert one value as unwrap returns it. Nil means that the value is absent.
 
-var (
-	// decimal bounds the digits and the exponent, so that exact arithmetic on a match is cheap.
-	decimal     = regexp.MustCompile(`^[+-]?\d{1,40}(?:\.\d{1,40})?(?:[eE][+-]?\d{1,2})?$`)
-	compactDate = regexp.MustCompile(`^(?:19|20)\d\d[01]\d[0-3]\d$`)
-)
+// decimal bounds the digits and the exponent, so that exact arithmetic on a match is cheap.
+var decimal = regexp.MustCompile(`^[+-]?\d{1,40}(?:\.\d{1,40})?(?:[eE][+-]?\d{1,2})?$`)
 
 // plainInteger reads up to 15 digits. It is the fast path for most numbers, with no regexp or exact arithmetic.
 func plainInteger(text string) (n int64, ok bool) {
@@ -79,8 +75,8 @@ func toText(value any) (string, error) {
 }
 
 // toTags keeps the tags' order, and drops empty and repeated ones.
-func toTags(value any) ([]string, error) {
-	items, err := tagItems(value)
+func (d *Decoder) toTags(value any) ([]string, error) {
+	items, err := d.tagItems(value)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +100,7 @@ func toTags(value any) ([]string, error) {
 	return tags, nil
 }
 
-func tagItems(value any) ([]any, error) {
+func (d *Decoder) tagItems(value any) ([]any, error) {
 	switch value := value.(type) {
 	case nil:
 		return nil, nil
@@ -113,24 +109,10 @@ func tagItems(value any) ([]any, error) {
 	case json.Number:
 		return []any{value}, nil
 	case string:
-		text := strings.TrimSpace(value)
-		if text == "null" {
-			return nil, nil
+		if items, isList, err := d.writtenList(strings.TrimSpace(value)); isList || err != nil {
+			return items, err
 		}
-		if strings.HasPrefix(text, "[") {
-			if list, err := unwrap(json.RawMessage(text)); err == nil {
-				return tagItems(list)
-			}
-			// "[4K],food" is a list with a bracketed tag; a quote shows that an array was meant.
-			if rest := strings.TrimSpace(text[1:]); strings.HasPrefix(rest, `"`) || strings.HasPrefix(rest, "'") {
-				return nil, mismatch(value, `a JSON array such as ["a","b"] or text such as a,b`)
-			}
-		}
-		var items []any
-		for tag := range strings.SplitSeq(text, ",") {
-			items = append(items, tag)
-		}
-		return items, nil
+		return d.separated(value), nil
 	}
 	return nil, mismatch(value, "an array or comma-separated text")
 }
@@ -152,8 +134,16 @@ func (d *Decoder) isEnabled(text string) (enabled, known bool) {
 	if len(d.enabledValues) > 0 {
 		return slices.Contains(d.enabledValues, text), true
 	}
+	if text == "" {
+		return true, true
+	}
+	return truth(text)
+}
+
+// truth reads a truth value that foldValue has folded.
+func truth(text string) (is, known bool) {
 	switch text {
-	case "", "true", "t", "yes", "y", "on", "1":
+	case "true", "t", "yes", "y", "on", "1":
 		return true, true
 	case "false", "f", "no", "n", "off", "0":
 		return false, true
@@ -173,40 +163,6 @@ func foldValue(text string) string {
 	return text
 }
 
-func (d *Decoder) toTime(value any) (time.Time, error) {
-	if t, ok := value.(time.Time); ok {
-		return t.UTC(), nil
-	}
-	text, err := toText(value)
-	if err != nil {
-		return time.Time{}, mismatch(value, "a date or a number")
-	}
-	text = strings.TrimSpace(text)
-	if strings.Trim(text, "0-:. ") == "" { // 0 and 0000-00-00 are how databases say "never"
-		return time.Time{}, nil
-	}
-	if len(text) >= len(time.DateOnly) && text[4] == '-' && text[7] == '-' { // a date, since no number has two such hyphens
-		return d.dates.Parse(text)
-	}
-	if n, ok := toNumber(text); ok && (d.timeUnit != 0 || !compactDate.MatchString(text)) {
-		return d.fromEpoch(text, n)
-	}
-	return d.dates.Parse(text)
-}
-
-func (d *Decoder) fromEpoch(text string, n *big.Rat) (time.Time, error) {
-	ms, ok := millis(n, cmp.Or(d.timeUnit, time.Millisecond))
-	switch {
-	case !ok || ms < video.MinEpochMS || ms > video.MaxEpochMS:
-		return time.Time{}, fmt.Errorf("%s is outside the years 1 to 9999; if it is in a smaller unit, set time_unit to ms, us or ns", text)
-	case d.timeUnit == 0 && ms > 0 && ms < 1e6:
-		return time.Time{}, fmt.Errorf("%s looks like a year or a spreadsheet's day number; write it as YYYY-MM-DD", text)
-	case d.timeUnit == 0 && ms > 0 && ms < 1e10:
-		return time.Time{}, fmt.Errorf("%s is in 1970 as milliseconds and looks like seconds; multiply it by 1000 or set time_unit to s", text)
-	}
-	return time.UnixMilli(ms).UTC(), nil
-}
-
 func (d *Decoder) toDuration(value any) (int64, error) {
 	if value == nil {
 		return 0, nil
@@ -216,11 +172,16 @@ func (d *Decoder) toDuration(value any) (int64, error) {
 	if n, ok := plainInteger(string(number)); ok && n*scale <= video.MaxMillis {
 		return n * scale, nil
 	}
+	unit := d.durationUnit
 	n, ok := toNumber(value)
 	if !ok {
-		return 0, mismatch(value, "a number")
+		var err error
+		if n, err = d.writtenLength(value); err != nil {
+			return 0, err
+		}
+		unit = time.Second
 	}
-	ms, ok := millis(n, d.durationUnit)
+	ms, ok := millis(n, unit)
 	if !ok || ms < 0 || ms > video.MaxMillis {
 		return 0, mismatch(value, "from 0 to 30 days")
 	}

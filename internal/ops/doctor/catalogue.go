@@ -33,7 +33,7 @@ func (e *mysqlExam) checkCatalogue(ctx context.Context, tables []mysql.Table) {
 		return
 	}
 	trial.report(e.recorder, "rows", func(string) string {
-		return "Correct the videos mapping, or the rows. Until then they are dead-lettered, and absent from the index."
+		return "Correct the videos mapping, or the rows. Until then they are dead-lettered, and lack the bad field or are absent from the index."
 	})
 	if len(trial.Videos) > 0 && !slices.ContainsFunc(trial.Videos, func(v video.Video) bool { return v.Enabled }) {
 		e.add(Warning, "enabled", "Check videos.fields.enabled and videos.enabled_values.", "none of %s sampled is enabled, so recall would find none", count(len(trial.Videos), "video"))

@@ -142,7 +142,8 @@ func TestDebeziumGivesTheSameIndexAsCapture(t *testing.T) {
 	db.Exec(`UPDATE videos SET author_id = 'c', tags = '[]', price = 0 WHERE id = 'moved';
 		UPDATE videos SET id = 'other' WHERE id = 'renamed';
 		UPDATE videos SET enabled = NOT enabled WHERE id LIKE 'new-%';
-		UPDATE videos SET duration_ms = -1 WHERE id = 'spoiled';
+		UPDATE videos SET enabled = 2 WHERE id = 'spoiled';
+		UPDATE videos SET duration_ms = -1 WHERE id = 'new';
 		DELETE FROM videos WHERE id LIKE 'deleted%';
 		ALTER TABLE videos ADD spare INT FIRST;
 		UPDATE videos SET title = 'Altered' WHERE id = 'snapshot'`)

@@ -53,6 +53,8 @@ type Options struct {
 	Again bool
 	// TimeZone and DateOrder say how the file spells times. They override the mapping's.
 	TimeZone, DateOrder string
+	// TagSeparator overrides the mapping's.
+	TagSeparator string
 	// DecimalMark, "." or ",", settles what a CSV cell such as 1.234 means.
 	DecimalMark string
 	// Now is the clock; nil means time.Now.

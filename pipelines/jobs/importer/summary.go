@@ -45,6 +45,8 @@ type Summary struct {
 	First time.Time `json:"first,omitzero"`
 	Last  time.Time `json:"last,omitzero"`
 	files.Layout
+	// Warnings say what the user should check in the mapping.
+	Warnings []string `json:"warnings,omitempty"`
 	// Rejections holds the first few bad rows.
 	Rejections []Rejection `json:"rejections,omitempty"`
 }
@@ -148,6 +150,9 @@ func (s Summary) String() string {
 	}
 	if s.ShortRows > 0 {
 		add("short", "%d rows, from line %s, lack their last cells, which were read as empty", s.ShortRows, fmt.Sprint(s.FirstShortLine))
+	}
+	for _, warning := range s.Warnings {
+		add("warning", "%s", warning)
 	}
 	for _, r := range s.Rejections {
 		add("rejected", "%s", r)

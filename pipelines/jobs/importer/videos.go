@@ -22,6 +22,7 @@ func Videos(ctx context.Context, log Catalog, opts Options) (Summary, error) {
 	mapping := opts.Videos
 	mapping.TimeZone = cmp.Or(opts.TimeZone, mapping.TimeZone)
 	mapping.DateOrder = cmp.Or(opts.DateOrder, mapping.DateOrder)
+	mapping.TagSeparator = cmp.Or(opts.TagSeparator, mapping.TagSeparator)
 	if mapping.NamesNothing() {
 		mapping = mapping.ByName()
 	}
@@ -29,22 +30,17 @@ func Videos(ctx context.Context, log Catalog, opts Options) (Summary, error) {
 	if err != nil {
 		return summary, fmt.Errorf("videos mapping: %w", err)
 	}
-	decode := func(record files.Record) (video.Video, error) {
-		if record.Err != nil {
-			return video.Video{}, record.Err
-		}
-		return decoder.Decode(record.JSON)
-	}
 	in, err := openInput(ctx, opts, files.Options{Columns: videoColumns(mapping)})
 	if err != nil {
 		return summary, err
 	}
 	defer in.close()
 
-	times := newTimeline(opts.now())
+	now := opts.now()
+	times, survey := newTimeline(now), decoder.Survey()
 	layout, err := in.scan(ctx, func(record files.Record) error {
-		v, err := decode(record)
-		if errors.Is(err, dates.ErrAmbiguous) {
+		v, err := decodeVideo(record, survey.Decode)
+		if errors.Is(err, dates.ErrAmbiguous) || errors.Is(err, videos.ErrAmbiguousLength) {
 			return in.fault(fmt.Errorf("line %d: %w", record.Line, err))
 		}
 		if err == nil && !v.PublishedAt.IsZero() {
@@ -55,14 +51,22 @@ func Videos(ctx context.Context, log Catalog, opts Options) (Summary, error) {
 	if err != nil {
 		return summary, err
 	}
+	if summary.Warnings, err = survey.Findings(layout.Ignored); err != nil {
+		return summary, in.fault(err)
+	}
 	// A catalogue may lack any optional column, but one that the mapping renames was expected.
-	_, canonical := videos.Mapping{}.ByName().Sources()
+	_, canonical := videos.Mapping{Filterable: mapping.Filterable}.ByName().Sources()
+	canonical = slices.DeleteFunc(canonical, func(name string) bool {
+		_, isAttr := mapping.Attrs[name]
+		return isAttr || name == opts.Videos.Fields.AvailableFrom || name == opts.Videos.Fields.AvailableUntil
+	})
 	layout.Missing = slices.DeleteFunc(layout.Missing, func(name string) bool { return slices.Contains(canonical, name) })
 	summary.Layout = layout
 	if opts.ShiftToNow {
 		summary.ShiftHours, summary.Strays = times.shift()
 	}
 
+	var early int // videos that are served before their publication
 	out := batch[video.Video]{write: func(list []video.Video) error {
 		if err := log.PutVideos(ctx, list); err != nil {
 			return fmt.Errorf("write videos, after %d: %w", summary.Written, err)
@@ -72,20 +76,18 @@ func Videos(ctx context.Context, log Catalog, opts Options) (Summary, error) {
 	}}
 	_, err = in.scan(ctx, func(record files.Record) error {
 		summary.Rows++
-		v, err := decode(record)
+		v, err := decodeVideo(record, decoder.Decode)
 		if err == nil && summary.ShiftHours != 0 {
-			for _, pointer := range v.Pointers() {
-				if t, ok := pointer.(*time.Time); ok && !t.IsZero() {
-					*t = t.Add(time.Duration(summary.ShiftHours) * time.Hour)
-				}
-			}
-			err = v.Validate()
+			err = shiftVideo(&v, summary.ShiftHours)
 		}
 		if err != nil {
 			summary.reject(record.Line, events.Place{}, err)
 			return nil
 		}
 		summary.accept(v.PublishedAt)
+		if v.Enabled && v.PublishedAt.After(now) && v.AvailableFrom.IsZero() {
+			early++
+		}
 		return out.add(len(record.JSON), v)
 	})
 	if err != nil {
@@ -94,12 +96,38 @@ func Videos(ctx context.Context, log Catalog, opts Options) (Summary, error) {
 	if summary.Accepted == 0 {
 		return summary, in.fault(summary.nothingAccepted())
 	}
+	if early > 0 {
+		summary.Warnings = append(summary.Warnings, fmt.Sprintf("the publication time of %d of the videos lies ahead, and they are served already; "+
+			"to hide them until then, set videos.fields.available_from to %s and import again", early, mapping.Fields.WithDefaults().PublishedAt))
+	}
 	err = out.flush()
 	return summary, err
 }
 
+func decodeVideo(record files.Record, decode func([]byte) (video.Video, error)) (video.Video, error) {
+	if record.Err != nil {
+		return video.Video{}, record.Err
+	}
+	return decode(record.JSON)
+}
+
+// shiftVideo moves a video's times, except one in the year 9999, which stands for "never".
+func shiftVideo(v *video.Video, hours int64) error {
+	for _, pointer := range v.Pointers() {
+		if t, ok := pointer.(*time.Time); ok && !t.IsZero() && t.Year() < 9999 {
+			*t = t.Add(time.Duration(hours) * time.Hour)
+		}
+	}
+	return v.Validate()
+}
+
 func videoColumns(m videos.Mapping) []files.Column {
 	kinds := map[string]files.Kind{}
+	for name, source := range m.AttrSources() {
+		if t := m.Filterable[name]; t != "" && t != video.Keyword {
+			kinds[source] = files.Number
+		}
+	}
 	for i, name := range m.Fields.Names() {
 		switch video.Fields[i].Kind {
 		case video.KindID:

@@ -17,7 +17,7 @@ func TestRowsThatTheBinlogMissedAreFoundAndRepaired(t *testing.T) {
 	for id := range videos {
 		db.Exec("INSERT INTO videos (id, author_id, title) VALUES (?, 'a', 'first')", id)
 	}
-	db.Exec("INSERT INTO videos (id, author_id) VALUES ('bad', '')")
+	db.Exec("INSERT INTO videos (id, author_id) VALUES ('bad', ''); UPDATE videos SET duration_ms = -1 WHERE id = '4'")
 	d := testbed.Deploy(t, map[string]string{"mysql.dsn": db.Settings.DSN})
 	d.Heavy = true
 	d.Start()
@@ -25,7 +25,7 @@ func TestRowsThatTheBinlogMissedAreFoundAndRepaired(t *testing.T) {
 	db.Exec(`SET sql_log_bin = 0;
 		UPDATE videos SET author_id = 'b' WHERE id = '1';
 		DELETE FROM videos WHERE id = '2';
-		UPDATE videos SET duration_ms = -1 WHERE id = '3';
+		UPDATE videos SET enabled = 2 WHERE id = '3';
 		INSERT INTO videos (id, author_id) VALUES ('new', 'a');
 		SET sql_log_bin = 1`)
 	findsAndRepairs(t, d, map[string]string{"1": "redis stale", "2": "redis extra", "3": "redis extra", "new": "redis missing"})

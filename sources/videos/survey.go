@@ -1,0 +1,115 @@
+package videos
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"freshet/internal/video"
+)
+
+// otherSeparators are what lists are often joined with in place of the comma.
+var otherSeparators = []string{"|", ";", "；", "，", "、", "\n", "\t", " #", " / "}
+
+// Survey decodes the records of one file, and finds the mistakes of its mapping that no single record proves.
+type Survey struct {
+	d *Decoder
+	// lists has the counts for each source of a list: the tags and the filterable keywords.
+	lists map[string]*listCounts
+	// unread has the fields that a record has by name, and that are not read because they are not mapped.
+	unread map[string]bool
+}
+
+// listCounts counts the rows that have a list as plain text, those with a comma, and those with each of otherSeparators.
+type listCounts struct {
+	rows, commas int
+	others       map[string]int
+	examples     map[string]string
+}
+
+// Survey returns an empty Survey.
+func (d *Decoder) Survey() *Survey {
+	s := &Survey{d: d, lists: map[string]*listCounts{}, unread: map[string]bool{}}
+	watch := func(source string) {
+		if source != "" && d.separator == "" {
+			s.lists[source] = &listCounts{others: map[string]int{}, examples: map[string]string{}}
+		}
+	}
+	for i, f := range video.Fields {
+		if f.Kind == video.KindTags {
+			watch(d.names[i])
+		}
+	}
+	for _, a := range d.attrs {
+		if a.declared == video.Keyword {
+			watch(a.source)
+		}
+	}
+	return s
+}
+
+// Decode is Decoder.Decode. It counts the record even if that is not a valid video.
+func (s *Survey) Decode(jsonObject []byte) (video.Video, error) {
+	row, err := recordOf(jsonObject)
+	if err != nil {
+		return video.Video{}, err
+	}
+	for source, counts := range s.lists {
+		value, _ := unwrap(lookup(row, source)) // FromRow reports a bad value
+		if text, ok := value.(string); ok {
+			text = strings.TrimSpace(text)
+			if items, isList, _ := s.d.writtenList(text); !isList || len(items) == 1 && !strings.ContainsAny(text, `"'`) {
+				counts.add(text)
+			}
+		}
+	}
+	s.noteUnread(func(name string) bool { return row[name] != nil })
+	return s.d.FromRow(row)
+}
+
+func (s *Survey) noteUnread(has func(name string) bool) {
+	for i, f := range video.Fields {
+		if s.d.names[i] == "" && has(f.Name) {
+			s.unread[f.Name] = true
+		}
+	}
+}
+
+func (c *listCounts) add(text string) {
+	c.rows++
+	if strings.Contains(text, ",") {
+		c.commas++
+	}
+	for _, separator := range otherSeparators {
+		if strings.Contains(text, separator) {
+			c.others[separator]++
+			c.examples[separator] = cmp.Or(c.examples[separator], text)
+		}
+	}
+}
+
+// Findings returns what the user should check, given the file's columns that were left out of its records. It returns an
+// error if the lists are plainly not separated by commas: a fifth of them have another separator, and fewer have a comma.
+func (s *Survey) Findings(ignored []string) (warnings []string, err error) {
+	s.noteUnread(func(name string) bool { return slices.Contains(ignored, name) })
+	for _, source := range slices.Sorted(maps.Keys(s.lists)) {
+		c := s.lists[source]
+		separator := slices.MaxFunc(otherSeparators, func(a, b string) int { return c.others[a] - c.others[b] })
+		n := c.others[separator]
+		if n <= c.commas {
+			continue
+		}
+		finding := fmt.Sprintf("%s has %q in %d of %d rows, as in %.60q; set videos.tag_separator to %q to split it there, or to \",\" if that is one value",
+			source, separator, n, c.rows, c.examples[separator], separator)
+		if 5*n >= c.rows {
+			return nil, fmt.Errorf("%s (see --tag-separator)", finding)
+		}
+		warnings = append(warnings, finding)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.unread)) {
+		warnings = append(warnings, fmt.Sprintf("%s was not read, since the mapping does not name it; set videos.fields.%[1]s to %[1]s if it says when a video may be served", name))
+	}
+	return warnings, nil
+}
