@@ -42,7 +42,7 @@ test-race:
 	go test -race $(TESTFLAGS) ./internal/testing/simulation ./internal/testing/workers ./internal/kafka ./internal/serve/cache \
 		./pipelines/aggregate ./pipelines/stats ./pipelines/index ./pipelines/history
 
-# It kills and flushes servers, so it has a set of its own. CHAOSFLAGS are -for, -seed and -rate.
+# It kills and flushes servers, so it has a set of its own. CHAOSFLAGS are -for, -seed, -rate and -catalogue.
 chaos: export FRESHET_SERVERS_PORT_OFFSET ?= 500
 chaos:
 	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
@@ -56,8 +56,9 @@ long:
 	go test -timeout 0 -v ./internal/testing/e2e -run 'KillsDuring|FiftyPostsAtOnce' -parallel 1 -kills 200 -full-posts
 	FRESHET_TEST_KAFKA= scripts/old-readers snapshot embedded-log
 	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
-	scripts/servers start kafka redis elasticsearch mysql cassandra && eval "$$(scripts/servers env)" && \
+	scripts/servers start kafka redis elasticsearch mysql mariadb cassandra && eval "$$(scripts/servers env)" && \
 	go test -tags servers -timeout 30m ./internal/testing/workers -run $(PEER_TEST) && \
+	go test -tags servers -timeout 0 -v ./internal/testing/e2e -run RandomWriters -writer-seeds 5 -write-for 10s && \
 	go run ./scripts/bench -tiny && \
 	FRESHET_TEST_EVERY_USER=1 go test -tags servers ./internal/history -run TestKuaiRand && \
 	go test -tags servers -v ./sinks/shard -run Slices -rows 1500000 && \

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"freshet/internal/testing/normalised"
 	"freshet/internal/testing/testbed"
 )
 
@@ -18,6 +19,7 @@ var (
 	lasting = flag.Duration("for", 20*time.Minute, "how long the load and the faults go on")
 	seed    = flag.Uint64("seed", 1, "what the schedule and the load are made from")
 	rate    = flag.Int("rate", 18_000, "events a second")
+	form    = flag.String("catalogue", string(normalised.Query), "how Freshet reads the six tables: query, view, or table for the videos' table alone")
 	keep    = flag.Bool("keep", false, "keep the logs of a run that passes too")
 )
 
@@ -35,7 +37,7 @@ func TestChaos(t *testing.T) {
 	c := newCluster(t)
 	truth := newAcknowledged()
 	l := newLoad(c, truth)
-	l.fillCatalogue()
+	l.reserveVideos()
 	for slot := range fleetSize {
 		c.start(slot)
 	}
@@ -61,7 +63,7 @@ func TestChaos(t *testing.T) {
 	loading, stopLoading := context.WithCancel(t.Context())
 	defer stopLoading()
 	var running sync.WaitGroup
-	for _, loop := range []func(context.Context){l.events, l.catalogue, l.history, l.reader} {
+	for _, loop := range []func(context.Context){l.events, l.catalogue, l.pulse, l.history, l.reader} {
 		running.Go(func() { loop(loading) })
 	}
 	probing, stopProbing := context.WithCancel(t.Context())
@@ -78,9 +80,9 @@ func TestChaos(t *testing.T) {
 	check(t, stopWatching())
 	result := compare(c, truth)
 	longest, after := longestRecovery(healed, probes)
-	fmt.Printf("\nseed             %d\nfaults survived  %d (%s)\nevents           %d, and %d repeats\nrecords checked  %s\ndifferences      %d\n"+
+	fmt.Printf("\nseed             %d\nfaults survived  %d (%s)\nevents           %d, and %d repeats\ntransactions     %d\nrecords checked  %s\ndifferences      %d\n"+
 		"health           %s\nlongest recovery %v, after %s\n",
-		*seed, len(healed), kinds(healed), truth.records, truth.repeats, result.checked(), result.differences, result.health, longest.Round(100*time.Millisecond), after)
+		*seed, len(healed), kinds(healed), truth.records, truth.repeats, l.transactions, result.checked(), result.differences, result.health, longest.Round(100*time.Millisecond), after)
 	if result.differences > 0 || len(healed) == 0 {
 		t.Fail()
 	}

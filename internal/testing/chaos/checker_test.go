@@ -4,17 +4,18 @@ package chaos
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"sync"
 	"time"
 
+	"freshet/internal/testing/normalised"
 	"freshet/internal/testing/testbed"
 )
 
-// The checker imports none of the workers' code. It knows the input, the HTTP API, the table and the alias.
+// The checker imports none of the workers' code. It knows the input, the HTTP API, the catalogue's query and the alias.
 
 type counts map[string]int64
 
@@ -128,10 +129,11 @@ func compare(c *cluster, truth *acknowledged) *verdict {
 	if out, err := c.d.Try("verify"); err != nil {
 		v.differ("%v%s", err, out)
 	}
-	table := v.readTable()
-	v.compareIndex(table)
+	rows, err := c.tables.Videos(c.t.Context())
+	check(c.t, err)
+	v.compareIndex(rows)
 	for id := range truth.hours {
-		v.compareVideo(id, table)
+		v.compareVideo(id, rows[id])
 	}
 	time.Sleep(10 * time.Second) // a write that the last failover dropped may be missed for this long
 	v.compareHistories()
@@ -163,53 +165,29 @@ func (v *verdict) requireHealth() {
 	v.health = fmt.Sprintf("ok, %v after the backlog was gone", seconds(time.Since(began)))
 }
 
-func (v *verdict) readTable() map[string]document {
-	rows, err := v.mysql.DB.QueryContext(v.t.Context(), "SELECT id, author_id, title, enabled FROM videos")
+func (v *verdict) compareIndex(rows map[string]normalised.Video) {
+	documents, err := normalised.Documents(v.t.Context(), v.search, v.d.Settings["elasticsearch.alias"])
 	check(v.t, err)
-	table := map[string]document{}
-	for rows.Next() {
-		var d document
-		check(v.t, rows.Scan(&d.ID, &d.AuthorID, &d.Title, &d.Enabled))
-		table[d.ID] = d
+	v.documents = len(documents)
+	for _, line := range normalised.Differences(rows, documents) {
+		v.differ("%s", line)
 	}
-	check(v.t, rows.Err())
-	return table
-}
-
-func (v *verdict) compareIndex(table map[string]document) {
-	var reply struct {
-		Hits struct {
-			Hits []struct {
-				Routing string   `json:"_routing"`
-				Source  document `json:"_source"`
-			}
-		}
-	}
-	_, body := testbed.Request(v.t, http.MethodGet, v.search+"/"+v.d.Settings["elasticsearch.alias"]+"/_search?size=10000", "")
-	check(v.t, json.Unmarshal([]byte(body), &reply))
-	missing := maps.Clone(table)
-	maps.DeleteFunc(missing, func(_ string, d document) bool { return !d.Enabled })
-	for _, hit := range reply.Hits.Hits {
-		got, want := hit.Source, missing[hit.Source.ID]
-		if v.documents++; got.AuthorID != want.AuthorID || got.Title != want.Title || hit.Routing != want.AuthorID {
-			v.differ("the index has %+v under %s, want %+v once", got, hit.Routing, table[got.ID])
-		}
-		v.compareCounts("the document "+got.ID, got.Stats["7d"], v.truth.week(got.ID))
-		delete(missing, got.ID)
-	}
-	for id := range missing {
-		v.differ("the index lacks video %s", id)
+	for _, d := range documents {
+		var got document
+		source, err := json.Marshal(d.Source)
+		check(v.t, errors.Join(err, json.Unmarshal(source, &got)))
+		v.compareCounts("the document "+d.ID, got.Stats["7d"], v.truth.week(d.ID))
 	}
 }
 
-func (v *verdict) compareVideo(id string, table map[string]document) {
+// compareVideo checks the API's answers for one id. The row is nil if the catalogue lacks it.
+func (v *verdict) compareVideo(id string, row normalised.Video) {
 	var got document
-	want, exists := table[id]
-	if code := v.ask("/v1/videos/"+id, &got); (code == http.StatusOK) != exists ||
-		got.AuthorID != want.AuthorID || got.Title != want.Title || got.Enabled != want.Enabled {
-		v.differ("video %s answers %d with %+v, want %+v", id, code, got, want)
+	if code := v.ask("/v1/videos/"+id, &got); (code == http.StatusOK) != (row != nil) ||
+		row != nil && (got.AuthorID != row["author_id"] || got.Title != row["title"] || got.Enabled != row["enabled"]) {
+		v.differ("video %s answers %d with %+v, want %v", id, code, got, row)
 	}
-	if !exists {
+	if row == nil {
 		return
 	}
 	var series struct{ Items []map[string]any }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -26,6 +27,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/ops/status"
+	"freshet/internal/testing/normalised"
 	"freshet/internal/testing/testbed"
 )
 
@@ -44,6 +46,7 @@ type cluster struct {
 	t      *testing.T
 	d      *testbed.Deployment
 	mysql  *testbed.Database
+	tables *normalised.Catalogue
 	search string
 	// prefix starts the names of the topics, the groups, the keys and the indices.
 	prefix string
@@ -83,6 +86,8 @@ func newCluster(t *testing.T) *cluster {
 		"events.repeats.max_ids": "4000000",
 	})
 	c.d.Heavy = true
+	c.tables = normalised.Create(t, c.mysql, normalised.Form(*form), normalised.Size{Videos: videos, Prolific: 3000}, *seed)
+	maps.Copy(c.d.Settings, c.tables.Settings)
 	c.prefix = c.d.Settings["kafka.prefix"]
 	c.topic, c.spawned = c.prefix+".behaviour", map[string]*testbed.Process{}
 	c.d.Settings["redis.prefix"], c.d.Settings["events.topics"] = c.prefix, c.topic

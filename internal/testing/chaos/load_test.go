@@ -19,8 +19,6 @@ import (
 const (
 	videos = 5000
 	users  = 300
-	// steady videos are never changed, so every answer for their author must have them all.
-	steady = 20
 )
 
 var eventTypes = []string{"exposure", "exposure", "exposure", "click", "play", "play", "like", "comment"}
@@ -30,41 +28,16 @@ type load struct {
 	*cluster
 	truth    *acknowledged
 	producer *kgo.Client
-	// changed is when the latest statement that changed a row began, in epoch nanoseconds.
+	// changed is when the latest statement that surely changed a video began, in epoch nanoseconds.
 	changed atomic.Int64
+	// transactions is how many the catalogue's writers made. It is set when they end.
+	transactions int
 }
 
 func newLoad(c *cluster, truth *acknowledged) *load {
 	// It retries for ever and is idempotent, so each record lands once.
 	producer := c.kafkaClient(kgo.DefaultProduceTopic(c.topic), kgo.MaxBufferedRecords(2_000_000), kgo.UnknownTopicRetries(-1), kgo.ProducerLinger(50*time.Millisecond))
 	return &load{cluster: c, truth: truth, producer: producer}
-}
-
-func (l *load) exec(statement string, args ...any) {
-	l.insist(func() error {
-		began := time.Now()
-		result, err := l.mysql.DB.ExecContext(l.t.Context(), statement, args...)
-		if err != nil {
-			return err
-		}
-		rows, err := result.RowsAffected()
-		if rows > 0 {
-			l.changed.Store(began.UnixNano())
-		}
-		return err
-	})
-}
-
-func (l *load) fillCatalogue() {
-	rows := "('probe', 'probe', '0')"
-	for id := range videos {
-		author := fmt.Sprint("a", id%100)
-		if id < steady {
-			author = "steady"
-		}
-		rows += fmt.Sprintf(", ('%d', '%s', 'first')", id, author)
-	}
-	l.exec("INSERT INTO videos (id, author_id, title) VALUES " + rows)
 }
 
 func (l *load) produce(value []byte) {
@@ -134,25 +107,6 @@ func (l *load) events(ctx context.Context) {
 	l.acknowledged(nil, l.producer.Flush(l.t.Context()))
 }
 
-// catalogue records nothing, because the table itself shows what MySQL acknowledged.
-func (l *load) catalogue(ctx context.Context) {
-	r := rand.New(rand.NewPCG(*seed, 2))
-	for n := 0; ctx.Err() == nil; n++ {
-		id, author := strconv.Itoa(steady+r.IntN(videos-steady)), fmt.Sprint("a", r.IntN(100))
-		switch r.IntN(8) {
-		case 0:
-			l.exec("DELETE FROM videos WHERE id = ?", id)
-		case 1:
-			l.exec("UPDATE videos SET enabled = FALSE WHERE id = ?", id)
-		case 2, 3:
-			l.exec("UPDATE videos SET author_id = ? WHERE id = ?", author, id)
-		default:
-			l.exec("REPLACE INTO videos (id, author_id, title) VALUES (?, ?, ?)", id, author, fmt.Sprint("title ", n))
-		}
-		time.Sleep(40 * time.Millisecond)
-	}
-}
-
 // history writes over HTTP. A delete that timed out may still arrive at any time, so a deleted entry is not written again.
 func (l *load) history(ctx context.Context) {
 	r := rand.New(rand.NewPCG(*seed, 3))
@@ -181,8 +135,8 @@ func (l *load) history(ctx context.Context) {
 func (l *load) reader(ctx context.Context) {
 	for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 		var got struct{ Items []document }
-		if code, err := l.call(http.MethodGet, "/v1/recall?author_id=steady&fields=id", "", &got); err == nil && len(got.Items) != steady {
-			l.t.Errorf("recall gave %d, with %d of the %d videos that never change", code, len(got.Items), steady)
+		if code, err := l.call(http.MethodGet, "/v1/recall?fields=id&author_id="+steadyAuthor, "", &got); err == nil && len(got.Items) != steady {
+			l.t.Errorf("recall gave %d, with %d of the %d videos that must always be there", code, len(got.Items), steady)
 		}
 	}
 }
@@ -197,7 +151,7 @@ func (l *load) probe(ctx context.Context) (probes []probe) {
 		began, n := time.Now(), int64(len(probes)+1)
 		l.truth.count("probe", "like", began.UnixMilli(), 0)
 		l.produce(fmt.Appendf(nil, `{"ts":%d,"video_id":"probe","type":"like"}`, began.UnixMilli()))
-		l.exec("UPDATE videos SET title = ? WHERE id = 'probe'", fmt.Sprint(n))
+		l.retitle("probe", n)
 		told := began
 		l.insist(func() error {
 			if time.Since(told) > 30*time.Second {
@@ -207,7 +161,7 @@ func (l *load) probe(ctx context.Context) (probes []probe) {
 				told = time.Now()
 			}
 			var got struct{ Items []document }
-			if _, err := l.call(http.MethodGet, "/v1/recall?author_id=probe", "", &got); err != nil {
+			if _, err := l.call(http.MethodGet, "/v1/recall?author_id="+probeAuthor, "", &got); err != nil {
 				return err
 			}
 			if len(got.Items) != 1 || got.Items[0].Title != fmt.Sprint(n) || got.Items[0].Stats["7d"]["like"] != n {

@@ -27,12 +27,14 @@ type healing struct {
 	at   time.Time
 }
 
+func reindexAt(lasting time.Duration) time.Duration { return lasting / 5 }
+
 // newSchedule is a pure function of its arguments. A fault comes every 8 seconds on average, or more
 // often in a short run. The long ones, and the kills of servers that are slow to start, come every 7 to 10 minutes.
 func newSchedule(seed uint64, lasting time.Duration) []fault {
 	r := rand.New(rand.NewPCG(seed, 0))
 	upTo := func(d time.Duration) time.Duration { return time.Duration(r.Int64N(int64(d))) }
-	schedule := []fault{job(lasting/5, "reindex"), job(lasting*3/5, "backfill", "--since", "1h"), recount(lasting/10, upTo(3*time.Second)), recount(lasting*2/5, upTo(lasting/40))}
+	schedule := []fault{job(reindexAt(lasting), "reindex"), job(lasting*3/5, "backfill", "--since", "1h"), recount(lasting/10, upTo(3*time.Second)), recount(lasting*2/5, upTo(lasting/40))}
 	add := func(at time.Duration, certain bool, f fault) {
 		f.at, f.certain = at, certain
 		schedule = append(schedule, f)
