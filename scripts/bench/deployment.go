@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/configs"
 	"freshet/internal/kafka"
 	"freshet/internal/video"
 	"freshet/pipelines/aggregate"
@@ -32,15 +33,17 @@ const (
 type deployment struct {
 	*rig
 	id, logID string
-	settings  map[string]string
-	log       *kafka.Log
-	store     *shard.Store
+	// binary is the build of Freshet that it runs.
+	binary   string
+	settings map[string]string
+	log      *kafka.Log
+	store    *shard.Store
 }
 
 func (r *rig) deploy(ctx context.Context, more map[string]string) (d *deployment, err error) {
 	id, s := r.name(), kafka.Defaults()
 	s.Brokers, s.Prefix, s.Shards, s.EventPartitions = strings.Split(r.brokers, ","), id, r.shards, 1
-	d = &deployment{rig: r, id: id, store: shard.NewStore(r.redis, id, r.shards), settings: map[string]string{
+	d = &deployment{rig: r, id: id, binary: binary, store: shard.NewStore(r.redis, id, r.shards), settings: map[string]string{
 		"data_dir": r.path(id), "kafka.brokers": r.brokers, "kafka.prefix": id, "kafka.shards": itoa(r.shards),
 		"kafka.event_partitions": "1", "redis.addrs": r.redisAddr, "redis.prefix": id,
 		"elasticsearch.addresses": r.searchURL, "elasticsearch.alias": id, "elasticsearch.replicas": "0",
@@ -71,7 +74,7 @@ func (d *deployment) run(env []string, workers ...string) (*process, error) {
 	if err := free.Close(); err != nil {
 		return nil, err
 	}
-	command := slices.Concat([]string{binary, "run", "--listen=" + free.Addr().String()}, workers)
+	command := slices.Concat([]string{d.binary, "run", "--listen=" + free.Addr().String()}, workers)
 	for key, value := range d.settings {
 		command = append(command, "--"+key+"="+value)
 	}
@@ -159,7 +162,13 @@ func (d *deployment) newIndex(ctx context.Context) (*searchIndex, error) {
 		s.Shards = 1
 	}
 	d.settings["elasticsearch.alias"] = s.Alias
-	x, err := elastic.New(s, index.Schema{Counters: video.BuiltinCounters(), LogID: d.logID})
+	config, err := configs.Load(configs.Sources{File: d.settings["config"]})
+	if err != nil {
+		return nil, err
+	}
+	schema := config.Schema()
+	schema.LogID = d.logID
+	x, err := elastic.New(s, schema)
 	if err != nil {
 		return nil, err
 	}

@@ -101,9 +101,7 @@ func (d *deployment) latency(ctx context.Context, p *process, x *searchIndex, to
 	if err = errors.Join(err, writesErr); err != nil {
 		return err
 	}
-	sorted := slices.Sorted(maps.Values(waits))
-	d.report.figure("searchable_p50", "s", sorted[len(sorted)/2])
-	d.report.figure("searchable_p99", "s", sorted[len(sorted)*99/100])
+	d.report.percentiles("searchable", slices.Collect(maps.Values(waits)))
 	d.report.figure("index_writes", "writes/event", float64(writes-writesBefore)/float64(max(1, events)))
 	return nil
 }

@@ -22,11 +22,11 @@ import (
 type options struct {
 	tiny                     bool
 	only, peers              []string
-	out, profile             string
+	out, profile, baseline   string
 	runs, shards             int
 	events, videos, check    int
 	rows, panes, docs, burst int
-	live, ids                int
+	live, ids, banned        int
 	growth                   []int
 	warm, stretch, steady    time.Duration
 }
@@ -41,6 +41,8 @@ var suites = []suite{
 	{[]string{"window_cpu", "window_limit", "window_memory", "cores"}, (*rig).windows},
 	{[]string{"repeats"}, (*rig).repeats},
 	{[]string{"capture_cpu", "dump_cpu"}, (*rig).catalogue},
+	{[]string{"single_table"}, (*rig).singleTable},
+	{[]string{"joined"}, (*rig).joined},
 	{[]string{"stats_rate"}, (*rig).statsRate},
 	{[]string{"index_rate"}, (*rig).indexRate},
 	{[]string{"recovery"}, (*rig).recovery},
@@ -104,13 +106,15 @@ func parse(args []string) (*options, error) {
 	peers := f.String("peers", strings.Join(peerNames, ","), "the peers to run, or none; the others' figures are kept")
 	f.StringVar(&o.out, "out", ".", "the `folder` for bench.json, bench-pipeline.json and docs/bench.svg; with -tiny, a temporary one")
 	f.StringVar(&o.profile, "profile", "", "a `folder` for CPU profiles of Freshet")
+	f.StringVar(&o.baseline, "baseline", "8afed4a", "the `commit` that single_table compares this checkout with")
 	f.IntVar(&o.runs, "runs", 3, "runs of each contender")
 	f.IntVar(&o.shards, "shards", 64, "kafka.shards")
 	f.IntVar(&o.events, "events", 30_000_000, "events for the windows")
 	f.IntVar(&o.ids, "ids", 7_000_000, "events with ids for repeats, before a tenth of them are sent again")
 	f.IntVar(&o.videos, "videos", 1_000_000, "videos that events are about, and in the pipeline's catalogue")
 	f.IntVar(&o.check, "check", 500_000, "generated events, and at most as many of KuaiRand's rows, whose totals are compared")
-	f.IntVar(&o.rows, "rows", 2_000_000, "rows for capture_cpu and dump_cpu")
+	f.IntVar(&o.rows, "rows", 2_000_000, "rows for capture_cpu and dump_cpu; single_table takes a quarter of them")
+	f.IntVar(&o.banned, "banned", 100_000, "videos of the author that joined bans; other authors have a fifth as many")
 	f.IntVar(&o.panes, "panes", 2_000_000, "deltas for stats_rate")
 	f.IntVar(&o.docs, "docs", 200_000, "documents for index_rate")
 	f.IntVar(&o.burst, "burst", 3_000_000, "events in each backlog that the whole pipeline works off")
@@ -125,7 +129,7 @@ func parse(args []string) (*options, error) {
 	}
 	if o.tiny {
 		tiny := strings.Fields("-out= -runs=1 -shards=4 -events=50000 -videos=2000 -check=30000 -rows=5000 -panes=20000 -docs=2000 " +
-			"-ids=50000 -burst=20000 -live=1000 -growth=3000 -steady=2s")
+			"-ids=50000 -banned=2000 -burst=20000 -live=1000 -growth=3000 -steady=2s")
 		if err := f.Parse(append(tiny, args...)); err != nil {
 			return nil, err
 		}
@@ -141,7 +145,7 @@ func parse(args []string) (*options, error) {
 		err = errors.Join(err, fmt.Errorf("unexpected argument %q", f.Arg(0)))
 	case min(o.runs, o.shards, int(o.warm), int(o.stretch), int(o.steady)) < 1:
 		err = errors.Join(err, errors.New("-runs, -shards and the durations must be above 0"))
-	case min(o.events, o.ids, o.videos, o.check, o.rows, o.panes, o.docs, o.burst, o.live, slices.Min(o.growth)) < 1000:
+	case min(o.events, o.ids, o.videos, o.check, o.rows, o.panes, o.docs, o.burst, o.live, o.banned, slices.Min(o.growth)) < 1000:
 		err = errors.Join(err, errors.New("every size must be a number of at least 1000"))
 	}
 	return o, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -20,20 +19,32 @@ import (
 // perTransaction is how many rows one statement inserts.
 const perTransaction = 200
 
-// table is the example catalogue, in a database that lasts as long as the scope.
-type table struct {
+// database is a MySQL database that lasts as long as the scope.
+type database struct {
 	*rig
 	db *sql.DB
-	// dsn is the table's address for Freshet, and url its address for the Debezium peer.
+	// dsn is its address for Freshet, and url the address of its table videos for the Debezium peer.
 	dsn, url string
 }
 
-func (r *rig) newTable(ctx context.Context) (*table, error) {
+// table is the example catalogue.
+type table struct {
+	*database
+	// size is how many videos insert writes.
+	size int
+}
+
+func (r *rig) newTable(ctx context.Context, size int) (*table, error) {
+	d, err := r.newDatabase(ctx, "configs/schema.sql")
+	return &table{d, size}, err
+}
+
+func (r *rig) newDatabase(ctx context.Context, schemaFile string) (*database, error) {
 	config, err := mysqldriver.ParseDSN(r.mysqlDSN)
 	if err != nil {
 		return nil, err
 	}
-	schema, err := os.ReadFile("configs/schema.sql")
+	schema, err := os.ReadFile(schemaFile)
 	if err != nil {
 		return nil, err
 	}
@@ -50,8 +61,8 @@ func (r *rig) newTable(ctx context.Context) (*table, error) {
 		return nil, err
 	}
 	where := url.URL{Scheme: "mysql", User: url.UserPassword(config.User, config.Passwd), Host: config.Addr, Path: "/" + config.DBName + ".videos"}
-	t := &table{rig: r, dsn: config.FormatDSN(), url: where.String()}
-	if t.db, err = sql.Open("mysql", t.dsn+"?interpolateParams=true"); err != nil {
+	t := &database{rig: r, dsn: config.FormatDSN(), url: where.String()}
+	if t.db, err = sql.Open("mysql", t.dsn+"?interpolateParams=true&multiStatements=true"); err != nil {
 		return nil, err
 	}
 	r.cleanup(func(context.Context) error { return t.db.Close() })
@@ -59,26 +70,36 @@ func (r *rig) newTable(ctx context.Context) (*table, error) {
 	return t, err
 }
 
-// insert writes as many videos as -rows says.
-func (t *table) insert(ctx context.Context) error {
-	for first := 0; first < t.rows; first += perTransaction {
-		n := min(perTransaction, t.rows-first)
+// insertRows writes n rows, of which row gives the values.
+func (d *database) insertRows(ctx context.Context, into string, n int, row func(int) []any) error {
+	for first := 0; first < n; first += perTransaction {
+		count := min(perTransaction, n-first)
 		var values []any
-		for rank := range n {
-			v := videoOf(first + rank)
-			values = append(values, v.ID, v.AuthorID, v.Title, `["`+strings.Join(v.Tags, `","`)+`"]`, v.PublishedAt, v.DurationMS)
+		for i := range count {
+			values = append(values, row(first+i)...)
 		}
-		statement := "INSERT INTO videos (id, author_id, title, tags, published_at, duration_ms) VALUES " + strings.Repeat(",(?,?,?,?,?,?)", n)[1:]
-		if _, err := t.db.ExecContext(ctx, statement, values...); err != nil {
+		marks := ",(" + strings.Repeat(",?", len(values)/count)[1:] + ")"
+		if _, err := d.db.ExecContext(ctx, "INSERT INTO "+into+" VALUES "+strings.Repeat(marks, count)[1:], values...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *table) deployCapture(ctx context.Context) (*deployment, error) {
+func (t *table) insert(ctx context.Context) error {
+	return t.insertRows(ctx, "videos (id, author_id, title, tags, published_at, duration_ms)", t.size, func(rank int) []any {
+		v := videoOf(rank)
+		return []any{v.ID, v.AuthorID, v.Title, `["` + strings.Join(v.Tags, `","`) + `"]`, v.PublishedAt, v.DurationMS}
+	})
+}
+
+func (t *table) deployCapture(ctx context.Context, binary string) (*deployment, error) {
 	// No stats worker runs, so the dump must not wait for one.
-	return t.deploy(ctx, map[string]string{"mysql.dsn": t.dsn, "dump.max_lag": "0"})
+	d, err := t.deploy(ctx, map[string]string{"mysql.dsn": t.dsn, "dump.max_lag": "0"})
+	if err == nil {
+		d.binary = binary
+	}
+	return d, err
 }
 
 // debezium starts the connector on a new topic, from a copy of the given state if there is one.
@@ -93,8 +114,8 @@ func (t *table) debezium(ctx context.Context, state, snapshot string) (p *proces
 }
 
 // positionFreshet returns a deployment whose capture worker has saved the present binlog position, and then stopped.
-func (t *table) positionFreshet(ctx context.Context) (*deployment, error) {
-	d, err := t.deployCapture(ctx)
+func (t *table) positionFreshet(ctx context.Context, binary string) (*deployment, error) {
+	d, err := t.deployCapture(ctx, binary)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +152,7 @@ func (t *table) positionDebezium(ctx context.Context) (state string, err error) 
 // catalogue fills a table once. For capture_cpu, contenders that saved a position before the fill read its binlog.
 // For dump_cpu, new ones read the table itself.
 func (r *rig) catalogue(ctx context.Context) error {
-	t, err := r.newTable(ctx)
+	t, err := r.newTable(ctx, r.rows)
 	if err != nil {
 		return err
 	}
@@ -142,7 +163,7 @@ func (r *rig) catalogue(ctx context.Context) error {
 			state, err = t.positionDebezium(ctx)
 		}
 		for i := 0; i < r.runs && err == nil; i++ {
-			positioned[i], err = t.positionFreshet(ctx)
+			positioned[i], err = t.positionFreshet(ctx, binary)
 		}
 	}
 	if err == nil {
@@ -159,23 +180,32 @@ func (r *rig) catalogue(ctx context.Context) error {
 	return err
 }
 
-// timeFreshet times capture reading the binlog from d's saved position or, if d is nil, dumping the table in a new deployment.
-func (t *table) timeFreshet(ctx context.Context, target string, d *deployment) (err error) {
+func (t *table) timeFreshet(ctx context.Context, target string, d *deployment) error {
+	rate, err := t.captureRate(ctx, target, binary, d)
+	if err == nil {
+		t.record(target, freshet, rate)
+	}
+	return err
+}
+
+// captureRate returns the rows per CPU-second of capture reading the binlog from d's saved position or,
+// if d is nil, of the given binary dumping the table in a new deployment.
+func (t *table) captureRate(ctx context.Context, label, binary string, d *deployment) (rate float64, err error) {
 	defer t.scope()()
 	dumps := d == nil
 	if dumps {
-		if d, err = t.deployCapture(ctx); err != nil {
-			return err
+		if d, err = t.deployCapture(ctx, binary); err != nil {
+			return 0, err
 		}
 	}
 	p, err := d.run(nil, "capture")
 	if err == nil {
-		err = t.timeRows(ctx, target, p, d.log.Topics.Catalog)
+		rate, err = t.rowRate(ctx, label, p, d.log.Topics.Catalog)
 	}
 	if err == nil && dumps != strings.Contains(p.recentOutput(), "loading the tables") {
-		err = p.withOutput(fmt.Errorf("the rows did not take the path of %s", target))
+		err = p.withOutput(errors.New("the rows did not take the path that was to be measured"))
 	}
-	return err
+	return rate, err
 }
 
 func (t *table) timeDebezium(ctx context.Context, target, state, snapshot string) error {
@@ -187,13 +217,15 @@ func (t *table) timeDebezium(ctx context.Context, target, state, snapshot string
 	if err != nil {
 		return err
 	}
-	return t.timeRows(ctx, target, p, topic)
-}
-
-func (t *table) timeRows(ctx context.Context, target string, p *process, topic string) error {
-	s, err := t.measure(ctx, p, workload{label: target, total: int64(t.rows), progress: func() (int64, error) { return t.written(ctx, topic) }})
+	rate, err := t.rowRate(ctx, target, p, topic)
 	if err == nil {
-		t.record(target, p.name, s.perCPUSecond())
+		t.record(target, p.name, rate)
 	}
 	return err
+}
+
+// rowRate returns the rows per CPU-second that a process writes to a topic.
+func (t *table) rowRate(ctx context.Context, label string, p *process, topic string) (float64, error) {
+	s, err := t.measure(ctx, p, workload{label: label, total: int64(t.size), progress: func() (int64, error) { return t.written(ctx, topic) }})
+	return s.perCPUSecond(), err
 }

@@ -136,6 +136,13 @@ func (r *report) figure(name, unit string, value float64) {
 	r.put(&r.figures, name, unit, freshet, value)
 }
 
+// percentiles records the p50 and the p99 of some waits, in seconds.
+func (r *report) percentiles(name string, waits []float64) {
+	sorted := slices.Sorted(slices.Values(waits))
+	r.figure(name+"_p50", "s", sorted[len(sorted)/2])
+	r.figure(name+"_p99", "s", sorted[len(sorted)*99/100])
+}
+
 func (r *report) put(list *[]*result, name, unit, contender string, value float64) {
 	log.Printf("%s: %s %s %s", name, contender, short(value), unit)
 	entry := find(*list, name)
