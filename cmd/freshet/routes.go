@@ -68,7 +68,7 @@ func (b *backends) apiRoutes(ctx context.Context, background spawn) ([]serve.Rou
 func (b *backends) recallCache() *cache.Cache {
 	config, settings, report := b.config, b.config.Recall, b.board.For(cache.Name)
 	return cache.New(cache.Parts{
-		Settings: settings.Settings, Index: b.index, Counters: config.Counters(), Source: b.logID + " " + config.Elasticsearch.Alias,
+		Settings: settings.Settings, Index: b.index, Schema: config.Schema(), Source: b.logID + " " + config.Elasticsearch.Alias,
 		Redis: b.redis, Prefix: config.Redis.Prefix, Generation: cache.NewGeneration(b.redis, config.Redis.Prefix, b.log),
 		Limiter: fallback.New(settings.Fallback, report.Log(), time.Now),
 		Takedowns: &takedown.List{

@@ -82,7 +82,7 @@ func (g *guard) grant(level access, list string) {
 
 // admit reports whether a request may go on. If not, it has sent the error reply.
 func (g *guard) admit(w http.ResponseWriter, r *http.Request) bool {
-	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	reads := onlyReads(r)
 	switch level := g.access(r); {
 	case !g.allowsHost(r.Host):
 		writeError(w, http.StatusForbidden, "this server does not answer under that host name; list it in api.allowed_hosts")
@@ -98,6 +98,12 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request) bool {
 		return true
 	}
 	return false
+}
+
+// onlyReads reports whether a request changes nothing. Recall uses POST only to carry its queries.
+func onlyReads(r *http.Request) bool {
+	return r.Method == http.MethodGet || r.Method == http.MethodHead ||
+		r.Method == http.MethodPost && r.URL.RawPath == "" && r.URL.Path == "/v1/recall"
 }
 
 func (g *guard) access(r *http.Request) access {

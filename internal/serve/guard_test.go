@@ -75,11 +75,15 @@ func TestTokens(t *testing.T) {
 		expect(t, s, 401, "GET /v1/status", header)
 	}
 	expect(t, s, 401, "GET /v1/status?token="+writer)
+	expect(t, s, 401, "POST /v1/recall")
 	expect(t, s, 401, "GET /v1/status", bearer+"x", bearer+writer)
-	for _, request := range []string{"GET /v1/status", "HEAD /metrics"} {
+	for _, request := range []string{"GET /v1/status", "HEAD /metrics", "POST /v1/recall"} {
 		expect(t, s, 200, request, bearer+reader)
 	}
-	for _, request := range []string{"POST /v1/events", "PUT /x", "DELETE /x", "PATCH /x", "GET /debug/pprof/heap", "GET /%64ebug/pprof/"} {
+	for _, request := range []string{
+		"POST /v1/events", "PUT /x", "DELETE /x", "PATCH /x", "PUT /v1/recall",
+		"POST /v1/recalls", "POST /v1%2Frecall", "GET /debug/pprof/heap", "GET /%64ebug/pprof/",
+	} {
 		expect(t, s, 403, request, bearer+reader)
 		expect(t, s, 200, request, bearer+writer)
 		expect(t, s, 200, request, "Authorization: bearer  "+outgoing)
@@ -87,6 +91,13 @@ func TestTokens(t *testing.T) {
 	readOnly := guarded(t, security.Settings{Auth: security.Auth{ReadToken: reader}})
 	expect(t, readOnly, 401, "POST /v1/events", bearer)
 	expect(t, readOnly, 403, "POST /v1/events", bearer+reader)
+}
+
+func TestAFullDiskRefusesOnlyWrites(t *testing.T) {
+	s := guarded(t, security.Settings{})
+	s.writable = func() error { return errors.New("the disk is nearly full") }
+	expect(t, s, 507, "POST /v1/events")
+	expect(t, s, 200, "POST /v1/recall")
 }
 
 func TestOnlyProbesAndStaticFilesAreOpen(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-	"time"
 
 	"freshet/internal/video"
 	"freshet/sinks/index"
@@ -48,14 +47,15 @@ var OpenAPI = sync.OnceValue(func() []byte {
 		add("horizons", `%s: {$ref: "#/components/schemas/Counts"}`, name)
 	}
 	for _, f := range index.Filters {
+		description, schema := `"An RFC 3339 time, a date or epoch milliseconds."`, `{type: string}`
 		switch f.In(&index.Query{}).(type) {
 		case *[]string:
-			add("filters", `- {name: %s, in: query, description: Any of these., schema: {type: array, items: {type: string}}}`, f.Param)
+			description, schema = "Any of these.", `{type: array, items: {type: string}}`
 		case *string:
-			add("filters", `- {name: %s, in: query, description: Words to search for., schema: {type: string, maxLength: %d}}`, f.Param, f.MaxBytes)
-		case *time.Time:
-			add("filters", `- {name: %s, in: query, description: "An RFC 3339 time, a date or epoch milliseconds.", schema: {type: string}}`, f.Param)
+			description, schema = "Words to search for.", fmt.Sprintf(`{type: string, maxLength: %d}`, f.MaxBytes)
 		}
+		add("filters", `- {name: %s, in: query, description: %s, schema: %s}`, f.Param, description, schema)
+		add("filter members", `%s: %s`, f.Param, schema)
 	}
 	return []byte(regexp.MustCompile(` +# \{\{.+\}\}`).ReplaceAllStringFunc(openAPISource, func(line string) string {
 		indent, part, _ := strings.Cut(line, "# ")

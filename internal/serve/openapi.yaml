@@ -102,12 +102,18 @@ paths:
     get:
       operationId: recall
       tags: [videos]
-      summary: Find enabled videos in the index
+      summary: Find enabled, available videos in the index
       parameters:
         # {{filters}}
+        - name: filter
+          in: query
+          description: 'A condition on fields, filterable attrs, counts and rates, such as `attrs.age_rating < 18 && "JP" in attrs.regions`.'
+          schema: {type: string, maxLength: 16384}
+        - {name: exclude, in: query, description: Videos to leave out., schema: {type: array, items: {type: string}}}
+        - {name: cursor, in: query, description: "`start`, or the next_cursor of the page before.", schema: {type: string}}
         - name: sort
           in: query
-          description: "`published_at`, or a count or rate with a horizon, such as `click_7d` or `ctr_24h`. Descending, ties by id as text."
+          description: "`published_at`, `relevance` with `q`, or a count or rate with a horizon, such as `click_7d` or `ctr_24h`. Descending, ties by id as text."
           schema: {type: string, default: published_at}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 5000, default: 100}}
         - {name: fields, in: query, description: The fields to return., explode: false, schema: {type: array, items: {type: string}}}
@@ -119,6 +125,38 @@ paths:
             X-Cache: {description: Where the answer came from., schema: {type: string, enum: [local, redis, stale, miss]}}
             Age: {description: "Seconds, for a stale answer.", schema: {type: integer}}
           content: {application/json: {schema: {$ref: "#/components/schemas/Found"}}}
+        "409": {$ref: "#/components/responses/NeedsReindex"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: recallMany
+      tags: [videos]
+      summary: Answer several recall queries in one call
+      description: It only reads. If one query fails, the request does, and the error names the query.
+      parameters:
+        - {name: Cache-Control, in: header, description: "`no-cache` asks the index.", schema: {type: string}}
+      requestBody:
+        required: true
+        description: At most 1 MiB. The queries' limits may add up to 50,000.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [queries]
+              properties:
+                queries: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/RecallQuery"}}
+      responses:
+        "200":
+          description: The answers, in the order of the queries.
+          headers:
+            X-Cache: {description: "Where each answer came from, comma-separated.", schema: {type: string}}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [results]
+                properties:
+                  results: {type: array, items: {$ref: "#/components/schemas/Found"}}
+        "409": {$ref: "#/components/responses/NeedsReindex"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/users/{user_id}/feed:
@@ -405,7 +443,7 @@ components:
     token:
       type: http
       scheme: bearer
-      description: The setting auth.token opens every route, and auth.read_token every GET outside /debug/.
+      description: The setting auth.token opens every route, and auth.read_token every GET outside /debug/ and POST /v1/recall.
   parameters:
     video_id: {name: video_id, in: path, required: true, description: "At most 256 bytes, percent-encoded. A leading %FF is ignored, which lets a browser send the ids . and ..", schema: {type: string}}
     user_id: {name: user_id, in: path, required: true, description: "At most 256 bytes, percent-encoded. A leading %FF is ignored, which lets a browser send the ids . and ..", schema: {type: string}}
@@ -417,6 +455,9 @@ components:
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     NotFound:
       description: There is none.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    NeedsReindex:
+      description: The index lacks a field that the query needs. Run `freshet reindex`.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     FromMySQL:
       description: The catalogue has another source, such as MySQL; change the video there.
@@ -491,11 +532,24 @@ components:
       properties:
         # {{counters}}
       additionalProperties: {type: integer, format: int64, description: The added event types.}
+    RecallQuery:
+      type: object
+      description: The parameters of GET /v1/recall.
+      additionalProperties: false
+      properties:
+        # {{filter members}}
+        filter: {type: string, maxLength: 16384}
+        exclude: {type: array, items: {type: string}}
+        cursor: {type: string}
+        sort: {type: string, default: published_at}
+        limit: {type: integer, minimum: 1, maximum: 5000, default: 100}
+        fields: {type: array, items: {type: string}}
     Found:
       type: object
       required: [items, stale]
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Video"}}
+        next_cursor: {type: string, description: "The cursor of the next page, if the query had one and the index filled this page."}
         stale: {type: boolean, description: The answer is an expired one from a cache.}
     Watch:
       type: object

@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,24 +21,40 @@ const (
 	parsedBytes = 32 << 20
 )
 
-// Recall has the route that finds videos in the index.
+// Recall has the routes that find videos in the index.
 type Recall struct {
 	cache *cache.Cache
-	// parsed caches queries by their query string, because parsing costs more than the rest of a cache hit.
-	parsed *otter.Cache[string, *cache.Query]
+	// parsed caches queries by their text, because parsing costs more than the rest of a cache hit.
+	parsed *otter.Cache[queryText, parsedQuery]
 }
 
-// NewRecall returns the route over a cache.
+// queryText is a query as it was sent: a query string, or a JSON object.
+type queryText struct {
+	text   string
+	isJSON bool
+}
+
+type parsedQuery struct {
+	*cache.Query
+	limit int
+	// weight is about how many bytes the query and its text take.
+	weight uint32
+}
+
+// NewRecall returns the routes over a cache.
 func NewRecall(c *cache.Cache) *Recall {
-	return &Recall{cache: c, parsed: otter.Must(&otter.Options[string, *cache.Query]{
+	return &Recall{cache: c, parsed: otter.Must(&otter.Options[queryText, parsedQuery]{
 		MaximumWeight: parsedBytes,
-		Weigher:       func(raw string, _ *cache.Query) uint32 { return uint32(400 + 4*len(raw)) },
+		Weigher:       func(_ queryText, q parsedQuery) uint32 { return q.weight },
 	})}
 }
 
-func (rc *Recall) Register(mux *http.ServeMux) { mux.Handle("GET /v1/recall", handler(rc.get)) }
+func (rc *Recall) Register(mux *http.ServeMux) {
+	mux.Handle("GET /v1/recall", handler(rc.get))
+	mux.Handle("POST /v1/recall", handler(rc.post))
+}
 
-// recallParams are the route's parameters. repeatable are the filters among them that take a list.
+// recallParams are the route's parameters. repeatable are those that take a list.
 var recallParams, repeatable = func() (all, lists []string) {
 	for _, f := range index.Filters {
 		all = append(all, f.Param)
@@ -45,20 +62,19 @@ var recallParams, repeatable = func() (all, lists []string) {
 			lists = append(lists, f.Param)
 		}
 	}
-	return append(all, "sort", "limit", "fields"), lists
+	return append(all, "filter", "exclude", "sort", "limit", "cursor", "fields"), append(lists, "exclude", "fields")
 }()
 
-func parseRecall(r *http.Request) (q index.Query, err error) {
-	values, err := params(r, recallParams...)
-	if err != nil {
-		return q, err
-	}
+func parseRecall(values url.Values, schema index.Schema) (q index.Query, err error) {
 	for _, name := range recallParams {
-		if n := len(values[name]); n > 1 && name != "fields" && !slices.Contains(repeatable, name) {
-			return q, refuse(http.StatusBadRequest, "%s is given %d times; only %s and fields may repeat", name, n, strings.Join(repeatable, ", "))
+		if n := len(values[name]); n > 1 && !slices.Contains(repeatable, name) {
+			return q, refuse(http.StatusBadRequest, "%s is given %d times; only %s may repeat", name, n, strings.Join(repeatable, ", "))
 		}
 	}
-	q = index.Query{Sort: values.Get("sort"), Limit: defaultLimit}
+	q = index.Query{Sort: values.Get("sort"), Limit: defaultLimit, Exclude: values["exclude"], Cursor: values.Get("cursor")}
+	if q.Filter, err = schema.ParseFilter(values.Get("filter")); err != nil {
+		return q, badRequest(err)
+	}
 	for _, list := range values["fields"] {
 		q.Fields = append(q.Fields, strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })...)
 	}
@@ -96,19 +112,24 @@ func parseTime(text string) (time.Time, error) {
 	return time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+"))
 }
 
-func (rc *Recall) query(r *http.Request) (*cache.Query, error) {
-	if q, ok := rc.parsed.GetIfPresent(r.URL.RawQuery); ok {
+// query returns the query that was sent. It calls read for the parameters unless it has parsed the same text before.
+func (rc *Recall) query(sent queryText, read func() (url.Values, error)) (q parsedQuery, err error) {
+	if q, ok := rc.parsed.GetIfPresent(sent); ok {
 		return q, nil
 	}
-	search, err := parseRecall(r)
+	values, err := read()
 	if err != nil {
-		return nil, err
+		return q, err
 	}
-	q, err := rc.cache.Prepare(search)
+	search, err := parseRecall(values, rc.cache.Schema)
 	if err != nil {
-		return nil, badRequest(err)
+		return q, err
 	}
-	rc.parsed.Set(r.URL.RawQuery, q)
+	if q.Query, err = rc.cache.Prepare(search); err != nil {
+		return q, badRequest(err)
+	}
+	q.limit, q.weight = search.Limit, uint32(500+4*len(sent.text)+12*len(values.Get("filter")))
+	rc.parsed.Set(sent, q)
 	return q, nil
 }
 
@@ -133,16 +154,19 @@ func searchContext(r *http.Request) context.Context {
 	return r.Context()
 }
 
+func (rc *Recall) answer(ctx context.Context, r *http.Request, q parsedQuery) (cache.Answer, error) {
+	if noCache(r) {
+		return rc.cache.Reload(ctx, q.Query)
+	}
+	return rc.cache.Get(ctx, q.Query)
+}
+
 func (rc *Recall) get(w http.ResponseWriter, r *http.Request) error {
-	q, err := rc.query(r)
+	q, err := rc.query(queryText{text: r.URL.RawQuery}, func() (url.Values, error) { return params(r, recallParams...) })
 	if err != nil {
 		return err
 	}
-	get := rc.cache.Get
-	if noCache(r) {
-		get = rc.cache.Reload
-	}
-	answer, err := get(searchContext(r), q)
+	answer, err := rc.answer(searchContext(r), r, q)
 	if err == nil {
 		answer.Write(w)
 	}

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"freshet/sinks/index"
 )
 
 // backendTimeout is how long a request waits for a backend before it answers 503.
@@ -36,7 +38,8 @@ func badRequest(err error) error {
 	return refuse(http.StatusBadRequest, "%v", err)
 }
 
-// handler is a route that returns its error. Any error but a clientError is taken for a backend's, and answered with 503.
+// handler is a route that returns its error. Any error but a clientError or the need for a reindex is taken
+// for a backend's, and answered with 503.
 type handler func(http.ResponseWriter, *http.Request) error
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -47,6 +50,8 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	status := http.StatusServiceUnavailable
 	if refused, ok := errors.AsType[*clientError](err); ok {
 		status = refused.status
+	} else if errors.Is(err, index.ErrNeedsReindex) {
+		status = http.StatusConflict
 	} else {
 		w.Header().Set("Retry-After", "1")
 	}

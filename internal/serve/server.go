@@ -95,7 +95,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// A DELETE is allowed even then, because it is small and may be needed to take a video down.
-	if r.Method == http.MethodPost || r.Method == http.MethodPut {
+	if r.Method == http.MethodPost && !onlyReads(r) || r.Method == http.MethodPut {
 		if err := s.writable(); err != nil {
 			writeError(w, http.StatusInsufficientStorage, err.Error())
 			return

@@ -26,6 +26,10 @@ func (s Schema) filterNames() (names []filter.Name) {
 		switch f.Kind {
 		case video.KindText, video.KindAttrs:
 			continue
+		case video.KindTags:
+			if s.FoldTags {
+				name.Fold = FoldTag
+			}
 		case video.KindTime:
 			name.Type = video.Time
 		case video.KindDuration, video.KindInteger:
@@ -82,6 +86,9 @@ func (s Schema) valuesOfField(pointer any) (values []video.Value) {
 		}
 	case *[]string:
 		for _, tag := range *field {
+			if s.FoldTags {
+				tag = FoldTag(tag)
+			}
 			values = append(values, video.Value{Text: tag})
 		}
 	default:

@@ -66,6 +66,17 @@ func TestFilters(t *testing.T) {
 	}
 }
 
+func TestFoldedTagsMatchWhateverTheirCase(t *testing.T) {
+	folding := filtering
+	folding.FoldTags = true
+	v, totals := filteredVideo()
+	for text, want := range map[string]bool{`"fOOD" in tags`: true, `tags != "food"`: false, `attrs.language == "JA"`: false} {
+		if n, err := folding.ParseFilter(text); err != nil || folding.Matches(n, v, totals, index.Priors{}) != want {
+			t.Errorf("%s is not %v: %v", text, want, err)
+		}
+	}
+}
+
 func TestAnAttrOfTheWrongTypePassesNoFilterOnAttrs(t *testing.T) {
 	v := &video.Video{ID: "1", Attrs: json.RawMessage(`{"age_rating":"adults","language":"ja"}`)}
 	for text, want := range map[string]bool{`!(attrs.age_rating >= 18)`: false, `attrs.language == "ja"`: false, `id == 1 && ctr_1h == 0`: true} {

@@ -17,7 +17,6 @@ import (
 	"freshet/internal/health"
 	"freshet/internal/serve/fallback"
 	"freshet/internal/serve/takedown"
-	"freshet/internal/video"
 	"freshet/sinks/index"
 )
 
@@ -55,7 +54,7 @@ type Index interface {
 type Parts struct {
 	Settings Settings
 	Index    Index
-	Counters video.Counters
+	Schema   index.Schema
 	// Source identifies the deployment's Kafka topics and index. Entries of another source are never used.
 	Source string
 	Redis  redis.UniversalClient
@@ -88,7 +87,7 @@ type Cache struct {
 
 func New(p Parts) *Cache {
 	return &Cache{
-		Parts: p, scope: fmt.Sprintf("%q %q", p.Source, p.Counters),
+		Parts: p, scope: fmt.Sprintf("%q %q", p.Source, p.Schema.Counters),
 		local: newLocal(p.Settings.LocalBytes), shared: newShared(p.Redis, p.Prefix, p.Settings),
 	}
 }
@@ -164,16 +163,16 @@ func (c *Cache) Search(ctx context.Context, search index.Query) (index.Result, e
 	if err != nil {
 		return index.Result{}, err
 	}
-	return index.Result{Hits: slices.Clone(a.entry.hits), Stale: a.Level == Stale}, nil
+	return index.Result{Hits: slices.Clone(a.entry.hits), Stale: a.Level == Stale, NextCursor: a.entry.nextCursor}, nil
 }
 
-// TakenDown reports whether a video is deleted or disabled, or whether that cannot be ruled out. It is for videos that are
-// shown without a search, such as a feed's pins.
+// TakenDown reports whether a recent change keeps a video from being served now, or whether that cannot be ruled out. It is
+// for videos that are shown without a search, such as a feed's pins. The caller checks the video's row as well.
 func (c *Cache) TakenDown(id string) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), redisTimeout)
 	defer cancel()
-	gone, err := c.Takedowns.Check(ctx, takedown.Answer{Hits: []index.Hit{{ID: id}}, Searched: c.Now()}, c.Generation.redisDown.Load())
-	return err != nil || gone[id]
+	shortened, err := c.Takedowns.Check(ctx, takedown.Answer{Hits: []index.Hit{{ID: id}}, Searched: c.Now()}, c.Generation.redisDown.Load())
+	return err != nil || !shortened[id].Includes(c.Now())
 }
 
 // Get answers from the first level that can: memory, Redis or the index. It returns in bounded time even if ctx has no
@@ -186,10 +185,12 @@ func (c *Cache) Get(ctx context.Context, q *Query) (Answer, error) {
 // Reload answers only from the index, and stores the answer in memory and in Redis.
 func (c *Cache) Reload(ctx context.Context, q *Query) (Answer, error) {
 	e, err := c.search(ctx, q, c.Generation.current(ctx))
+	a := Answer{Level: Miss, entry: e}
 	if err == nil {
 		c.share(ctx, q.key, e)
+		a, err = c.deliver(ctx, q.key, a)
 	}
-	return c.count(ctx, Answer{Level: Miss, entry: e}, err)
+	return c.count(ctx, a, err)
 }
 
 type uncountedKey struct{}

@@ -20,7 +20,6 @@ import (
 
 	"freshet/internal/serve/cache"
 	"freshet/internal/testing/testbed"
-	"freshet/internal/video"
 	"freshet/sinks/index"
 )
 
@@ -50,7 +49,7 @@ func TestEachLevelAnswersInTurn(t *testing.T) {
 func TestOnlyEquivalentQueriesShareAKey(t *testing.T) {
 	noon := time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 	classes := [][]index.Query{
-		{{}, {Sort: "published_at"}, {Text: "  "}, {Fields: index.FieldNames()}},
+		{{}, {Sort: "published_at"}, {Text: "  "}, {Fields: index.FieldNames()}, {At: noon}},
 		{{Tags: []string{"a", "b"}}, {Tags: []string{"b", "a", "b"}}},
 		{{Tags: []string{"ab"}}}, {{Tags: []string{"a,b"}}}, {{Tags: []string{"A", "b"}}},
 		{{Authors: []string{"a", "b"}}}, {{Tags: []string{"a"}, Authors: []string{"b"}}},
@@ -58,8 +57,12 @@ func TestOnlyEquivalentQueriesShareAKey(t *testing.T) {
 		{{Fields: []string{"title"}}, {Fields: []string{"title", "id"}}},
 		{{PublishedAfter: noon}, {PublishedAfter: noon.In(time.FixedZone("", 8*3600))}},
 		{{PublishedAfter: time.UnixMilli(0)}}, {{Sort: "click_7d"}}, {{Limit: 1}},
+		{{Filter: parse(t, `season == 1 && "a" in tags`)}, {Filter: parse(t, `tags in ['a'] and 1.0 == season`)}},
+		{{Filter: parse(t, `season == 1 || "a" in tags`)}}, {{Filter: parse(t, `tags in ["a", "b"]`)}}, {{Filter: parse(t, `tags in ['a", "b']`)}},
+		{{Exclude: []string{"a", "b"}}, {Exclude: []string{"b", "a", "b"}}}, {{Cursor: index.StartCursor}},
+		{{Text: "a b", Sort: index.Relevance}},
 	}
-	c := cache.New(cache.Parts{Settings: cache.Defaults(), Counters: video.BuiltinCounters()})
+	c := cache.New(cache.Parts{Settings: cache.Defaults(), Schema: schema})
 	owners := map[string]int{}
 	for class, queries := range classes {
 		for i, search := range queries {

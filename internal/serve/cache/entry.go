@@ -1,24 +1,28 @@
 package cache
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math"
-	"net/http"
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
+	"freshet/internal/video"
 	"freshet/internal/wire"
 	"freshet/sinks/index"
 )
 
-const entryFormat = 1
+// The first format of an entry has no availability and no cursor. It is still written for an entry that needs neither,
+// so that processes of the first release can share it.
+const firstFormat, entryFormat = 1, 2
 
 const (
 	head      = `{"items":[`
-	freshTail = "],\"stale\":false}\n"
-	staleTail = "],\"stale\":true}\n"
+	cursorKey = `,"next_cursor":`
+	freshTail = ",\"stale\":false}\n"
+	staleTail = ",\"stale\":true}\n"
 )
 
 // validity says when an entry may be served. Its times are Unix nanoseconds.
@@ -45,6 +49,12 @@ type entry struct {
 	// length is the Content-Length header of body.
 	length []string
 	hits   []index.Hit
+	// nextCursor is that of the search, however many hits were removed since.
+	nextCursor string
+	// ends is when the first of the hits stops being available, in epoch milliseconds.
+	ends int64
+	// format is the one in which the entry is stored.
+	format byte
 	weight uint32
 
 	// checked is the version of the take-down list that the hits were last checked against, or 0.
@@ -55,37 +65,43 @@ type entry struct {
 	staleWindow atomic.Pointer[validity]
 }
 
-// newEntry copies the hits that are not in gone. It makes one allocation each for the body, the ids and the hits.
-func newEntry(v validity, hits []index.Hit, gone map[string]bool) *entry {
+// newEntry copies a search's result. It makes one allocation each for the body, the ids and the hits.
+func newEntry(v validity, hits []index.Hit, nextCursor string) *entry {
 	// These are the bytes that an entry and a hit take besides their text.
-	const entryBytes, hitBytes = 320, 40
-	size, idSize := len(head)+len(freshTail), 0
+	const entryBytes, hitBytes = 352, 56
+	e := &entry{validity: v, hits: make([]index.Hit, 0, len(hits)), nextCursor: nextCursor, ends: math.MaxInt64, format: firstFormat}
+	tail := []byte{']'}
+	if nextCursor != "" {
+		tail, e.format = wire.AppendJSONString(append(tail, cursorKey...), nextCursor), entryFormat
+	}
+	size, idSize := len(head)+len(tail)+len(freshTail), 0
 	for _, hit := range hits {
 		size, idSize = size+len(hit.Source)+1, idSize+len(hit.ID)
 	}
-	e := &entry{validity: v, body: append(make([]byte, 0, size), head...), hits: make([]index.Hit, 0, len(hits))}
+	e.body = append(make([]byte, 0, size), head...)
 	var ids strings.Builder
 	ids.Grow(idSize)
-	for _, hit := range hits {
-		if gone[hit.ID] {
-			continue
-		}
-		if len(e.hits) > 0 {
+	for i, hit := range hits {
+		if i > 0 {
 			e.body = append(e.body, ',')
 		}
 		start := len(e.body)
 		e.body = append(e.body, hit.Source...)
 		ids.WriteString(hit.ID)
-		e.hits = append(e.hits, index.Hit{ID: ids.String()[ids.Len()-len(hit.ID):], Source: e.body[start:len(e.body):len(e.body)]})
+		hit.ID, hit.Source = ids.String()[ids.Len()-len(hit.ID):], e.body[start:len(e.body):len(e.body)]
+		e.hits = append(e.hits, hit)
+		if hit.Availability != (video.Availability{}) {
+			e.format, e.ends = entryFormat, min(e.ends, cmp.Or(hit.Availability.Until, math.MaxInt64))
+		}
 	}
-	e.body = append(e.body, freshTail...)
+	e.body = append(append(e.body, tail...), freshTail...)
 	e.length = []string{strconv.Itoa(len(e.body))}
-	e.weight = uint32(min(int64(entryBytes+size+idSize+hitBytes*len(hits)), math.MaxInt32))
+	e.weight = uint32(min(int64(entryBytes+size+idSize+len(nextCursor)+hitBytes*len(hits)), math.MaxInt32))
 	return e
 }
 
 func (e *entry) append(b []byte) []byte {
-	b = wire.AppendHeader(b, entryFormat)
+	b = wire.AppendHeader(b, e.format)
 	for _, n := range []int64{e.generation, e.searched, e.refresh, e.expires} {
 		b = binary.AppendVarint(b, n)
 	}
@@ -93,7 +109,13 @@ func (e *entry) append(b []byte) []byte {
 	for _, hit := range e.hits {
 		b = wire.AppendBytes(wire.AppendBytes(b, hit.ID), hit.Source)
 	}
-	return b
+	if e.format == firstFormat {
+		return b
+	}
+	for _, hit := range e.hits {
+		b = binary.AppendVarint(binary.AppendVarint(b, hit.Availability.From), hit.Availability.Until)
+	}
+	return wire.AppendBytes(b, e.nextCursor)
 }
 
 func decodeEntry(data []byte) (*entry, error) {
@@ -103,54 +125,17 @@ func decodeEntry(data []byte) (*entry, error) {
 	for i := range hits {
 		hits[i] = index.Hit{ID: r.Text(), Source: r.Bytes()}
 	}
+	format, nextCursor := byte(firstFormat), ""
+	if bytes.HasPrefix(data, wire.AppendHeader(nil, entryFormat)) {
+		for i := range hits {
+			hits[i].Availability = video.Availability{From: r.Int(), Until: r.Int()}
+		}
+		format, nextCursor = entryFormat, r.Text()
+	}
 	if err := r.Close(); err != nil {
 		return nil, err
 	}
-	return newEntry(v, hits, nil), nil
-}
-
-// Level is where an answer came from.
-type Level uint8
-
-const (
-	Local Level = iota
-	Redis
-	// Stale is an expired entry, from memory or from Redis.
-	Stale
-	// Miss means that the index answered.
-	Miss
-	levelCount
-)
-
-// All replies share these header values, so a cache hit allocates nothing for them. The HTTP server only reads them.
-var (
-	levelNames  = [levelCount][]string{{"local"}, {"redis"}, {"stale"}, {"miss"}}
-	contentType = []string{"application/json"}
-	noSniff     = []string{"nosniff"}
-)
-
-func (l Level) String() string { return levelNames[l][0] }
-
-// Answer is the result of one query, and the level that gave it.
-type Answer struct {
-	Level Level
-	entry *entry
-	// age is set for a stale answer.
-	age time.Duration
-}
-
-// Write sends the answer as the reply of the recall route.
-func (a Answer) Write(w http.ResponseWriter) {
-	h, body := w.Header(), a.entry.body
-	h["Content-Type"], h["X-Content-Type-Options"], h["X-Cache"] = contentType, noSniff, levelNames[a.Level]
-	if a.Level != Stale {
-		h["Content-Length"] = a.entry.length
-		_, _ = w.Write(body) // a failed write means that the client has gone
-		return
-	}
-	body = body[:len(body)-len(freshTail)]
-	h.Set("Age", strconv.Itoa(int(max(0, a.age).Seconds())))
-	h.Set("Content-Length", strconv.Itoa(len(body)+len(staleTail)))
-	_, _ = w.Write(body)
-	_, _ = w.Write([]byte(staleTail))
+	e := newEntry(v, hits, nextCursor)
+	e.format = format
+	return e, nil
 }

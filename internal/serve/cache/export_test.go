@@ -7,7 +7,7 @@ import (
 
 // LocalHits replays a trace through an in-memory cache with room for the given number of entries, and counts the hits.
 func LocalHits(trace []string, entries int) (hits int) {
-	e := newEntry(validity{}, nil, nil)
+	e := newEntry(validity{}, nil, "")
 	local := newLocal(entries * int(e.weight))
 	for _, name := range trace {
 		sum := sha256.Sum256([]byte(name))

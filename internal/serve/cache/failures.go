@@ -46,7 +46,9 @@ func (f *failures) warning(now int64) error {
 		return age < warnAtLeast || age < warnAtMost && f.succeeded.Load() <= last.at
 	}
 	const remedy = "Check the index's health and load, and `recall.timeout`"
-	if last := f.query.Load(); current(last) {
+	if last := f.query.Load(); current(last) && errors.Is(last.err, index.ErrNeedsReindex) {
+		return fmt.Errorf("some recalls are refused: %w", last.err)
+	} else if current(last) {
 		return fmt.Errorf("recalls are failing: %w. %s", last.err, remedy)
 	}
 	if last := f.search.Load(); current(last) {

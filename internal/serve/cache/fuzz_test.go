@@ -7,21 +7,23 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	"freshet/internal/video"
 	"freshet/internal/wire"
 	"freshet/sinks/index"
 )
 
 func seedEntry() []byte {
-	return newEntry(validity{1, 2, 3, 4}, []index.Hit{{ID: "7", Source: []byte(`{"id":"7"}`)}, {ID: "8"}}, nil).append(nil)
+	return newEntry(validity{1, 2, 3, 4}, []index.Hit{{ID: "7", Source: []byte(`{"id":"7"}`)}, {ID: "8"}}, "").append(nil)
 }
 
 func FuzzEntry(f *testing.F) {
 	f.Add(seedEntry())
+	f.Add(newEntry(validity{}, []index.Hit{{ID: "7", Availability: video.Availability{From: -1, Until: 9}}}, "next").append(nil))
 	f.Add(s2.Encode(nil, seedEntry()))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		unpack(data)
 		if e, err := decodeEntry(data); err == nil {
-			if again := unpack(s2.Encode(nil, e.append(nil))); again == nil || again.validity != e.validity || !bytes.Equal(again.body, e.body) {
+			if again := unpack(s2.Encode(nil, e.append(nil))); again == nil || again.validity != e.validity || again.ends != e.ends || !bytes.Equal(again.body, e.body) {
 				t.Fatalf("%+v came back as %+v", e, again)
 			}
 		}

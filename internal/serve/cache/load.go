@@ -52,6 +52,10 @@ func (c *Cache) fetch(ctx context.Context, q *Query, old *entry, generation int6
 	for attempt, pause := 0, minPollPause; !c.Generation.redisDown.Load(); attempt++ {
 		e, unlock, err := c.shared.get(ctx, q.key, attempt > 0)
 		inRedis = e
+		// A process of the first release knows nothing of availability, so it may have cached videos that lack it.
+		if e != nil && e.format == firstFormat && c.Takedowns.SawAvailability() {
+			inRedis = nil
+		}
 		if unlock != nil {
 			defer unlock()
 		}
@@ -79,7 +83,7 @@ func (c *Cache) fetch(ctx context.Context, q *Query, old *entry, generation int6
 	ctx = context.WithoutCancel(ctx)
 	if err == nil {
 		c.share(ctx, q.key, e)
-	} else if inRedis != nil && !c.tooOld(inRedis, c.now()) {
+	} else if inRedis != nil && !c.tooOld(inRedis, c.now()) && !errors.Is(err, index.ErrNeedsReindex) {
 		c.shared.extend(ctx, q.key, time.Duration(inRedis.searched-c.now())+c.Settings.MaxStale)
 		if old == nil || inRedis.newerThan(old.validity) {
 			_, _ = c.adopt(ctx, q.key, inRedis, true) // the callers serve it as stale, or else report the search's error
@@ -96,20 +100,29 @@ func (c *Cache) search(ctx context.Context, q *Query, generation int64) (*entry,
 		ctx, cancel := context.WithTimeout(ctx, c.Settings.Timeout)
 		defer cancel()
 		c.searches.Add(1)
-		v.searched = c.now()
-		result, err = c.Index.Search(ctx, q.search)
+		search := q.search
+		search.At = c.Now()
+		v.searched = search.At.UnixNano()
+		result, err = c.Index.Search(ctx, search)
 		if err == nil && result.Partial {
 			return errors.New("part of the index did not answer")
 		}
 		return err
-	}); err != nil {
+	}); errors.Is(err, index.ErrNeedsReindex) {
+		c.local.Invalidate(q.key) // an answer from an earlier index must not hide the error
+		return nil, err
+	} else if err != nil {
 		recordFailure(&c.failures.search, err, c.now())
 		return nil, err
 	}
 	c.failures.succeeded.Store(c.now())
 	span := float64(c.Settings.TTL) * (1 - jitter*rand.Float64())
 	v.refresh, v.expires = v.searched+int64(refreshAt*span), v.searched+int64(span)
-	return c.adopt(ctx, q.key, newEntry(v, result.Hits, nil), false)
+	e := newEntry(v, result.Hits, result.NextCursor)
+	if c.Takedowns.SawAvailability() {
+		e.format = entryFormat // so that other processes can tell it from one of the first release
+	}
+	return c.adopt(ctx, q.key, e, false)
 }
 
 func (c *Cache) share(ctx context.Context, k key, e *entry) {

@@ -1,13 +1,17 @@
 package cache
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 
 	"freshet/internal/serve/takedown"
+	"freshet/sinks/index"
 )
 
 // retryAfter is the least time between two refreshes of an entry. After a failed or slow load, the entry is also served as
@@ -47,7 +51,9 @@ func (c *Cache) get(ctx context.Context, q *Query) (Answer, error) {
 			}
 		case result := <-loaded:
 			if result.Err == nil {
-				return result.Val.(Answer), nil
+				return c.deliver(ctx, q.key, result.Val.(Answer))
+			} else if errors.Is(result.Err, index.ErrNeedsReindex) {
+				return Answer{}, result.Err
 			}
 			if e := c.servable(ctx, q.key); e != nil {
 				return c.stale(e), nil
@@ -73,56 +79,77 @@ func (c *Cache) refresh(q *Query, e *entry, generation, now int64) {
 	}
 }
 
-// servable returns the entry in memory without its taken-down videos, or nil if it cannot be served even as stale.
+// servable returns the entry in memory without the videos that are no longer eligible, or nil if it cannot be served
+// even as stale.
 func (c *Cache) servable(ctx context.Context, k key) *entry {
 	e, ok := c.local.GetIfPresent(k)
-	if !ok || c.tooOld(e, c.now()) {
+	now := c.now()
+	if !ok || c.tooOld(e, now) {
 		return nil
 	}
-	version := c.Takedowns.Version()
-	if e.checked.Load() == version {
-		return e
-	}
-	return c.recheck(context.WithoutCancel(ctx), k, e, version)
+	e, _ = c.eligible(ctx, k, e, now) // the load that follows reports what failed
+	return e
 }
 
-func (c *Cache) recheck(ctx context.Context, k key, e *entry, version uint64) *entry {
+// deliver checks a loaded answer once more, since storing it in Redis may have taken a while.
+func (c *Cache) deliver(ctx context.Context, k key, a Answer) (_ Answer, err error) {
+	a.entry, err = c.eligible(ctx, k, a.entry, c.now())
+	return a, err
+}
+
+// eligible returns e, unless a take-down has been listed or one of its videos has ended since it was checked.
+// Then it checks e again.
+func (c *Cache) eligible(ctx context.Context, k key, e *entry, now int64) (*entry, error) {
+	version := c.Takedowns.Version()
+	if e.checked.Load() == version && now/int64(time.Millisecond) < e.ends {
+		return e, nil
+	}
 	flight := string(k[:]) + strconv.FormatInt(e.searched, 36) + " " + strconv.FormatUint(version, 36)
-	result, _, _ := c.checks.Do(flight, func() (any, error) {
-		filtered, err := c.removeTakedowns(ctx, e, true)
+	result, err, _ := c.checks.Do(flight, func() (any, error) {
+		filtered, err := c.removeIneligible(context.WithoutCancel(ctx), e, true)
 		if err == nil && filtered != e {
 			c.replace(k, e, filtered)
 		}
-		return filtered, nil // nil if the check failed
+		return filtered, err
 	})
-	return result.(*entry)
+	return result.(*entry), err
 }
 
-// removeTakedowns returns e, or a copy of e without the videos that are taken down. shared is false only for an entry that
-// has come straight from the index.
-func (c *Cache) removeTakedowns(ctx context.Context, e *entry, shared bool) (*entry, error) {
+// removeIneligible returns e, or a copy of e without the videos that are taken down or not available now, and with any
+// earlier ends that the others have been given. shared is false only for an entry that has come straight from the index.
+func (c *Cache) removeIneligible(ctx context.Context, e *entry, shared bool) (*entry, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Settings.Timeout)
 	defer cancel()
 	version := c.Takedowns.Version()
 	answer := takedown.Answer{Hits: e.hits, Searched: time.Unix(0, e.searched), Checked: e.checked.Load(), Shared: shared}
-	gone, err := c.Takedowns.Check(ctx, answer, c.Generation.redisDown.Load())
+	shortened, err := c.Takedowns.Check(ctx, answer, c.Generation.redisDown.Load())
 	if err != nil {
 		return nil, err
 	}
-	if len(gone) > 0 {
-		// Refresh early, so that other videos soon replace the removed ones.
-		v, staleWindow := e.validity, e.staleWindow.Load()
-		v.refresh = min(v.refresh, v.searched+int64(c.Settings.TTL/10))
-		e = newEntry(v, e.hits, gone)
-		e.staleWindow.Store(staleWindow)
+	now := c.Now()
+	unavailable := func(hit index.Hit) bool { return !hit.Availability.Includes(now) }
+	if len(shortened) > 0 || slices.ContainsFunc(e.hits, unavailable) {
+		hits := slices.Clone(e.hits)
+		for i, hit := range hits {
+			hits[i].Availability = cmp.Or(shortened[hit.ID], hit.Availability)
+		}
+		hits = slices.DeleteFunc(hits, unavailable)
+		old, v := e, e.validity
+		if len(hits) < len(old.hits) {
+			// Refresh early, so that other videos soon replace the removed ones.
+			v.refresh = min(v.refresh, v.searched+int64(c.Settings.TTL/10))
+		}
+		e = newEntry(v, hits, old.nextCursor)
+		e.format = max(e.format, old.format)
+		e.staleWindow.Store(old.staleWindow.Load())
 	}
 	e.checked.Store(version)
 	return e, nil
 }
 
-// adopt removes taken-down videos from a new entry and stores it in memory, unless a later search is already there.
+// adopt removes ineligible videos from a new entry and stores it in memory, unless a later search is already there.
 func (c *Cache) adopt(ctx context.Context, k key, e *entry, shared bool) (*entry, error) {
-	e, err := c.removeTakedowns(ctx, e, shared)
+	e, err := c.removeIneligible(ctx, e, shared)
 	if err != nil {
 		return nil, err
 	}

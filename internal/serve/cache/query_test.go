@@ -8,11 +8,18 @@ import (
 
 	"freshet/internal/video"
 	"freshet/sinks/index"
+	"freshet/sinks/index/filter"
 )
 
 func keyOf(t *testing.T, search index.Query) string {
 	t.Helper()
-	q, err := New(Parts{Settings: Defaults(), Counters: video.BuiltinCounters()}).Prepare(search)
+	return keyUnder(t, index.Schema{}, search)
+}
+
+func keyUnder(t *testing.T, schema index.Schema, search index.Query) string {
+	t.Helper()
+	schema.Counters = video.BuiltinCounters()
+	q, err := New(Parts{Settings: Defaults(), Schema: schema}).Prepare(search)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -21,17 +28,24 @@ func keyOf(t *testing.T, search index.Query) string {
 
 func TestEveryMemberOfAQueryChangesItsKey(t *testing.T) {
 	values := map[reflect.Type][]any{
-		reflect.TypeFor[[]string]():  {[]string{"title"}, []string{"tags"}},
-		reflect.TypeFor[string]():    {"click_1h", "click_7d"},
-		reflect.TypeFor[int]():       {2, 3},
-		reflect.TypeFor[time.Time](): {time.UnixMilli(1), time.UnixMilli(2)},
+		reflect.TypeFor[[]string]():     {[]string{"title"}, []string{"tags"}},
+		reflect.TypeFor[string]():       {"click_1h", "click_7d"},
+		reflect.TypeFor[int]():          {2, 3},
+		reflect.TypeFor[time.Time]():    {time.UnixMilli(1), time.UnixMilli(2)},
+		reflect.TypeFor[*filter.Node](): {&filter.Node{Op: filter.Exists, Name: "tags"}, &filter.Node{Op: filter.Exists, Name: "season"}},
 	}
+	// The cache sets At itself.
+	ofMember := map[string][]any{"At": {}, "Cursor": {index.StartCursor}}
 	owners := map[string]string{keyOf(t, index.Query{Limit: 1}): "the plain query"}
 	for member := range reflect.TypeFor[index.Query]().Fields() {
-		if values[member.Type] == nil {
+		tried, special := ofMember[member.Name]
+		if !special {
+			tried = values[member.Type]
+		}
+		if tried == nil {
 			t.Errorf("add two values of the type %v to this test, for Query.%s", member.Type, member.Name)
 		}
-		for _, value := range values[member.Type] {
+		for _, value := range tried {
 			q := index.Query{Limit: 1}
 			reflect.ValueOf(&q).Elem().FieldByIndex(member.Index).Set(reflect.ValueOf(value))
 			key := keyOf(t, q)
@@ -39,6 +53,29 @@ func TestEveryMemberOfAQueryChangesItsKey(t *testing.T) {
 				t.Errorf("a query with %s = %v shares its cached answer with %s", member.Name, value, owner)
 			}
 			owners[key] = "another value of " + member.Name
+		}
+	}
+}
+
+func TestSettingsChangeOnlyTheKeysOfQueriesThatDependOnThem(t *testing.T) {
+	plain := index.Schema{Filterable: video.Filterable{"age": video.Numeric}}
+	folded := index.Schema{Filterable: plain.Filterable, FoldTags: true}
+	retyped := index.Schema{Filterable: video.Filterable{"age": video.Time}}
+	filtered, err := plain.ParseFilter(`attrs.age < 18 && "a" in tags`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		q               index.Query
+		folds, hasTypes bool
+	}{
+		{index.Query{Limit: 1, Authors: []string{"a"}}, false, false},
+		{index.Query{Limit: 1, Tags: []string{"a"}}, true, false},
+		{index.Query{Limit: 1, Filter: filtered}, true, true},
+	} {
+		key := keyUnder(t, plain, c.q)
+		if (keyUnder(t, folded, c.q) != key) != c.folds || (keyUnder(t, retyped, c.q) != key) != c.hasTypes {
+			t.Errorf("%+v", c)
 		}
 	}
 }

@@ -24,9 +24,14 @@ import (
 	"freshet/internal/testing/testbed"
 	"freshet/internal/video"
 	"freshet/sinks/index"
+	"freshet/sinks/index/filter"
 	"freshet/sinks/redisconn"
 	"freshet/sinks/shard"
 )
+
+var schema = index.Schema{Counters: video.BuiltinCounters(), Filterable: video.Filterable{
+	"language": video.Keyword, "regions": video.Keyword, "age_rating": video.Numeric, "free": video.Boolean, "shot_at": video.Time,
+}}
 
 // fakeIndex finds the same videos for every query. A test can make its searches wait or fail.
 type fakeIndex struct {
@@ -34,6 +39,7 @@ type fakeIndex struct {
 
 	mu      sync.Mutex
 	ids     []string
+	spans   map[string]video.Availability
 	partial bool
 	before  func(context.Context) error
 }
@@ -68,11 +74,14 @@ func (x *fakeIndex) hold(t *testing.T) (release func()) {
 	return release
 }
 
-func (x *fakeIndex) Search(ctx context.Context, _ index.Query) (index.Result, error) {
+func (x *fakeIndex) Search(ctx context.Context, q index.Query) (index.Result, error) {
 	x.mu.Lock()
 	result, before := index.Result{Partial: x.partial}, x.before
 	for _, id := range x.ids {
-		result.Hits = append(result.Hits, index.Hit{ID: id, Source: fmt.Appendf(nil, `{"id":%q}`, id)})
+		result.Hits = append(result.Hits, index.Hit{ID: id, Source: fmt.Appendf(nil, `{"id":%q}`, id), Availability: x.spans[id]})
+	}
+	if q.Cursor != "" {
+		result.NextCursor = "next"
 	}
 	x.mu.Unlock()
 	x.searches.Add(1)
@@ -124,7 +133,7 @@ type node struct {
 func (r *rig) start(changes ...func(*cache.Parts)) *node {
 	report := testbed.Board(r.t).For(cache.Name)
 	p := cache.Parts{
-		Settings: r.settings, Index: r.index, Counters: video.BuiltinCounters(), Source: r.logID, Redis: r.redis, Prefix: r.redisSettings.Prefix,
+		Settings: r.settings, Index: r.index, Schema: schema, Source: r.logID, Redis: r.redis, Prefix: r.redisSettings.Prefix,
 		File: filepath.Join(r.t.TempDir(), "recall.cache"), Report: report, Now: r.now,
 	}
 	for _, change := range changes {
@@ -176,6 +185,12 @@ func (n *node) query(tag string) *cache.Query {
 	return q
 }
 
+func parse(t testing.TB, text string) *filter.Node {
+	n, err := schema.ParseFilter(text)
+	testbed.Check(t, err)
+	return n
+}
+
 // describe gives an answer as a client sees it, as in "local a b", or "error" and its text.
 func describe(a cache.Answer, err error) string {
 	if err != nil {
@@ -184,8 +199,9 @@ func describe(a cache.Answer, err error) string {
 	w := httptest.NewRecorder()
 	a.Write(w)
 	var body struct {
-		Items []struct{ ID string }
-		Stale bool
+		Items      []struct{ ID string }
+		Stale      bool
+		NextCursor string `json:"next_cursor"`
 	}
 	h := w.Header()
 	if err := json.Unmarshal(w.Body.Bytes(), &body); err != nil || body.Stale != (h.Get("X-Cache") == "stale") ||
@@ -195,6 +211,9 @@ func describe(a cache.Answer, err error) string {
 	words := []string{h.Get("X-Cache")}
 	for _, item := range body.Items {
 		words = append(words, item.ID)
+	}
+	if body.NextCursor != "" {
+		words = append(words, "then", body.NextCursor)
 	}
 	return strings.Join(words, " ")
 }

@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
+
+	"freshet/sinks/index"
 )
 
 const (
@@ -102,6 +104,7 @@ func (l *Limiter) Metrics() Metrics {
 }
 
 // Do runs search and records whether it was slow or failed. It returns ErrRefused if the search is not admitted.
+// A search that needs a reindex says nothing of the index's health, so it is recorded only if it was slow.
 func (l *Limiter) Do(ctx context.Context, search func() error) error {
 	if !l.admit(ctx) {
 		l.mu.Lock()
@@ -119,7 +122,7 @@ func (l *Limiter) Do(ctx context.Context, search func() error) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.overdue--
-	} else if !errors.Is(ctx.Err(), context.Canceled) {
+	} else if !errors.Is(ctx.Err(), context.Canceled) && !errors.Is(err, index.ErrNeedsReindex) {
 		l.record(err != nil, 0)
 	}
 	return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"freshet/internal/health"
 	"freshet/internal/kafka"
+	"freshet/internal/video"
 	"freshet/internal/wire"
 	"freshet/sinks/index"
 	"freshet/sinks/shard"
@@ -45,8 +45,8 @@ func (l *List) Start(ctx context.Context) error {
 
 // Run keeps the list current until ctx ends.
 func (l *List) Run(ctx context.Context) error {
-	// These are separate loops, so that an index that hangs does not delay the handling of a prune.
-	for _, step := range []func(context.Context){l.checkPrunes, l.expire} {
+	// These are separate loops, so that an index that hangs does not delay the handling of a prune or an end.
+	for _, step := range []func(context.Context){l.checkPrunes, l.promoteEnds, l.expire} {
 		defer health.Background(ctx, func(ctx context.Context) {
 			for ok := true; ok; ok = health.Sleep(ctx, pollEvery) {
 				step(ctx)
@@ -76,7 +76,7 @@ func (l *List) rewind(ctx context.Context) error {
 		if summaries != nil && summaries[n].Phase.Servable() {
 			from = min(from, summaries[n].Offsets.Catalog)
 		}
-		l.shards[n] = &shardList{next: from, down: map[string]int64{}, unlisted: unlisted{end: from, minApplied: from}}
+		l.shards[n] = &shardList{next: from, down: map[string]listing{}, unlisted: unlisted{end: from, minApplied: from}}
 	}
 	return nil
 }
@@ -148,13 +148,19 @@ func (l *List) apply(record *kgo.Record) error {
 	}
 	p.next = record.Offset + 1 // no lock: only this goroutine uses next
 	removes := c.Kind == catalog.Delete || c.Kind == catalog.Absent || c.Kind == catalog.Prune
-	if !removes && (c.Video == nil || c.Video.Enabled) {
+	if !removes && c.Video == nil {
+		return nil
+	} else if !removes && c.Video.Availability() != (video.Availability{}) {
+		l.sawAvailability.Store(true)
+	}
+	span := l.remaining(c.Video)
+	if span == (video.Availability{}) {
 		return nil
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if c.Kind != catalog.Prune {
-		l.add(p, c.ID, record.Offset)
+		l.limit(p, c.ID, span, record.Offset)
 		return nil
 	}
 	p.unlisted.pruned, p.unlisted.keepFrom = p.next, c.At
@@ -196,11 +202,13 @@ func (l *List) checkPrunes(ctx context.Context) {
 	}
 }
 
-// expire clears the unlisted take-downs that the index has caught up with, and drops the listed ones that the index has had
-// for the retention time.
+// expire clears the unlisted take-downs that the index has caught up with, and drops the listed ones and the distant
+// ends that the index has had for the retention time.
 func (l *List) expire(ctx context.Context) {
 	began := l.Now()
-	due := func(p *shardList) bool { return len(p.down) > 0 && began.Sub(p.indexedAt) >= l.retention() }
+	due := func(p *shardList) bool {
+		return len(p.down)+len(p.distant) > 0 && began.Sub(p.indexedAt) >= l.retention()
+	}
 	if !l.anyShard(func(p *shardList) bool { return p.unlisted.end != 0 || due(p) }) {
 		return
 	}
@@ -221,7 +229,8 @@ func (l *List) expire(ctx context.Context) {
 			p.unlisted.end, p.unlisted.until = 0, now.Add(2*l.Settings.Refresh)
 		}
 		if due(p) {
-			maps.DeleteFunc(p.down, func(_ string, offset int64) bool { return offset < p.indexed })
+			p.forgetBefore(p.indexed)
+			p.distant = slices.DeleteFunc(p.distant, func(d distantEnds) bool { return d.end <= p.indexed })
 			p.indexed, p.indexedAt = offset, now
 		}
 	}

@@ -1,8 +1,9 @@
-// Package takedown tells which videos in a search's answer have since been taken down: deleted or disabled.
+// Package takedown tells which videos in a search's answer have since been taken down: deleted, disabled, or
+// given a shorter availability.
 //
-// A List follows the catalog topic. It lists each video that a record takes down, until the index has caught up and every
-// older answer is too old to serve. The List does not decide whether the shard ignored the record or a later record undid
-// it. The video's row in Redis decides that, and is read only when an answer holds a listed video.
+// A List follows the catalog topic. It lists each video that a record takes down, now or soon, until the index has caught up
+// and every older answer is too old to serve. The List does not decide whether the shard ignored the record or a later
+// record undid it. The video's row in Redis decides that, and is read only when an answer holds a listed video.
 //
 // Some take-downs stay unlisted: a prune (a record that deletes all rows missing from a dump) names no videos, the list is
 // bounded, and a process does not read the topic from its start. In an answer from before the index caught up with those,
@@ -10,6 +11,7 @@
 package takedown
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,21 +59,32 @@ type List struct {
 	Report   health.Reporter
 	Now      func() time.Time
 
-	version atomic.Uint64
-	mu      sync.RWMutex
-	shards  []*shardList
+	version         atomic.Uint64
+	sawAvailability atomic.Bool
+
+	mu     sync.RWMutex
+	shards []*shardList
 }
 
 // shardList is what a List knows of one shard.
 type shardList struct {
 	// next is the next offset to read.
 	next int64
-	// down maps each listed video to the offset of the last record that took it down.
-	down     map[string]int64
+	// down has the listed videos.
+	down     map[string]listing
 	unlisted unlisted
+	distant  []distantEnds
 	// At the time indexedAt, the index had every record before the offset indexed.
 	indexed   int64
 	indexedAt time.Time
+}
+
+// listing is when a listed video may be served.
+type listing struct {
+	// span is what all the records that took it down allow, or else what its row said after the last of them.
+	span video.Availability
+	// offset is that of the last of those records.
+	offset int64
 }
 
 // unlisted describes the take-downs of a shard whose video ids the List does not have.
@@ -128,9 +141,10 @@ func (l *List) Len() (n int) {
 
 func (l *List) shardOf(id string) *shardList { return l.shards[video.Shard(id, len(l.shards))] }
 
-// Check returns the videos to remove from an answer, as of the Version at the time of the call. If offline is set, it does
-// not try Redis. After an error the take-downs are unknown, and the answer must not be served.
-func (l *List) Check(ctx context.Context, a Answer, offline bool) (gone map[string]bool, err error) {
+// Check returns the availability of each video that has less of it than its hit says, as of the Version at the time of the
+// call. A deleted or disabled video has none. If offline is set, Check does not try Redis. After an error the take-downs
+// are unknown, and the answer must not be served.
+func (l *List) Check(ctx context.Context, a Answer, offline bool) (shortened map[string]video.Availability, err error) {
 	ids, uncertain := l.toLookUp(&a)
 	if len(ids) == 0 {
 		return nil, nil
@@ -150,34 +164,42 @@ func (l *List) Check(ctx context.Context, a Answer, offline bool) (gone map[stri
 		return nil, fmt.Errorf("look up take-downs: %w", err)
 	}
 
-	gone = map[string]bool{}
+	ofRows := map[string]video.Availability{}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range rows {
 		e := &rows[i]
 		p := l.shardOf(e.ID)
-		if offset, ok := p.down[e.ID]; ok && e.Head.Offsets.Catalog > offset && e.Row.Live() {
-			delete(p.down, e.ID)
+		span := l.remaining(e.Row.Video)
+		if listed, ok := p.down[e.ID]; ok && e.Head.Offsets.Catalog > listed.offset && e.Row.Live() {
+			p.down[e.ID] = listing{span, listed.offset}
+			if span == (video.Availability{}) {
+				delete(p.down, e.ID)
+			}
 		}
 		if u, ok := uncertain[p]; ok {
 			if e.Head.Offsets.Catalog < u.minApplied {
 				return nil, errors.New("look up take-downs: the stats worker is too far behind")
 			}
 			if u.isDown(e) {
-				gone[e.ID] = true
+				ofRows[e.ID] = never
+			} else if e.Row.Live() {
+				ofRows[e.ID] = span
 			}
 		}
 	}
+	shortened = map[string]video.Availability{}
 	for _, hit := range a.Hits { // check every hit, since the list may have grown during the read
-		if _, ok := l.shardOf(hit.ID).down[hit.ID]; ok {
-			gone[hit.ID] = true
+		span := intersect(intersect(hit.Availability, ofRows[hit.ID]), l.shardOf(hit.ID).down[hit.ID].span)
+		if span != hit.Availability {
+			shortened[hit.ID] = span
 		}
 	}
-	return gone, nil
+	return shortened, nil
 }
 
-// toLookUp returns the videos of an answer that are listed, or whose shard has unlisted take-downs that may affect the
-// answer. It also returns a copy of those shards' unlisted state.
+// toLookUp returns the videos of an answer that are listed with less availability than their hits have, or whose shard has
+// unlisted take-downs that may affect the answer. It also returns a copy of those shards' unlisted state.
 func (l *List) toLookUp(a *Answer) (ids []string, uncertain map[*shardList]unlisted) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -188,7 +210,7 @@ func (l *List) toLookUp(a *Answer) (ids []string, uncertain map[*shardList]unlis
 				uncertain = map[*shardList]unlisted{}
 			}
 			uncertain[p] = p.unlisted
-		} else if _, ok := p.down[hit.ID]; !ok {
+		} else if intersect(hit.Availability, p.down[hit.ID].span) == hit.Availability {
 			continue
 		}
 		ids = append(ids, hit.ID)
@@ -211,15 +233,20 @@ func (u *unlisted) isDown(e *shard.Entry) bool {
 }
 
 // add lists a video. When a shard's list is full, its older half becomes unlisted, since Redis most likely has those by now.
-func (l *List) add(p *shardList, id string, offset int64) {
-	p.down[id] = offset
+func (l *List) add(p *shardList, id string, span video.Availability, offset int64) {
+	p.down[id] = listing{intersect(p.down[id].span, span), offset}
 	l.version.Add(1)
 	if len(p.down) > max(2, l.Settings.Max/len(l.shards)) {
-		middle := slices.Sorted(maps.Values(p.down))[len(p.down)/2]
-		maps.DeleteFunc(p.down, func(_ string, offset int64) bool { return offset < middle })
+		byOffset := slices.SortedFunc(maps.Values(p.down), func(a, b listing) int { return cmp.Compare(a.offset, b.offset) })
+		middle := byOffset[len(byOffset)/2].offset
+		p.forgetBefore(middle)
 		p.unlisted.minApplied = max(p.unlisted.minApplied, middle)
 		l.addUnlisted(p, middle)
 	}
+}
+
+func (p *shardList) forgetBefore(offset int64) {
+	maps.DeleteFunc(p.down, func(_ string, listed listing) bool { return listed.offset < offset })
 }
 
 // addUnlisted notes unlisted take-downs before the offset end, so that answers are checked against Redis until the index has

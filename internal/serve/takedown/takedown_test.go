@@ -125,6 +125,7 @@ func (r *rig) gone(l *takedown.List, a takedown.Answer, offline bool) string {
 	if err != nil {
 		return "unknown"
 	}
+	maps.DeleteFunc(gone, func(_ string, span video.Availability) bool { return span.Includes(r.now()) })
 	return strings.Join(slices.Sorted(maps.Keys(gone)), " ")
 }
 

@@ -26,15 +26,22 @@ import (
 	"freshet/internal/serve/takedown"
 	. "freshet/internal/testing/formats" //nolint:staticcheck // these are its own tests
 	"freshet/internal/testing/testbed"
+	"freshet/internal/video"
 	historyworker "freshet/pipelines/history"
 	"freshet/sinks/index"
 )
 
-// engine is an index that gives one answer to every search.
+var span = video.Availability{From: -86_400_000, Until: 4_102_444_800_000}
+
+// engine is an index that gives one video to every search.
 type engine string
 
-func (e engine) Search(context.Context, index.Query) (index.Result, error) {
-	return index.Result{Hits: []index.Hit{{ID: "5239", Source: []byte(e)}}}, nil
+func (e engine) Search(_ context.Context, q index.Query) (index.Result, error) {
+	result := index.Result{Hits: []index.Hit{{ID: "5239", Source: []byte(e)}}}
+	if q.Cursor != "" {
+		result.Hits[0].Availability, result.NextCursor = span, "next"
+	}
+	return result, nil
 }
 
 func (engine) Targets(context.Context) ([]index.Target, error) { return nil, nil }
@@ -54,7 +61,7 @@ func startRecall(t testing.TB, r server, x engine, file string) *recall {
 	c, log, now := &recall{}, Log(t), func() time.Time { return then }
 	report := health.NewBoard(slog.New(slog.NewTextHandler(&c.logged, nil))).For(cache.Name)
 	c.Cache = cache.New(cache.Parts{
-		Settings: cache.Defaults(), Index: x, Counters: counters, Source: "sample", Redis: r.client, Prefix: "freshet", File: file, Report: report, Now: now,
+		Settings: cache.Defaults(), Index: x, Schema: index.Schema{Counters: counters}, Source: "sample", Redis: r.client, Prefix: "freshet", File: file, Report: report, Now: now,
 		Generation: cache.NewGeneration(r.client, "freshet", log), Limiter: fallback.New(fallback.Defaults(), report.Log(), now),
 		Takedowns: &takedown.List{Settings: takedown.Settings{Max: 10}, Log: log, Store: r.shards(), Index: x, Report: report, Now: time.Now},
 	})
@@ -63,6 +70,8 @@ func startRecall(t testing.TB, r server, x engine, file string) *recall {
 }
 
 const recallQuery = "tag=food&author_id=88&q=night&sort=share_7d&limit=5&fields=title&published_after=2022-01-01"
+
+var firstPage = index.Query{Limit: 1, Cursor: index.StartCursor}
 
 // ask returns the level and the body of an answer.
 func (c *recall) ask() []string {
@@ -116,7 +125,7 @@ var servingFormats = []Format{{
 		return c.ask(), nil
 	},
 }, {
-	// The version is part of the key's digest, so no release meets a later one's answers.
+	// A release that cannot read an answer searches again, and overwrites it.
 	Name: "cached-answer", Version: 1, Varies: true, Want: []string{"redis", answer},
 	Write: func(t *testing.T) Sample {
 		r := redisWith(t, nil)
@@ -124,6 +133,18 @@ var servingFormats = []Format{{
 		return r.sample(t)
 	},
 	Read: func(t *testing.T, s Sample) (any, error) { return startRecall(t, redisWith(t, s), "{}", "").ask(), nil },
+}, {
+	Name: "cached-page", Version: 1, Varies: true,
+	Want: index.Result{Hits: []index.Hit{{ID: "5239", Source: []byte(document), Availability: span}}, NextCursor: "next"},
+	Write: func(t *testing.T) Sample {
+		r := redisWith(t, nil)
+		_, err := startRecall(t, r, document, "").Search(t.Context(), firstPage)
+		check(t, err)
+		return r.sample(t)
+	},
+	Read: func(t *testing.T, s Sample) (any, error) {
+		return startRecall(t, redisWith(t, s), "{}", "").Search(t.Context(), firstPage)
+	},
 }, {
 	// With the state unchanged, an advance only copies the stored number to Redis.
 	Name: "cache-generation", Version: 1, Varies: true, Want: true, Later: []Later{Binary("the recall cache's generation")},
