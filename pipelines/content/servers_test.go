@@ -235,7 +235,7 @@ func TestAvailabilityAndFilterableAttrsAreWrittenAsCaptureReadsThem(t *testing.T
 	r.apply(`{"action":"publish","version":1,"id":1,"author_id":2,"tags":["a,b","c"],"duration_ms":3723004,"available_from":"not mapped",` +
 		`"available_until":"9999-12-31T23:59:59Z","attrs":{"regions":["JP","KR"],"free":"true","aired":"2024-02-01"}}`)
 	r.holds("1", `{"id":"1","author_id":"2","tags":["a,b","c"],"enabled":true,"duration_ms":3723004,`+
-		`"attrs":{"aired":"2024-02-01T00:00:00Z","free":1,"regions":["JP","KR"]},"available_until":"9999-12-31T15:59:59Z"}`)
+		`"attrs":{"aired":"2024-02-01T00:00:00Z","free":true,"regions":["JP","KR"]},"available_until":"9999-12-31T15:59:59Z"}`)
 	r.refuses(map[string]string{`{"action":"update","version":2,"id":1,"attrs":{"free":"maybe"}}`: "attrs.free"})
 }
 

@@ -128,15 +128,13 @@ func (d *Decoder) mergeAttr(merged, row map[string]any, a attr) (changed bool, e
 		if plain, err = d.attrList(text, a.declared); err != nil {
 			return false, err
 		}
-		if _, isList := plain.([]any); isList {
-			merged[a.name] = plain
-		}
 	}
-	plain, respelled, err := d.respell(plain, a.declared)
-	if respelled {
-		merged[a.name] = plain
+	typed, same, err := d.typed(plain, a.declared)
+	if !changed && same { // a member of the attrs object keeps its spelling if filters read that rightly
+		return false, err
 	}
-	return changed || respelled, err
+	merged[a.name] = typed
+	return true, err
 }
 
 // codes matches a list of countries or languages, such as "JP, KR" or "en-GB, ja".
@@ -168,54 +166,52 @@ func (d *Decoder) attrList(text string, t video.Type) (any, error) {
 	return slices.DeleteFunc(items, func(item any) bool { return item == "" }), nil
 }
 
-// respell returns a value, or a list of them, in a form that video.Filterable reads as the source meant it.
-// A value that has such a form already keeps its spelling.
-func (d *Decoder) respell(value any, t video.Type) (_ any, changed bool, err error) {
+// typed returns a value, or a list of them, as the JSON of its type. same reports whether video.Filterable
+// reads the value as it was given to mean the same.
+func (d *Decoder) typed(value any, t video.Type) (_ any, same bool, err error) {
 	items, isList := value.([]any)
 	if !isList {
-		return d.respellItem(value, t)
+		return d.typedItem(value, t)
 	}
-	list := make([]any, len(items))
+	list, same := make([]any, len(items)), true
 	for i, item := range items {
-		var respelled bool
-		if list[i], respelled, err = d.respellItem(item, t); err != nil {
+		var sameItem bool
+		if list[i], sameItem, err = d.typedItem(item, t); err != nil {
 			return nil, false, fmt.Errorf("has an entry that %w", err)
 		}
-		changed = changed || respelled
+		same = same && sameItem
 	}
-	return list, changed, nil
+	return list, same, nil
 }
 
-func (d *Decoder) respellItem(item any, t video.Type) (_ any, changed bool, err error) {
+func (d *Decoder) typedItem(item any, t video.Type) (_ any, same bool, err error) {
 	if item == nil || item == "" {
-		return item, false, nil
+		return nil, true, nil
 	}
 	read, fits := t.Read(item)
-	switch {
-	case t == video.Time:
+	text, _ := toText(item) // an object or a list has no text, and fits no type
+	switch t {
+	case video.Time:
 		at, err := d.toTime(item)
-		if err == nil {
-			err = video.CheckTime("it", at)
-		}
-		switch {
-		case err != nil:
+		if err != nil || at.IsZero() {
 			return nil, false, err
-		case at.IsZero():
-			return nil, true, nil
-		case fits && int64(read.Number) == at.UnixMilli():
-			return item, false, nil
 		}
-		return at.Format(time.RFC3339Nano), true, nil
-	case fits:
-		return item, false, nil
-	case t == video.Keyword:
+		return at.Format(time.RFC3339Nano), fits && int64(read.Number) == at.UnixMilli(), video.CheckTime("is a time that", at)
+	case video.Boolean:
+		if is, known := truth(foldValue(text)); known {
+			return is, fits, nil
+		}
+		return nil, false, mismatch(item, "true or false")
+	case video.Numeric:
+		if !fits {
+			return nil, false, mismatch(item, "a number")
+		} else if json.Valid([]byte(text)) {
+			return json.Number(strings.TrimSpace(text)), true, nil // with all its digits
+		}
+		return read.Number, true, nil
+	}
+	if !fits {
 		return nil, false, mismatch(item, fmt.Sprintf("text of at most %d bytes", video.MaxTagBytes))
-	case t == video.Numeric:
-		return nil, false, mismatch(item, "a number")
 	}
-	text, _ := toText(item) // a value that is no text is no truth value either
-	if is, known := truth(foldValue(text)); known {
-		return is, true, nil
-	}
-	return nil, false, mismatch(item, "true or false")
+	return item, true, nil
 }

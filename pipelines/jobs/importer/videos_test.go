@@ -59,7 +59,7 @@ func TestACatalogueAsExportsWriteIt(t *testing.T) {
 		Fields: videos.Fields{DurationMS: "length (h:mm:ss)"}, Attrs: map[string]string{"age": "rating"},
 		Filterable: video.Filterable{"age": video.Numeric, "regions": video.Keyword},
 	}
-	const want = `{"id":"1","author_id":"9","tags":["a","b"],"enabled":true,"duration_ms":13000,"attrs":{"age":"7.5","regions":["JP","NA"]}}`
+	const want = `{"id":"1","author_id":"9","tags":["a","b"],"enabled":true,"duration_ms":13000,"attrs":{"age":7.5,"regions":["JP","NA"]}}`
 	for _, text := range []string{
 		"id,\"Author\nID\",tags,\"Length\n(h:mm:ss)\",rating,regions\n1,9,\"['a', 'b']\",00:00:13,7.5,\"['JP', 'NA']\"\n",
 		"\"A report\r\nof May\"\r\n\"Note\r\n\r\n1\";id;author_id;tags;length (h:mm:ss);rating;regions\r\n;1;9;{a,b};PT13S;7,5;{JP,NA}\r\n",
