@@ -59,6 +59,8 @@ var (
 		ID: "5239", AuthorID: "88", Title: "Night market 夜市", Tags: []string{"food", "travel"}, Enabled: true, PublishedAt: then,
 		DurationMS: 49866, ShowID: "s1", Season: new(int32(0)), Episode: new(int32(3)), Attrs: json.RawMessage(`{"lang":"zh"}`),
 	}
+	embargoed  = &video.Video{ID: "1", AuthorID: "88", AvailableFrom: then}
+	expiring   = &video.Video{ID: "2", AuthorID: "88", AvailableUntil: then}
 	row        = video.Row{Video: market, AsOf: 1<<53 + 1, Formers: []video.Former{{AuthorID: "87", Left: 12}}}
 	sequenceID = video.SequenceID{Start: 1000, End: 2000}
 	topicID    = kafka.TopicID{1, 2, 3}
@@ -160,6 +162,28 @@ var valueFormats = []Format{{
 	Name: "row", Version: 1, Want: row, Later: []Later{Binary("a video's row")},
 	Write: func(*testing.T) Sample { return Of(row.Append(nil)) },
 	Read:  func(_ *testing.T, s Sample) (any, error) { return video.DecodeRow("5239", s.Bytes()) },
+}, {
+	Name: "videos-with-availability", Version: 1, Want: []any{embargoed, embargoed, expiring, expiring},
+	Later: []Later{{Old: "\xf5\x02", New: "\xf5\x63", Called: "a catalog record"}},
+	Write: func(*testing.T) (s Sample) {
+		for _, v := range []*video.Video{embargoed, expiring} {
+			c := catalog.Change{Kind: catalog.Put, ID: v.ID, Video: v}
+			s = append(s, []string{v.ID, string(c.Append(nil)), string((&video.Row{Video: v}).Append(nil))})
+		}
+		return s
+	},
+	Read: func(_ *testing.T, s Sample) (any, error) {
+		var got []any
+		for _, fields := range s {
+			c, changeErr := catalog.Decode(&kgo.Record{Key: []byte(fields[0]), Value: []byte(fields[1])})
+			stored, rowErr := video.DecodeRow(fields[0], []byte(fields[2]))
+			if err := errors.Join(changeErr, rowErr); err != nil {
+				return nil, err
+			}
+			got = append(got, c.Video, stored.Video)
+		}
+		return got, nil
+	},
 }, {
 	Name: "statistics", Version: 1, Want: []any{int64(minute + 60), totals}, Later: []Later{Binary("a video's statistics")},
 	Write: func(*testing.T) Sample { return Of(statistics()) },
