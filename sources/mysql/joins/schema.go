@@ -1,12 +1,61 @@
 // Package joins works out how a changed row leads to videos: through the equalities of the catalogue's query,
-// and through the cascades of foreign keys. It does no I/O.
+// and through the cascades of foreign keys. It does no I/O of its own.
 package joins
+
+import (
+	"slices"
+	"strings"
+
+	"freshet/sources/mysql/sqltext"
+)
 
 // Name is the name of a table or a view.
 type Name struct{ Database, Table string }
 
 // String returns database.table.
 func (n Name) String() string { return n.Database + "." + n.Table }
+
+// Quoted returns the name for use in a statement.
+func (n Name) Quoted() string { return sqltext.Quote(n.Database) + "." + sqltext.Quote(n.Table) }
+
+// Relation is a table or a view as the server describes it.
+type Relation struct {
+	// Name is spelled as the server spells it.
+	Name    Name
+	Columns []Column
+	// Keys are a table's unique keys.
+	Keys [][]string
+	// View is a view's SELECT, and empty for a table.
+	View string
+}
+
+// Column is one column of a Relation.
+type Column struct {
+	Name     string
+	Nullable bool
+	// Opaque is set if the column's values cannot be read from the binlog and sent back in a query.
+	Opaque bool
+}
+
+func (r *Relation) column(name string) (Column, bool) {
+	if i := slices.IndexFunc(r.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) }); i >= 0 {
+		return r.Columns[i], true
+	}
+	return Column{}, false
+}
+
+// identifiedBy reports whether the columns include all of some unique key.
+func (r *Relation) identifiedBy(columns []string) bool {
+	return slices.ContainsFunc(r.Keys, func(key []string) bool { return subset(key, columns) })
+}
+
+func subset(some, all []string) bool {
+	return !slices.ContainsFunc(some, func(name string) bool { return !slices.Contains(all, name) })
+}
+
+func overlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(name string) bool { return slices.Contains(b, name) })
+}
 
 // ForeignKey says that Columns of Child refer to ParentColumns of Parent.
 type ForeignKey struct {
