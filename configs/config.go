@@ -136,7 +136,7 @@ func historyRedisDefaults() redisconn.Settings {
 // ContentMySQL returns the settings of the connection through which the content worker writes.
 func (c *Config) ContentMySQL() mysql.Settings {
 	s := c.MySQL
-	s.DSN = cmp.Or(c.Content.DSN, s.DSN)
+	s.DSN, s.Query, s.Lookups = cmp.Or(c.Content.DSN, s.DSN), "", nil
 	return s
 }
 

@@ -30,6 +30,11 @@ func (f *Fold) MergeRow(id string, row *video.Row) (due bool) {
 	return f.prune != nil && f.prune.apply(row) || due
 }
 
+// OnlyDumped reports whether all that the batch has for a video comes from a dump or from the reread of a large change.
+func (f *Fold) OnlyDumped(id string) bool {
+	return !slices.ContainsFunc(f.changes[id], func(c change) bool { return c.Kind != catalog.Dumped && c.Kind != catalog.Absent })
+}
+
 // MergeStats applies the batch to a video's statistics, and returns their next expiry as Expire does.
 func (f *Fold) MergeStats(id string, stats *video.Stats) (nextExpiry int64) {
 	for _, pane := range f.panes[id] {

@@ -42,7 +42,8 @@ func (w *Worker) warn(err error) { w.Report.About("tables").Warn(err) }
 
 // audit runs throughout a term, and looks for conditions under which changes would never reach the binlog.
 func (t *term) audit(ctx context.Context) error {
-	checked, due := time.Now(), false
+	checked, due, duplicates := time.Now(), false, t.Report.About("query")
+	defer duplicates.Warn(nil)
 	for health.Sleep(ctx, serverEvery) {
 		var err error
 		if due || time.Since(checked) >= tablesEvery {
@@ -53,6 +54,7 @@ func (t *term) audit(ctx context.Context) error {
 		} else {
 			_, err = t.Source.Current(ctx) // only ErrUnlogged matters here: the stream notices a lost server by itself
 		}
+		duplicates.Warn(t.Source.Duplicate())
 		if errors.Is(err, mysql.ErrUnlogged) {
 			t.warn(nil)
 			return err

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"freshet/internal/health"
 	"freshet/internal/kafka"
 	"freshet/pipelines/capture/dump"
@@ -73,7 +75,7 @@ func (w *Worker) lead(ctx context.Context, claim *kafka.Claim) error {
 	defer checkpoints.close()
 	defer w.warn(nil)
 	for ctx.Err() == nil {
-		t := &term{Worker: w, claim: claim, checkpoints: checkpoints}
+		t := &term{Worker: w, claim: claim, checkpoints: checkpoints, room: semaphore.NewWeighted(maxWaitingKeys)}
 		err := t.run(ctx)
 		if errors.Is(err, errSuperseded) {
 			continue

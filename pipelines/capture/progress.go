@@ -53,7 +53,7 @@ func (p *Progress) Reached() func(context.Context) error {
 		case s.Epoch == 0:
 			return errors.New("capture has not begun")
 		case s.Fingerprint != p.source.Fingerprint():
-			return errors.New("capture last ran with another mysql.tables or videos mapping than this command's; restart it with these")
+			return errors.New("capture last ran with another mysql.tables, mysql.query or videos mapping than this command's; restart it with these")
 		case reloads > 0: // an earlier call saw the position pass the goal; reloads that became due later do not count
 		case !s.Position.Covers(*goal):
 			return fmt.Errorf("capture is at %.200s, and MySQL was at %.200s", s.Position, goal)

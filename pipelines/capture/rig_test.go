@@ -137,8 +137,8 @@ func (r *rig) awaitLead(p *testbed.Process, after int64) int64 {
 	r.t.Helper()
 	var metrics capture.Metrics
 	r.await(p, func(s status.Process) bool {
-		data, _ := json.Marshal(s.Metrics[capture.Name])
-		return json.Unmarshal(data, &metrics) == nil && metrics.Epoch > after
+		metrics = metricsOf(s)
+		return metrics.Epoch > after
 	})
 	return metrics.Epoch
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"freshet/internal/health"
 	"freshet/internal/kafka"
@@ -41,6 +42,11 @@ type Metrics struct {
 	LagSeconds int64 `json:"lag_seconds"`
 	// Loading is the reason for the running reload of the tables, or empty if there is none.
 	Loading string `json:"loading,omitempty"`
+	// RowsChanged counts the rows that had videos read again in this epoch, and Queries the queries that this took.
+	RowsChanged int64 `json:"rows_changed,omitempty"`
+	Queries     int64 `json:"queries,omitempty"`
+	// Rereading is set while the videos of a large change or a cascade are being read.
+	Rereading bool `json:"rereading,omitempty"`
 }
 
 // term is one period of leadership, under one epoch.
@@ -51,10 +57,15 @@ type term struct {
 
 	// Once the term is open, only the goroutine in send calls epoch's methods.
 	epoch *catalog.Epoch
-	// Only the goroutine in track touches checkpoint and advanced. The latter is set once this term
+	// Only the goroutine in track touches checkpoint, backlog and advanced. The last is set once this term
 	// has read further than the process's earlier terms did.
 	checkpoint checkpoint
+	backlog    backlog
 	advanced   bool
+	// room bounds the keys in the backlog.
+	room *semaphore.Weighted
+	// nextSearch is the earliest time for the next search for a cascade's videos. Only one runs at a time.
+	nextSearch time.Time
 	// redefined tells audit that a table's definition may have changed.
 	redefined atomic.Bool
 }
@@ -116,7 +127,7 @@ func (t *term) resumePosition(ctx context.Context) (from mysql.Position, err err
 		from, err = t.Source.Current(ctx)
 		from.Reload("the first start")
 	} else if saved.Fingerprint != t.Source.Fingerprint() {
-		from.Reload("a change to mysql.tables or the mapping")
+		from.Reload("a change to mysql.tables, mysql.query or the mapping")
 	}
 	return from, err
 }
@@ -144,6 +155,11 @@ func (t *term) send(ctx context.Context, stream *mysql.Stream, batches chan<- in
 		batch, err := stream.Next(ctx)
 		next := inFlight{batch, len(batch.Rows), t.Log.Send(ctx, t.encode(batch.Rows)...), err}
 		next.Rows = nil
+		if r := batch.Rereads; r != nil {
+			if err := t.room.Acquire(ctx, weightOf((*mysql.Rereads).Keys, r)+weightOf((*mysql.Rereads).Lost, r)); err != nil {
+				return err
+			}
+		}
 		select {
 		case batches <- next:
 		case <-ctx.Done():
@@ -184,12 +200,17 @@ func maxEncodedSize(rows []mysql.Row) (bytes int) {
 	return bytes
 }
 
-// track advances the checkpoint as Kafka confirms each batch, and saves it. It also starts a reload of the tables when one is due.
+// track advances the checkpoint as Kafka confirms each batch, and saves it. It also starts the work that runs
+// beside the stream: a reload of the tables, the reread of a large change, and the search for a cascade's videos.
 func (t *term) track(ctx context.Context, group *errgroup.Group, batches <-chan inFlight) (err error) {
 	metrics, saved := Metrics{Epoch: t.epoch.Number}, t.checkpoint
-	reloaded := make(chan int64, 1)
+	reloaded, read, searched := make(chan int64, 1), make(chan error, 1), make(chan error, 1)
+	queries := t.Source.Queries()
 	var nextSave <-chan time.Time // nil when a save is allowed
 	for err == nil {
+		if position, moved := t.backlog.release(); moved {
+			t.checkpoint.moveTo(position)
+		}
 		if nextSave == nil && !reflect.DeepEqual(saved, t.checkpoint) {
 			if err := t.checkpoints.save(ctx, t.checkpoint); err != nil {
 				return err
@@ -202,12 +223,19 @@ func (t *term) track(ctx context.Context, group *errgroup.Group, batches <-chan 
 			metrics.Loading = due.Position.Cause
 			group.Go(func() error { return t.reload(ctx, due, reloaded) })
 		}
-		metrics.Position = saved.Position.String()
+		if all := t.backlog.startReading(); all != nil {
+			group.Go(func() error { read <- t.reread(ctx, all); return nil })
+		}
+		if all := t.backlog.startSearching(t.checkpoint.ReloadsDone); all != nil {
+			group.Go(func() error { searched <- t.search(ctx, all); return nil })
+		}
+		metrics.Position, metrics.Queries, metrics.Rereading = saved.Position.String(), t.Source.Queries()-queries, len(t.backlog.entries) > 0
 		t.Report.Publish(metrics)
 		select {
 		case batch := <-batches:
 			if err = t.advance(ctx, batch); err == nil {
 				metrics.Changes += int64(batch.changes)
+				metrics.RowsChanged += int64(batch.Traced)
 				if !batch.Written.IsZero() {
 					metrics.LagSeconds = max(0, int64(time.Since(batch.Written).Seconds()))
 				} else if batch.changes == 0 && len(batches) == 0 {
@@ -216,6 +244,10 @@ func (t *term) track(ctx context.Context, group *errgroup.Group, batches <-chan 
 			}
 		case t.checkpoint.ReloadsDone = <-reloaded:
 			metrics.Loading = ""
+		case err = <-read:
+			t.backlog.finishReading()
+		case err = <-searched:
+			t.backlog.finishSearching()
 		case <-nextSave:
 			nextSave = nil
 		case <-ctx.Done():
@@ -228,7 +260,7 @@ func (t *term) track(ctx context.Context, group *errgroup.Group, batches <-chan 
 	return errors.Join(err, t.checkpoints.save(leaving, t.checkpoint))
 }
 
-// advance waits until Kafka has confirmed a batch, and then moves the checkpoint past it.
+// advance waits until Kafka has confirmed a batch, and then passes it to the backlog, which moves the checkpoint past it.
 func (t *term) advance(ctx context.Context, batch inFlight) error {
 	if batch.err != nil {
 		return batch.err
@@ -242,7 +274,7 @@ func (t *term) advance(ctx context.Context, batch inFlight) error {
 		t.checkpoint.Stuck = false
 		t.claim.Report.Report(nil)
 	}
-	t.checkpoint.moveTo(batch.Position)
+	t.backlog.add(t.checkpoint.Position, batch.Position, batch.Rereads)
 	if batch.Redefined {
 		t.redefined.Store(true)
 	}

@@ -56,7 +56,7 @@ func TestAReplicaThatLogsNothingIsRefused(t *testing.T) {
 	r.wantIndexed(5)
 }
 
-func TestACascadeIsNoticedWhileRunning(t *testing.T) {
+func TestACascadeThatCausesReloadsIsNoticedWhileRunning(t *testing.T) {
 	t.Parallel()
 	for name, open := range map[string]func(testing.TB) *testbed.Database{"mysql": testbed.MySQL, "mariadb": testbed.MariaDB} {
 		t.Run(name, func(t *testing.T) {
@@ -69,20 +69,20 @@ func TestACascadeIsNoticedWhileRunning(t *testing.T) {
 			warns := func(want bool) {
 				t.Helper()
 				testbed.Eventually(t, func() error {
-					if got := fmt.Sprint(board.Warnings()); strings.Contains(got, "the foreign key by_author changes") != want {
+					if got := fmt.Sprint(board.Warnings()); strings.Contains(got, "cascades through the foreign key by_folder") != want {
 						return fmt.Errorf("the warnings are %s", got)
 					}
 					return nil
 				})
 			}
-			db.Exec(`CREATE TABLE authors (id VARCHAR(64) COLLATE utf8mb4_bin PRIMARY KEY);
-				ALTER TABLE videos ADD CONSTRAINT by_author FOREIGN KEY (author_id) REFERENCES authors (id) ON DELETE CASCADE`)
+			db.Exec(`CREATE TABLE folders (id INT PRIMARY KEY);
+				ALTER TABLE videos ADD COLUMN folder INT, ADD CONSTRAINT by_folder FOREIGN KEY (folder) REFERENCES folders (id) ON DELETE CASCADE`)
 			d := testbed.Bare(t)
-			if out, _ := d.Try("doctor", "--mysql.dsn", db.Settings.DSN); !strings.Contains(out, "the foreign key by_author changes") {
+			if out, _ := d.Try("doctor", "--mysql.dsn", db.Settings.DSN); !strings.Contains(out, "cascades through the foreign key by_folder") {
 				t.Errorf("doctor says:\n%s", out)
 			}
 			warns(true)
-			db.Exec("ALTER TABLE videos DROP FOREIGN KEY by_author")
+			db.Exec("ALTER TABLE videos DROP FOREIGN KEY by_folder")
 			warns(false)
 		})
 	}

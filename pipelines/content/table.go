@@ -35,6 +35,9 @@ func openTable(ctx context.Context, source *mysql.Source, m videos.Mapping, s Se
 			"unset content.topic and write to them yourself", len(tables))
 	}
 	found := tables[0]
+	if found.Joined() {
+		return nil, health.Stop("mysql.tables names a view, which content cannot write to; name the table there, and select from the view in mysql.query")
+	}
 	t := &table{source: source, videos: found.Quoted(), versions: mysql.QuoteName(found.Database) + "." + mysql.QuoteName(s.VersionsTable)}
 	columns, err := t.columns(ctx, found.Database, found.Name)
 	if err == nil {

@@ -150,7 +150,10 @@ func (m *merger) mergeRow(id, stored string) error {
 		return nil // the row is unchanged, or still empty
 	}
 	m.batch.ReplaceRow(id, old.Video, &row)
-	if due {
+	// A change to many videos at once must not hold up the changes to single ones.
+	if due && stored != "" && m.fold.OnlyDumped(id) {
+		m.batch.Due(id, shard.Fill)
+	} else if due {
 		m.batch.Due(id, shard.Catalog)
 	}
 	if stored == "" {

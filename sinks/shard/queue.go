@@ -21,7 +21,8 @@ const (
 	Stats
 	// Decay means that the video's totals changed only because time passed.
 	Decay
-	// Fill means that the index is new, or that the shard was rebuilt or backfilled and its videos are written again.
+	// Fill means that many videos are written at once: the index is new, the shard was rebuilt or backfilled,
+	// or a dump or a large change has replaced their rows.
 	Fill
 	// Classes is how many there are.
 	Classes

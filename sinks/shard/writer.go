@@ -132,7 +132,7 @@ func (w *Writer) Expiring(ctx context.Context, minute int64, limit int) ([]strin
 // Batch is a set of changes that a shard takes all at once or not at all.
 type Batch struct {
 	rows, stats, expiries, dropped []any
-	due                            [Fill][]any
+	due                            [Classes][]any
 	shows                          relisting
 	// refills holds, for each call of Refill, the target, the number of ids and then the ids.
 	refills []any
@@ -185,7 +185,7 @@ func (w *Writer) Write(ctx context.Context, head Head, ids SequenceIDs, b *Batch
 	}
 	fields := append(shows, count...)
 	args := []any{w.token, next, headJSON, idsJSON, string(head.Phase), formatVersion(head.Offsets)}
-	for _, list := range [...][]any{b.rows, b.stats, b.expiries, b.dropped, b.due[Catalog], b.due[Stats], b.due[Decay], fields, b.refills} {
+	for _, list := range [...][]any{b.rows, b.stats, b.expiries, b.dropped, b.due[Catalog], b.due[Stats], b.due[Decay], b.due[Fill], fields, b.refills} {
 		args = append(append(args, len(list)), list...)
 	}
 	if _, err = w.run(ctx, writeScript, args...); err == nil {

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -33,6 +34,9 @@ func (s *Source) Chunk(ctx context.Context, t Table, after string, limit int) (C
 	if err != nil {
 		return Chunk{}, err
 	}
+	if t.Joined() {
+		return s.joinedChunk(ctx, t, after, where, args, min(limit, lookupIDs))
+	}
 	chunk := Chunk{Rows: make([]Row, 0, min(limit, 1<<14)), Next: after}
 	var size int
 	lastKey, err := t.scan(ctx, s.db, where+t.order()+" LIMIT ?", append(args, limit), func(row Row, rowBytes int) bool {
@@ -63,7 +67,15 @@ func (s *Source) Lookup(ctx context.Context, ids []string) (map[string]Row, erro
 
 // LookupIn is Lookup for a caller that has already listed the tables.
 func (s *Source) LookupIn(ctx context.Context, tables []Table, ids []string) (map[string]Row, error) {
-	all, err := s.lookup(ctx, tables, ids, "")
+	return s.present(ctx, nil, tables, ids)
+}
+
+// present is LookupIn on one connection, or on any if that is nil.
+func (s *Source) present(ctx context.Context, on Querier, tables []Table, ids []string) (map[string]Row, error) {
+	if len(tables) > 0 && tables[0].Joined() {
+		return s.readJoined(ctx, cmp.Or[Querier](on, s.db), tables[0].joined, ids)
+	}
+	all, err := s.lookup(ctx, on, tables, ids, "")
 	found := make(map[string]Row, len(all))
 	for id, rows := range all {
 		found[id] = effectiveRow(rows)
@@ -72,7 +84,7 @@ func (s *Source) LookupIn(ctx context.Context, tables []Table, ids []string) (ma
 }
 
 // lookup returns all the rows of each id, in the order in which a dump reads them.
-func (s *Source) lookup(ctx context.Context, tables []Table, ids []string, locking string) (map[string][]Row, error) {
+func (s *Source) lookup(ctx context.Context, on Querier, tables []Table, ids []string, locking string) (map[string][]Row, error) {
 	found := make(map[string][]Row, len(ids))
 	for _, t := range tables {
 		id := t.reads[idColumn]
@@ -84,17 +96,11 @@ func (s *Source) lookup(ctx context.Context, tables []Table, ids []string, locki
 			ending = t.order() + locking
 		}
 		for some := range slices.Chunk(ids, lookupIDs) {
-			var args []any
-			for _, text := range some {
-				if arg, ok := id.argument(text); ok {
-					args = append(args, arg)
-				}
-			}
+			condition, args := id.among(QuoteName(id.name), some)
 			if len(args) == 0 {
 				continue
 			}
-			list := strings.Repeat(", "+id.placeholder(), len(args))[2:]
-			_, err := t.scan(ctx, db, " WHERE "+QuoteName(id.name)+" IN ("+list+")"+ending, args, func(row Row, _ int) bool {
+			_, err := t.scan(ctx, cmp.Or[Querier](on, db), " WHERE "+condition+ending, args, func(row Row, _ int) bool {
 				// Check the id exactly, because the server may take "a" as equal to "A ", and 7 as equal to "07".
 				if slices.Contains(some, row.ID) {
 					found[row.ID] = append(found[row.ID], row)
@@ -111,12 +117,15 @@ func (s *Source) lookup(ctx context.Context, tables []Table, ids []string, locki
 
 // scan selects from the table with the given clauses, and calls visit with each row and its size in bytes until
 // visit returns false. It returns the primary key of the last row that it read.
-func (t Table) scan(ctx context.Context, db *sql.DB, clauses string, args []any, visit func(row Row, size int) bool) ([]string, error) {
-	cells := make([]cell, len(t.reads)+len(t.keys))
-	dest := make([]any, len(cells))
-	for i := range cells {
-		dest[i] = &cells[i]
-	}
+func (t Table) scan(ctx context.Context, db Querier, clauses string, args []any, visit func(row Row, size int) bool) ([]string, error) {
+	return t.scanCells(ctx, db, clauses, args, func(cells []cell, key func() []string) bool {
+		return visit(t.projection.row(cells, key), sizeOf(cells))
+	})
+}
+
+// scanCells is scan for the cells of the mapped columns.
+func (t Table) scanCells(ctx context.Context, db Querier, clauses string, args []any, visit func(cells []cell, key func() []string) bool) ([]string, error) {
+	cells, dest := newCells(len(t.reads) + len(t.keys))
 	key := func() (parts []string) {
 		for _, c := range cells[len(t.reads):] {
 			parts = append(parts, string(c.text))
@@ -127,7 +136,7 @@ func (t Table) scan(ctx context.Context, db *sql.DB, clauses string, args []any,
 		if err := rows.Scan(dest...); err != nil {
 			return false, err
 		}
-		return visit(t.projection.row(cells[:len(t.reads)], key), sizeOf(cells)), nil
+		return visit(cells[:len(t.reads)], key), nil
 	})
 	return key(), err
 }
@@ -146,17 +155,28 @@ func (t Table) selection() string {
 	var list []string
 	for i, d := range slices.Concat(t.reads, t.keys) {
 		expression := QuoteName(d.name)
-		switch isKey := i >= len(t.reads); {
-		case d.dataType == "bit", isKey && d.sortsByNumber():
+		switch {
+		case i < len(t.reads):
+			expression = d.asLogged()
+		case d.sortsByNumber():
 			expression = "CAST(" + expression + " AS UNSIGNED)"
-		case isKey && d.isBytes():
+		case d.isBytes():
 			expression = "LOWER(HEX(" + expression + "))"
-		case !isKey && !isUTF8(d.charset):
-			expression = "CAST(" + expression + " AS BINARY)"
 		}
 		list = append(list, expression)
 	}
 	return "SELECT " + strings.Join(list, ", ") + " FROM " + t.Quoted()
+}
+
+// asLogged returns an expression for the column's value in the form that the binlog has.
+func (d columnDef) asLogged() string {
+	switch {
+	case d.dataType == "bit":
+		return "CAST(" + QuoteName(d.name) + " AS UNSIGNED)"
+	case !isUTF8(d.charset):
+		return "CAST(" + QuoteName(d.name) + " AS BINARY)"
+	}
+	return QuoteName(d.name)
 }
 
 func (d columnDef) sortsByNumber() bool {
@@ -196,6 +216,19 @@ func (t Table) after(key string) (where string, args []any, err error) {
 		equal += QuoteName(d.name) + " = " + d.placeholder() + " AND "
 	}
 	return " WHERE " + strings.Join(terms, " OR "), args, nil
+}
+
+// among returns the condition that an expression of the column's type has one of the values.
+func (d columnDef) among(expression string, values []string) (condition string, args []any) {
+	for _, text := range values {
+		if arg, ok := d.argument(text); ok {
+			args = append(args, arg)
+		}
+	}
+	if len(args) == 0 {
+		return "FALSE", nil
+	}
+	return expression + " IN (" + strings.Repeat(", "+d.placeholder(), len(args))[2:] + ")", args
 }
 
 // placeholder takes an argument in the column's own type, so that the comparison is exact and uses the index.

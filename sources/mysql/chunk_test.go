@@ -26,7 +26,7 @@ func dump(t *testing.T, source *mysql.Source) (rows []mysql.Row) {
 	testbed.Check(t, err)
 	for _, table := range tables {
 		for chunk := (mysql.Chunk{}); !chunk.Done; rows = append(rows, chunk.Rows...) {
-			if chunk, err = source.Chunk(t.Context(), table, chunk.Next, 2); err != nil || len(rows) > 1000 {
+			if chunk, err = source.Chunk(t.Context(), table, chunk.Next, 2+len(rows)/100*100); err != nil || len(rows) > 10_000 {
 				t.Fatalf("after %d rows: %v", len(rows), err)
 			}
 		}

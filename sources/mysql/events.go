@@ -46,11 +46,15 @@ type eventReader struct {
 	// asks the Stream to refill it. It is set only at a table map, by when the earlier statements have taken effect.
 	keys      map[string]idKey
 	needsKeys bool
+	// plan says which tables to follow, and what their changes do. It is stale after a statement that may have changed that.
+	plan  *plan
+	stale bool
 
 	// The remaining fields are the batch so far.
 	rows []Row
 	// lookups are the ids to read from the tables. If the batch wrote an id only once, its value is the video that was written.
 	lookups map[string]*video.Video
+	traces  traces
 	size    int
 	written time.Time
 	// redefined is set if a statement changed a catalogue table's definition, and heartbeat if the last event was a heartbeat.
@@ -68,6 +72,8 @@ type transaction struct {
 	defines bool
 	// reload, if set, is why the tables must be read again once it has ended.
 	reload string
+	// keys counts the keys that its rows have given for videos to be read again.
+	keys int
 
 	xa       bool
 	xid      string
@@ -80,6 +86,7 @@ func newEventReader(s *Source, end Position, charsets map[uint64]string, from Po
 		source: s, end: end, charsets: charsets, cursor: cursor{safe: from, gtids: gtids},
 		parser: replication.NewBinlogParser(), metadataParser: replication.NewBinlogParser(),
 		layouts: map[string]*layout{}, mapped: map[uint64]tableMap{}, lookups: map[string]*video.Video{},
+		plan: &plan{patterns: s.patterns}, stale: true,
 	}
 	e.safe.Server, e.safe.Prepared = end.Server, map[string]Prepared{}
 	maps.Copy(e.safe.Prepared, from.Prepared)
@@ -264,7 +271,7 @@ func (e *eventReader) query(h *replication.EventHeader, q *replication.QueryEven
 			e.reload("a transaction rolled back rows that are in the binlog")
 		}
 	case head != "COMMIT":
-		cause, defines := e.source.patterns.effectOf(string(q.Schema), string(q.Query))
+		cause, defines := e.plan.patterns.effectOf(string(q.Schema), string(q.Query))
 		e.tx.defines = e.tx.defines || defines
 		if cause != "" {
 			e.reload(cause)
@@ -326,30 +333,38 @@ func (e *eventReader) commitXA(p Prepared) {
 	for _, id := range p.IDs {
 		e.lookUp(id)
 	}
+	e.traceXA(p.Keys)
 }
 
 func (e *eventReader) commit(h *replication.EventHeader) (err error) {
 	if e.tx.defines {
-		e.redefined, e.keys = true, nil
+		e.redefined, e.keys, e.stale = true, nil, true
 	}
 	if e.tx.reload != "" {
 		e.safe.Reload(e.tx.reload)
 	}
-	gtid := e.tx.gtid
-	if tagged, ok := gtid.(*replication.GtidTaggedLogEvent); ok {
-		gtid = &tagged.GTIDEvent
-	}
-	switch set := e.gtids.(type) {
-	case *mysql.MariadbGTIDSet:
-		err = set.AddSet(&gtid.(*replication.MariadbGTIDEvent).GTID)
-	case *mysql.MysqlGTIDSet:
-		if g := gtid.(*replication.GTIDEvent); g.GNO != 0 {
-			set.AddGTIDWithTag(uuid.UUID(g.SID), g.Tag, g.GNO)
-		} else { // GTIDs have been turned off
-			e.gtids, e.end.ByGTID = nil, false
-		}
+	if e.gtids != nil {
+		e.gtids, err = withGTID(e.gtids, e.tx.gtid)
+		e.end.ByGTID = e.end.ByGTID && e.gtids != nil
 	}
 	e.tx, e.written = transaction{}, time.Unix(int64(h.Timestamp), 0)
 	clear(e.mapped)
 	return err
+}
+
+// withGTID adds the GTID of the event that begins a transaction to a set. It returns nil if GTIDs have been turned off.
+func withGTID(set mysql.GTIDSet, gtid replication.Event) (mysql.GTIDSet, error) {
+	if tagged, ok := gtid.(*replication.GtidTaggedLogEvent); ok {
+		gtid = &tagged.GTIDEvent
+	}
+	switch set := set.(type) {
+	case *mysql.MariadbGTIDSet:
+		return set, set.AddSet(&gtid.(*replication.MariadbGTIDEvent).GTID)
+	case *mysql.MysqlGTIDSet:
+		if g := gtid.(*replication.GTIDEvent); g.GNO != 0 {
+			set.AddGTIDWithTag(uuid.UUID(g.SID), g.Tag, g.GNO)
+			return set, nil
+		}
+	}
+	return nil, nil
 }

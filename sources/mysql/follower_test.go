@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"freshet/internal/testing/testbed"
+	"freshet/internal/video"
 	"freshet/sources/mysql"
 	"freshet/sources/videos"
 )
@@ -22,6 +23,8 @@ type follower struct {
 	videos map[string]string
 	// rows are those of the last read.
 	rows []mysql.Row
+	// rereads counts the videos that the stream has left to its caller.
+	rereads int
 }
 
 func follow(t *testing.T, d *testbed.Database, m videos.Mapping) *follower {
@@ -53,15 +56,43 @@ func (f *follower) read(stream *mysql.Stream) error {
 		if err != nil {
 			return err
 		}
-		for _, row := range batch.Rows {
-			if delete(f.videos, row.ID); row.Video != nil {
-				f.videos[row.ID] = text(row.Video)
-			}
+		f.apply(batch.Rows)
+		if batch.Rereads != nil {
+			f.reread([]*mysql.Rereads{batch.Rereads})
 		}
 		f.rows, f.position = append(f.rows, batch.Rows...), mysql.Position{}
 		testbed.Check(f.t, json.Unmarshal([]byte(text(batch.Position)), &f.position))
 	}
 	return err
+}
+
+func (f *follower) apply(rows []mysql.Row) {
+	for _, row := range rows {
+		delete(f.videos, row.ID)
+		if row.Video != nil {
+			f.videos[row.ID] = text(row.Video)
+		}
+	}
+}
+
+// reread does the work that capture does beside the stream.
+func (f *follower) reread(all []*mysql.Rereads) {
+	send := func(rows []mysql.Row) error {
+		f.apply(rows)
+		f.rereads += len(rows)
+		return nil
+	}
+	testbed.Check(f.t, f.source.Reread(f.t.Context(), all, send))
+	var lost []string
+	accepts := mysql.LostFilter(all)
+	for id, held := range f.videos {
+		var v video.Video
+		testbed.Check(f.t, json.Unmarshal([]byte(held), &v))
+		if accepts(&v) {
+			lost = append(lost, id)
+		}
+	}
+	testbed.Check(f.t, f.source.RereadLost(f.t.Context(), all, lost, send))
 }
 
 func (f *follower) catchUp() []mysql.Row {
@@ -78,8 +109,8 @@ func (f *follower) agrees(count int) {
 	f.catchUp()
 	want := dumped(f.t, f.source)
 	if !maps.Equal(f.videos, want) || len(want) != count || f.position.Reloads != before {
-		f.t.Fatalf("the binlog gave %v, and %d reloads (%s)\nthe tables hold %v, which should be %d videos",
-			f.videos, f.position.Reloads-before, f.position.Cause, want, count)
+		f.t.Fatalf("the binlog gave %.2000s, and %d reloads (%s)\nthe tables hold %.2000s, which should be %d videos",
+			text(f.videos), f.position.Reloads-before, f.position.Cause, text(want), count)
 	}
 }
 

@@ -24,7 +24,7 @@ func foreignKeys(table joins.Name, definition string) (keys []joins.ForeignKey) 
 	for line := range strings.Lines(definition) {
 		words := sqltext.Words(line)
 		references := slices.IndexFunc(words, func(w sqltext.Word) bool { return w.Is("REFERENCES") })
-		if references < 5 || !words[0].Is("CONSTRAINT") || !words[2].Is("FOREIGN") {
+		if references < 5 || len(words) < 2*references-2 || !words[0].Is("CONSTRAINT") || !words[2].Is("FOREIGN") {
 			continue
 		}
 		parent := words[references+1]

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"freshet/sources/mysql/joins"
 )
 
 func FuzzStatement(f *testing.F) {
@@ -16,7 +18,7 @@ func FuzzStatement(f *testing.F) {
 	all := patterns{{database: "shop", table: "videos*"}}
 	f.Fuzz(func(t *testing.T, statement string) {
 		all.effectOf("shop", statement)
-		cascades(statement, func(string) bool { return true })
+		foreignKeys(joins.Name{}, statement)
 		if why, _ := all.effectOf("other", statement); why != "" && !strings.Contains(strings.ToLower(statement), "shop") {
 			t.Fatalf("a statement about another database reloads the tables: %s", why)
 		}

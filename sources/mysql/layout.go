@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
+
+	"freshet/sources/mysql/joins"
 )
 
 // utf8mb4Bin is the id of the collation that MariaDB gives its JSON columns, which are really LONGTEXT.
@@ -16,8 +18,13 @@ const utf8mb4Bin = 46
 
 // layout is a table as one table map event describes it, with the columns that it had when the rows were written.
 type layout struct {
+	// projection is nil unless the table holds whole videos.
 	*projection
-	// stored has every column of the table, and primary the positions of its primary key.
+	// effects are what its changes do to videos in other ways.
+	effects []boundEffect
+	name    joins.Name
+	// all and stored have every column of the table, and primary the positions of its primary key.
+	all     []column
 	stored  []storedColumn
 	primary []int
 	// undecoded is the column types with JSON replaced by BLOB. Both are stored alike, and go-mysql
@@ -39,11 +46,11 @@ type storedColumn struct {
 }
 
 func (e *eventReader) newLayout(m *replication.TableMapEvent) (*layout, error) {
-	table := string(m.Schema) + "." + string(m.Table)
+	table := joins.Name{Database: string(m.Schema), Table: string(m.Table)}
 	if len(m.ColumnName) == 0 {
 		return nil, fmt.Errorf("the rows of %s were written without column names, while binlog_row_metadata was not FULL", table)
 	}
-	l := &layout{stored: make([]storedColumn, m.ColumnCount)}
+	l := &layout{name: table, stored: make([]storedColumn, m.ColumnCount)}
 	l.undecoded = bytes.ReplaceAll(m.ColumnType, []byte{mysql.MYSQL_TYPE_JSON}, []byte{mysql.MYSQL_TYPE_BLOB})
 	columns := make([]column, m.ColumnCount)
 	unsigned, collations, labelCollations := m.UnsignedMap(), m.CollationMap(), m.EnumSetCollationMap()
@@ -72,8 +79,13 @@ func (e *eventReader) newLayout(m *replication.TableMapEvent) (*layout, error) {
 	for _, position := range m.PrimaryKey {
 		l.primary = append(l.primary, int(position))
 	}
+	l.all = columns
+	l.bind(e.plan.effects[table])
+	if !e.source.patterns.match(table.Database, table.Table) || e.plan.joined != nil {
+		return l, nil
+	}
 	var err error
-	if l.projection, err = e.source.newProjection(table, columns); err != nil {
+	if l.projection, err = e.source.newProjection(table.String(), columns); err != nil {
 		return nil, fmt.Errorf("the table %s, as it then was: %w", table, err)
 	}
 	l.before, l.after = make([]cell, len(l.columns)), make([]cell, len(l.columns))

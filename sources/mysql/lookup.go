@@ -101,7 +101,7 @@ func (st *Stream) runLookups(ctx context.Context) error {
 	}
 	// A transaction reaches the binlog just before queries can see it. The shared lock waits until they can.
 	ids := slices.Sorted(maps.Keys(e.lookups))
-	found, err := st.source.lookup(ctx, st.tables, ids, " LOCK IN SHARE MODE")
+	found, err := st.source.lookup(ctx, nil, st.tables, ids, " LOCK IN SHARE MODE")
 	if err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func (st *Stream) confirmWrites(ctx context.Context) error {
 			ids = append(ids, id)
 		}
 	}
-	found, err := st.source.lookup(ctx, st.tables, ids, "")
+	found, err := st.source.lookup(ctx, nil, st.tables, ids, "")
 	for id, rows := range found {
 		if len(rows) == 1 && video.Same(rows[0].Video, e.lookups[id]) {
 			e.rows = append(e.rows, rows[0])

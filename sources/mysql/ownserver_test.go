@@ -85,7 +85,7 @@ func remediesWork(t *testing.T, s *testbed.SQLServer, d *testbed.Database) {
 	}
 	d.Exec("CREATE TABLE authors (id VARCHAR(64) COLLATE utf8mb4_bin PRIMARY KEY); ALTER TABLE videos ADD FOREIGN KEY (author_id) REFERENCES authors (id) ON DELETE CASCADE")
 	f := follow(t, d, videos.Mapping{})
-	if warnings, err := f.source.Check(t.Context()); err != nil || len(warnings) != 1 {
+	if warnings, err := f.source.Check(t.Context()); err != nil || len(warnings) != 0 {
 		t.Fatalf("after the remedies: %v, and the warnings %q", err, warnings)
 	}
 	d.Session("INSERT INTO authors VALUES ('a'), ('b'); " + threeVideos)

@@ -7,6 +7,8 @@ import (
 	"math"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"freshet/sources/mysql/joins"
 )
 
 // maxOffset is the last offset in a file at which the protocol lets a reader start.
@@ -34,8 +36,18 @@ type Position struct {
 // Prepared is what an XA transaction changes if it commits.
 type Prepared struct {
 	IDs []string `json:"ids,omitempty"`
+	// Keys lead to further videos, through a query or a cascade.
+	Keys []PreparedKey `json:"keys,omitempty"`
 	// All is set if the ids are too many to keep.
 	All bool `json:"all,omitempty"`
+}
+
+// PreparedKey is what one effect of a changed row finds its videos by.
+type PreparedKey struct {
+	Table joins.Name `json:"table"`
+	// Effect is a position among the table's effects. Whatever changes those also causes a reload.
+	Effect int    `json:"effect"`
+	Key    string `json:"key"`
 }
 
 // String returns the GTIDs, or the file and offset.

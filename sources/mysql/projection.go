@@ -38,7 +38,7 @@ type projection struct {
 	values sync.Pool
 }
 
-func (s *Source) newProjection(table string, all []column) (*projection, error) {
+func (s decoding) newProjection(table string, all []column) (*projection, error) {
 	p := &projection{table: table, decoder: s.decoder}
 	p.values.New = func() any { return map[string]any{} }
 	required, optional := s.mapping.Sources()

@@ -64,7 +64,7 @@ func TestTheFastDecoderAgreesWithTheGeneralOne(t *testing.T) {
 					all[len(all)-1] = cell{null: true}
 				}
 			}
-			s, err := (&Source{decoder: decoder, mapping: mapping}).newProjection("videos", columns)
+			s, err := decoding{mapping, decoder}.newProjection("videos", columns)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -40,15 +40,41 @@ func scan(ctx context.Context, q Querier, query string, args []any, visit func(*
 	return rows.Err()
 }
 
+// byName returns the current row as text, by the names of its columns.
+func byName(rows *sql.Rows) (map[string]string, error) {
+	names, err := rows.Columns()
+	if err != nil {
+		return nil, err
+	}
+	cells, dest := newCells(len(names))
+	row := map[string]string{}
+	err = rows.Scan(dest...)
+	for i, name := range names {
+		row[name] = string(cells[i].text)
+	}
+	return row, err
+}
+
+// newCells returns cells, and the pointers to them that a row is scanned into.
+func newCells(n int) (cells []cell, dest []any) {
+	cells, dest = make([]cell, n), make([]any, n)
+	for i := range cells {
+		dest[i] = &cells[i]
+	}
+	return cells, dest
+}
+
 func (s *Source) each(ctx context.Context, dest []any, visit func(), query string, args ...any) error {
 	return s.Explain(Each(ctx, s.db, dest, visit, query, args...))
 }
 
 // Conn takes a connection from the pool. If none is free, it waits at most the read timeout.
-func (s *Source) Conn(ctx context.Context) (*sql.Conn, error) {
+func (s *Source) Conn(ctx context.Context) (*sql.Conn, error) { return s.conn(ctx, s.db) }
+
+func (s *Source) conn(ctx context.Context, pool *sql.DB) (*sql.Conn, error) {
 	waiting, cancel := context.WithTimeout(ctx, s.config.ReadTimeout)
 	defer cancel()
-	conn, err := s.db.Conn(waiting)
+	conn, err := pool.Conn(waiting)
 	if err != nil && ctx.Err() == nil && waiting.Err() != nil {
 		err = mysqldriver.ErrInvalidConn
 	}

@@ -30,7 +30,7 @@ func (e *eventReader) mapTable(event, body []byte) error {
 	if !known {
 		// The columns of tables outside the catalogue are never parsed, so an unsupported type there cannot stop the stream.
 		database, rest := description[1:1+description[0]], description[2+description[0]:]
-		if e.source.patterns.match(string(database), string(rest[1:1+rest[0]])) {
+		if e.plan.patterns.match(string(database), string(rest[1:1+rest[0]])) {
 			parsed, err := e.metadataParser.Parse(event)
 			if err != nil {
 				return err
@@ -48,7 +48,7 @@ func (e *eventReader) mapTable(event, body []byte) error {
 	if l == nil {
 		return nil
 	}
-	e.needsKeys = e.keys == nil && !l.keyedByID()
+	e.needsKeys = e.needsKeys || e.keys == nil && l.projection != nil && !l.keyedByID()
 	parsed, err := e.parser.Parse(event)
 	if err == nil {
 		parsed.Event.(*replication.TableMapEvent).ColumnType = l.undecoded
@@ -96,21 +96,39 @@ func (e *eventReader) readImages(l *layout, event []byte, done int, partial bool
 	rows := parsed.Event.(*replication.RowsEvent)
 	for done < len(rows.Rows) {
 		first, next := image{rows.Rows[done], rows.SkippedColumns[done]}, done+1
+		var before, after image
 		switch rows.Type() {
 		case replication.EnumRowsEventTypeInsert:
-			err = e.insert(l, first)
+			after = first
 		case replication.EnumRowsEventTypeDelete:
-			err = e.delete(l, first)
+			before = first
 		default:
-			err = e.update(l, first, image{rows.Rows[next], rows.SkippedColumns[next]}, partial)
+			before, after = first, image{rows.Rows[next], rows.SkippedColumns[next]}
 			next++
 		}
-		if err != nil {
-			break
+		if err := e.apply(l, before, after, partial); err != nil {
+			return done, err
 		}
 		done = next
 	}
-	return done, err
+	return done, nil
+}
+
+// apply handles one changed row. An insert has no image before, and a delete none after.
+func (e *eventReader) apply(l *layout, before, after image, partial bool) (err error) {
+	switch {
+	case l.projection == nil:
+	case before.values == nil:
+		err = e.insert(l, after)
+	case after.values == nil:
+		err = e.delete(l, before)
+	default:
+		err = e.update(l, before, after, partial)
+	}
+	if err == nil && len(l.effects) > 0 {
+		e.trace(l, before, after)
+	}
+	return err
 }
 
 func (e *eventReader) insert(l *layout, row image) error {

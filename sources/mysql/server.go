@@ -35,7 +35,7 @@ func (s *Source) variables(ctx context.Context) (server, error) {
 	var name, value string
 	err := s.each(ctx, []any{&name, &value}, func() { sv.variables[name] = value }, `SHOW GLOBAL VARIABLES WHERE Variable_name IN (
 		'version', 'server_id', 'server_uuid', 'gtid_mode', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_metadata',
-		'read_only', 'log_slave_updates', 'log_replica_updates', 'wsrep_on')`)
+		'read_only', 'log_slave_updates', 'log_replica_updates', 'wsrep_on', 'binlog_order_commits')`)
 	if code(err) == mysql.ER_DBACCESS_DENIED_ERROR {
 		return sv, health.Stop("mysql: %w; run GRANT SELECT ON %s.* TO that user", err, QuoteName(s.config.DBName))
 	} else if err != nil {
@@ -119,21 +119,22 @@ func (s *Source) Check(ctx context.Context) (warnings []Warning, err error) {
 	if err := s.remedies(sv.misconfigured()); err != nil {
 		return nil, err
 	}
-	tables, err := s.Tables(ctx)
+	p, err := s.newPlan(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, t := range tables {
+	for _, t := range p.followed() {
 		if len(sv.only) > 0 && !slices.Contains(sv.only, t.Database) || len(sv.only) == 0 && slices.Contains(sv.never, t.Database) {
 			return nil, s.remedies([]string{"change binlog-do-db or binlog-ignore-db in my.cnf so that " + t.Database + " is logged, and restart the server"})
 		}
-		some, err := s.warnings(ctx, t)
-		if err != nil {
-			return nil, err
-		}
-		warnings = append(warnings, some...)
 	}
-	return warnings, nil
+	if len(p.effects) > 0 && !sv.end.ByGTID && sv.variables["binlog_order_commits"] == "OFF" {
+		warnings = append(warnings, Warning{
+			"commit_order", "with neither GTIDs nor ordered commits, a video may be read before its change is visible", "SET PERSIST binlog_order_commits = ON;",
+		})
+	}
+	some, err := s.warnings(ctx, p)
+	return append(warnings, some...), err
 }
 
 // misconfigured returns a remedy for each wrong setting.
@@ -259,20 +260,8 @@ func (s *Source) unlogged(ctx context.Context, sv server) (is bool, err error) {
 // applying reports whether any of MySQL's replication channels is applying changes.
 func (s *Source) applying(ctx context.Context, statement string) (is bool, err error) {
 	err = scan(ctx, s.db, statement, nil, func(rows *sql.Rows) (bool, error) {
-		names, err := rows.Columns()
-		if err != nil {
-			return false, err
-		}
-		var running string
-		dest := make([]any, len(names))
-		for i, name := range names {
-			dest[i] = new(any)
-			if strings.HasSuffix(name, "_SQL_Running") {
-				dest[i] = &running
-			}
-		}
-		err = rows.Scan(dest...)
-		is = running == "Yes"
+		status, err := byName(rows)
+		is = status["Replica_SQL_Running"] == "Yes" || status["Slave_SQL_Running"] == "Yes"
 		return !is, err
 	})
 	return is, s.Explain(err)

@@ -9,6 +9,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -60,11 +61,13 @@ func (s Settings) Validate() error {
 		return nil
 	case s.ServerID < 0 || int64(s.ServerID) > math.MaxUint32:
 		return fmt.Errorf("mysql.server_id is %d; it must be from 0 to %d", s.ServerID, uint32(math.MaxUint32))
+	case s.ReadRate < 0:
+		return fmt.Errorf("mysql.read_rate is %d; it must be 0 or more", s.ReadRate)
 	case s.Heartbeat < 100*time.Millisecond || s.Heartbeat > 5*time.Minute:
 		return fmt.Errorf("mysql.heartbeat is %v; it must be from 100ms to 5m", s.Heartbeat)
 	}
 	config, err := s.config()
-	if err == nil {
+	if err == nil && s.Query == "" {
 		_, err = newPatterns(s.Tables, config.DBName)
 	}
 	return err
@@ -92,7 +95,9 @@ func (s Settings) config() (*mysqldriver.Config, error) {
 	// statements give, TIMESTAMPs in UTC, and DATETIMEs as written.
 	c.InterpolateParams, c.ParseTime, c.Loc, c.Collation = false, false, time.UTC, ""
 	c.Logger = &mysqldriver.NopLogger{}
-	return c, c.Apply(mysqldriver.Charset("utf8mb4", ""), mysqldriver.TinyInt1IsBool(false), mysqldriver.AddParam("time_zone", "'+00:00'"))
+	// The server cuts a list short at group_concat_max_len without an error. At this length, such a list makes a bad row.
+	return c, c.Apply(mysqldriver.Charset("utf8mb4", ""), mysqldriver.TinyInt1IsBool(false), mysqldriver.AddParam("time_zone", "'+00:00'"),
+		mysqldriver.AddParam("group_concat_max_len", strconv.Itoa(4*maxCell)))
 }
 
 // pattern matches tables by the globs of path.Match.

@@ -43,6 +43,10 @@ type Batch struct {
 	Idle bool
 	// Redefined is set if a statement may have changed a table's definition.
 	Redefined bool
+	// Traced counts the changed rows that had videos read again.
+	Traced int
+	// Rereads, if not nil, are further videos that the batch changes. Position is safe only once they are durable too.
+	Rereads *Rereads
 }
 
 // Stream follows the binlog. It belongs to one goroutine.
@@ -147,7 +151,7 @@ func (st *Stream) Next(ctx context.Context) (Batch, error) {
 	time.Sleep(minBatchInterval - time.Since(st.drained))
 	// After an error, return the rows before it now and the error on the next call, so that the position gets as far as it can.
 	for st.err = st.step(ctx); st.err == nil; st.err = st.step(ctx) {
-		if len(e.rows) >= batchRows || len(e.lookups) >= lookupIDs || e.size >= batchBytes {
+		if len(e.rows) >= batchRows || len(e.lookups) >= lookupIDs || e.traces.few.size() >= lookupIDs || e.size >= batchBytes || e.redefined {
 			break
 		}
 		if len(st.binlog.events) == 0 && !e.payload.open {
@@ -159,12 +163,17 @@ func (st *Stream) Next(ctx context.Context) (Batch, error) {
 		st.err = st.classify(st.err)
 		st.source.dropIdle()
 	}
-	if err := st.runLookups(ctx); err != nil {
+	traced := e.traces.rows
+	rereads, err := st.readTraced(ctx)
+	if err == nil {
+		err = st.runLookups(ctx)
+	}
+	if err != nil {
 		st.err = err
 		return Batch{}, err
 	}
 	return Batch{
-		Rows: e.rows, Position: e.position(), Written: e.written, Redefined: e.redefined,
+		Rows: e.rows, Position: e.position(), Written: e.written, Redefined: e.redefined, Traced: traced, Rereads: rereads,
 		Read: Position{Server: e.safe.Server, File: e.file, Offset: e.offset},
 		// A heartbeat right at the start only says that the server has skipped the transactions already captured.
 		Idle: e.heartbeat && time.Since(st.began) > st.source.heartbeat()/2,
@@ -173,6 +182,12 @@ func (st *Stream) Next(ctx context.Context) (Batch, error) {
 
 // step reads one event.
 func (st *Stream) step(ctx context.Context) error {
+	// Wait with a new plan until a transaction has begun, by when the statement that called for it has most likely taken effect.
+	if st.events.stale && st.events.tx.open {
+		if err := st.replan(ctx); err != nil {
+			return err
+		}
+	}
 	if st.events.needsKeys {
 		st.events.needsKeys = false
 		if err := st.describe(ctx); err != nil {

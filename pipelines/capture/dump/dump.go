@@ -100,9 +100,11 @@ func (j *Job) Run(ctx context.Context) (Progress, error) {
 	}
 }
 
-// run is the state of one call of Run.
+// run is the state of one call of Run or Patch.
 type run struct {
 	*Job
+	// patch is set for a call of Patch.
+	patch bool
 	// checkpoint already includes the chunk in flight, so it is saved only after Kafka has confirmed that chunk.
 	checkpoint checkpoint
 	saved      time.Time
@@ -122,20 +124,29 @@ func (r *run) sendTable(ctx context.Context, t mysql.Table) error {
 		if err != nil {
 			return err
 		}
-		bad := r.encode(chunk.Rows)
-		if err := r.awaitSent(ctx); err != nil {
+		if err := r.send(ctx, chunk); err != nil {
 			return err
 		}
-		r.checkpoint.After, done = chunk.Next, chunk.Done
-		r.checkpoint.Rows += int64(len(chunk.Rows))
-		r.checkpoint.Bad += bad
-		if err := r.pace(ctx); err != nil {
-			return err
-		}
-		r.inFlight, r.spare = r.spare, r.inFlight
-		r.receipt = r.Log.Send(ctx, r.inFlight.Records...)
+		done = chunk.Done
 	}
 	r.checkpoint.Done = append(r.checkpoint.Done, t.String())
+	return nil
+}
+
+// send waits until Kafka has confirmed the previous chunk, and then sends this one.
+func (r *run) send(ctx context.Context, chunk mysql.Chunk) error {
+	bad := r.encode(chunk.Rows)
+	if err := r.awaitSent(ctx); err != nil {
+		return err
+	}
+	r.checkpoint.After = chunk.Next
+	r.checkpoint.Rows += int64(len(chunk.Rows))
+	r.checkpoint.Bad += bad
+	if err := r.pace(ctx); err != nil {
+		return err
+	}
+	r.inFlight, r.spare = r.spare, r.inFlight
+	r.receipt = r.Log.Send(ctx, r.inFlight.Records...)
 	return nil
 }
 
@@ -151,10 +162,14 @@ func (r *run) encode(rows []mysql.Row) (bad int64) {
 		}
 		if row.Err != nil {
 			bad++
-			continue
 		}
-		n := video.Shard(row.ID, len(r.ends))
-		r.spare.Add(r.Log, n, catalog.Change{Kind: catalog.Dumped, ID: row.ID, Video: row.Video, At: r.checkpoint.T1[n]})
+		n, kind := video.Shard(row.ID, len(r.ends)), catalog.Dumped
+		if row.Video == nil {
+			kind = catalog.Absent
+		}
+		if row.Video != nil || r.patch {
+			r.spare.Add(r.Log, n, catalog.Change{Kind: kind, ID: row.ID, Video: row.Video, At: r.checkpoint.T1[n]})
+		}
 	}
 	return bad
 }
@@ -173,7 +188,7 @@ func (r *run) awaitSent(ctx context.Context) error {
 		}
 	}
 	r.receipt = nil
-	if time.Since(r.saved) < saveEvery {
+	if r.patch || time.Since(r.saved) < saveEvery {
 		return nil
 	}
 	return r.save(ctx)

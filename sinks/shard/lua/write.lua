@@ -1,6 +1,6 @@
 -- Applies a batch if the shard's token is still ARGV[1]. ARGV[2] to ARGV[6] are the new token, head,
--- sequence ids ('' for unchanged), phase and version. Nine lists follow, each preceded by its length: rows,
--- statistics, next expiries, statistics to delete, the videos due in each of three classes, fields of meta, and refills.
+-- sequence ids ('' for unchanged), phase and version. Ten lists follow, each preceded by its length: rows,
+-- statistics, next expiries, statistics to delete, the videos due in each of the four classes, fields of meta, and refills.
 local token = field('token')
 if token == ARGV[2] then return 1 end -- the client sent it again after a lost reply
 if token ~= ARGV[1] then return redis.error_reply('STALE token') end
@@ -25,7 +25,7 @@ change('HDEL', 'stats', -1, ARGV, first, last)
 change('ZREM', 'wake', -1, ARGV, first, last)
 
 local all = targets()
-for class = 1, 3 do
+for class = 1, #classes do
   first, last = list()
   for _, target in ipairs(all) do
     local queue = target .. ':' .. classes[class]

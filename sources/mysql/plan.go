@@ -1,0 +1,192 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"freshet/internal/video"
+	"freshet/sources/mysql/joins"
+)
+
+// plan says which tables to follow, and how their changed rows lead to videos.
+type plan struct {
+	tables []Table
+	// joined is nil if the tables hold whole videos. Only cascades then have effects.
+	joined      *joined
+	effects     joins.Effects
+	definitions map[joins.Name]*definition
+	// patterns match every table and view whose definition the plan depends on.
+	patterns patterns
+	// hidden are the tables whose foreign keys the user may not see.
+	hidden []joins.Name
+}
+
+func (s *Source) newPlan(ctx context.Context) (*plan, error) {
+	tables, err := s.Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{tables: tables, joined: tables[0].joined, effects: joins.Effects{}, patterns: slices.Clone(s.patterns)}
+	cascades := joins.Cascades{Held: s.heldField(p.joined), AllHeld: p.joined == nil}
+	if p.joined != nil {
+		cascades.Graph, p.definitions = &p.joined.Graph, p.joined.definitions
+		p.effects.AddJoined(cascades.Graph)
+		p.follow(p.joined.Views...)
+	} else {
+		cascades.Graph, p.definitions = graphOf(tables), map[joins.Name]*definition{}
+	}
+	if cascades.Keys, err = s.cascadingKeys(ctx, p, cascades.Graph); err != nil {
+		return nil, err
+	}
+	p.effects.AddCascades(cascades)
+	for _, key := range cascades.Keys {
+		if p.definitions[key.Child] == nil && len(p.effects) > 0 {
+			if p.definitions[key.Child], err = s.define(ctx, key.Child); err != nil {
+				return nil, fmt.Errorf("mysql: the table %s: %w", key.Child, err)
+			}
+		}
+	}
+	p.follow(p.followed()...)
+	return p, nil
+}
+
+func (p *plan) follow(names ...joins.Name) {
+	for _, name := range names {
+		if !p.patterns.match(name.Database, name.Table) {
+			p.patterns = append(p.patterns, pattern{name.Database, name.Table})
+		}
+	}
+}
+
+// followed returns the tables whose rows matter, ordered by name.
+func (p *plan) followed() []joins.Name {
+	names := slices.Collect(maps.Keys(p.effects))
+	for _, t := range p.tables {
+		names = append(names, t.name())
+	}
+	slices.SortFunc(names, func(a, b joins.Name) int { return cmp.Compare(a.String(), b.String()) })
+	return slices.Compact(names)
+}
+
+// graphOf returns the graph of tables that hold whole videos.
+func graphOf(tables []Table) *joins.Graph {
+	g := &joins.Graph{Used: map[joins.Name][]string{}}
+	for _, t := range tables {
+		g.AddRoot(&joins.Relation{Name: t.name()}, t.reads[idColumn].name)
+		for _, d := range slices.Concat(t.reads, t.keys) {
+			g.Use(t.name(), d.name)
+		}
+	}
+	return g
+}
+
+// cascadingKeys returns the foreign keys that can change a graph's tables, directly or through other tables.
+func (s *Source) cascadingKeys(ctx context.Context, p *plan, g *joins.Graph) (all []joins.ForeignKey, err error) {
+	var queue []joins.Name
+	for _, n := range g.Nodes {
+		queue = append(queue, n.Table)
+	}
+	for seen := map[joins.Name]bool{}; len(queue) > 0; queue = queue[1:] {
+		table := queue[0]
+		if seen[table] {
+			continue
+		}
+		seen[table] = true
+		keys, err := s.ForeignKeys(ctx, table)
+		if code(err) == mysql.ER_TABLEACCESS_DENIED_ERROR {
+			p.hidden = append(p.hidden, table)
+		} else if err != nil && code(err) != mysql.ER_NO_SUCH_TABLE && code(err) != mysql.ER_BAD_DB_ERROR { // a parent may be missing while keys are not checked
+			return nil, fmt.Errorf("mysql: list the foreign keys of %s: %w", table, err)
+		}
+		for _, key := range keys {
+			if key.OnDelete != joins.Restrict || key.OnUpdate != joins.Restrict {
+				all, queue = append(all, key), append(queue, key.Parent)
+			}
+		}
+	}
+	return all, nil
+}
+
+// heldField returns the function that finds which id field of a video, such as author_id, holds a root's column.
+func (s *Source) heldField(j *joined) func(*joins.Node, string) string {
+	names := s.mapping.Fields.Names()
+	return func(root *joins.Node, column string) string {
+		for i, f := range video.Fields {
+			if f.Kind != video.KindID {
+				continue
+			} else if j == nil && strings.EqualFold(names[i], column) {
+				return f.Name
+			} else if j != nil && j.copies(names[i], root, column, f.Required) {
+				return f.Name
+			}
+		}
+		return ""
+	}
+}
+
+// copies reports whether an output always equals a root's column. If a video needs the output, it may also
+// be the column that the root's is joined to, since it then cannot be a NULL from an outer join.
+func (j *joined) copies(output string, root *joins.Node, column string, required bool) bool {
+	return slices.ContainsFunc(j.Outputs, func(o joins.Output) bool {
+		if !strings.EqualFold(o.Name, output) || o.Node == nil {
+			return false
+		}
+		at := slices.Index(o.Node.Columns, o.Column)
+		return o.Node == root && o.Column == column || required && o.Node.Next == root && at >= 0 && o.Node.NextColumns[at] == column
+	})
+}
+
+// replan gives the event reader a plan for the tables as they are now. If they have changed since the next event
+// was written, the statement that changed them is yet to be read, and causes a reload.
+func (st *Stream) replan(ctx context.Context) error {
+	p, err := st.source.newPlan(ctx)
+	if errors.Is(err, errNoTable) {
+		p = &plan{patterns: st.source.patterns}
+	} else if err != nil {
+		return err
+	}
+	st.events.plan, st.events.stale = p, false
+	clear(st.events.layouts)
+	return nil
+}
+
+// Followed is a table whose changes capture follows.
+type Followed struct {
+	Table string
+	// Via says how a changed row leads to videos.
+	Via string
+}
+
+// Followed lists the tables that capture follows, each once for each way in which it leads to videos.
+func (s *Source) Followed(ctx context.Context) (all []Followed, err error) {
+	p, err := s.newPlan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, table := range p.followed() {
+		var ways []string
+		if p.joined == nil && s.patterns.match(table.Database, table.Table) {
+			ways = append(ways, "its rows are the videos")
+		} else if p.joined != nil {
+			for _, n := range p.joined.Nodes {
+				if n.Table == table && !slices.Contains(ways, n.Via()) {
+					ways = append(ways, n.Via())
+				}
+			}
+		}
+		if len(ways) == 0 {
+			ways = append(ways, "the cascade of a foreign key")
+		}
+		for _, via := range ways {
+			all = append(all, Followed{table.String(), via})
+		}
+	}
+	return all, nil
+}
