@@ -60,7 +60,7 @@ func expireKeys(ctx context.Context, server *miniredis.Miniredis) {
 func (d *Dir) Search(schema index.Schema) (index.Engine, error) {
 	if !d.hosting {
 		addr, err := d.find(roleIndex)
-		return search.NewClient(addr, d.manifest.Secret), err
+		return search.NewClient(addr, d.manifest.Secret, schema), err
 	}
 	engine, err := search.Open(filepath.Join(d.path, "index"), schema)
 	if err != nil {

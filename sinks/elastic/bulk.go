@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,7 +26,8 @@ const (
 
 var bulkPaths = []string{"items.*.status", "items.*.error.type", "items.*.error.reason", "items.*.error.caused_by.reason"}
 
-// Bulk returns one outcome for each write, in order. It never creates an index. An error means
+// Bulk returns one outcome for each write, in order. It adds the search fields of t's layout to each document. It never
+// creates an index. An error means
 // that no proper reply came: any of the writes may have been applied, and all can be sent again.
 func (x *Index) Bulk(ctx context.Context, t index.Target, writes []index.Write) ([]index.Outcome, error) {
 	if t.Foreign {
@@ -38,11 +40,18 @@ func (x *Index) Bulk(ctx context.Context, t index.Target, writes []index.Write) 
 		}
 		x.unmapped.Delete(t.ID)
 	}
+	d, exists, err := x.described(ctx, t)
+	if r, wasRefused := errors.AsType[*refusal](err); wasRefused {
+		return slices.Repeat([]index.Outcome{failureOutcome(r, x.writeAlias(t.Name))}, len(writes)), nil
+	} else if err != nil {
+		return nil, fmt.Errorf("write to index %s: %w", t.Name, err)
+	} else if !exists {
+		return index.BlockAll(len(writes), "index "+t.Name+" no longer exists"), nil
+	}
 	outcomes := make([]index.Outcome, len(writes))
-	alias := x.writeAlias(t.Name)
 	for start := 0; start < len(writes); {
 		end := start + index.Fit(writes[start:], maxBulkBytes)
-		if err := x.send(ctx, alias, writes[start:end], outcomes[start:end]); err != nil {
+		if err := x.send(ctx, d, writes[start:end], outcomes[start:end]); err != nil {
 			return nil, fmt.Errorf("write to index %s: %w", t.Name, err)
 		}
 		start = end
@@ -51,15 +60,17 @@ func (x *Index) Bulk(ctx context.Context, t index.Target, writes []index.Write) 
 }
 
 // send makes one request of the writes, or more if the server finds it too large.
-func (x *Index) send(ctx context.Context, alias string, writes []index.Write, outcomes []index.Outcome) error {
+func (x *Index) send(ctx context.Context, d description, writes []index.Write, outcomes []index.Outcome) error {
+	alias := x.writeAlias(d.Name)
 	body := buffers.Get().(*bytes.Buffer)
 	sent := make([]int, 0, len(writes))
 	for i, w := range writes {
-		if err := w.Check(); err != nil {
+		item, err := appendItem(body.AvailableBuffer(), w, d.layout)
+		if err != nil {
 			outcomes[i] = index.Outcome{Verdict: index.Rejected, Reason: err.Error()}
 			continue
 		}
-		body.Write(appendItem(body.AvailableBuffer(), w))
+		body.Write(item)
 		sent = append(sent, i)
 	}
 	if len(sent) == 0 {
@@ -79,10 +90,10 @@ func (x *Index) send(ctx context.Context, alias string, writes []index.Write, ou
 	switch {
 	case wasRefused && r.Status == http.StatusRequestEntityTooLarge && len(sent) > 1:
 		half := sent[len(sent)/2]
-		if err := x.send(ctx, alias, writes[:half], outcomes[:half]); err != nil {
+		if err := x.send(ctx, d, writes[:half], outcomes[:half]); err != nil {
 			return err
 		}
-		return x.send(ctx, alias, writes[half:], outcomes[half:])
+		return x.send(ctx, d, writes[half:], outcomes[half:])
 	case wasRefused:
 		outcome := failureOutcome(r, alias)
 		for _, i := range sent {
@@ -102,11 +113,15 @@ func (x *Index) send(ctx context.Context, alias string, writes []index.Write, ou
 	return nil
 }
 
-func appendItem(b []byte, w index.Write) []byte {
+func appendItem(b []byte, w index.Write, l index.Layout) ([]byte, error) {
+	if err := w.Check(); err != nil {
+		return nil, err
+	}
 	b = wire.AppendJSONString(append(b, `{"index":{"_id":`...), w.ID)
 	b = wire.AppendJSONString(append(b, `,"routing":`...), w.Routing)
 	b = strconv.AppendInt(append(b, `,"version_type":"external_gte","version":`...), w.Version, 10)
-	return append(append(append(b, "}}\n"...), w.Body...), '\n')
+	b, err := l.AppendSearchable(append(b, "}}\n"...), w.Body)
+	return append(b, '\n'), err
 }
 
 // itemOutcome reads the status of one write.
@@ -156,7 +171,7 @@ func (x *Index) Refresh(ctx context.Context, t index.Target) (err error) {
 	err = x.do(ctx, esapi.IndicesRefreshRequest{Index: []string{t.Name}, FilterPath: []string{"_shards.failed"}}, &reply)
 	switch {
 	case refused(err, typeNoIndex):
-		return fmt.Errorf("it no longer exists: %w", index.ErrNoIndex)
+		return errGone
 	case err == nil && reply.Shards.Failed > 0:
 		return fmt.Errorf("%d shards failed", reply.Shards.Failed)
 	}

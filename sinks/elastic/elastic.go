@@ -107,6 +107,9 @@ func (s Settings) urls() ([]*url.URL, error) {
 type Index struct {
 	settings Settings
 	schema   index.Schema
+	// layout is that of the indices that are created here, and known has those of the indices that exist.
+	layout index.Layout
+	known  known
 	// transport is used without go-elasticsearch's client, which refuses OpenSearch's replies.
 	transport *elastictransport.Client
 	// own is the HTTP transport, if it was made here.
@@ -128,7 +131,7 @@ func New(s Settings, schema index.Schema) (_ *Index, err error) {
 	if len(urls) == 0 {
 		return nil, errors.New("addresses is empty")
 	}
-	x := &Index{settings: s, schema: schema}
+	x := &Index{settings: s, schema: schema, layout: schema.Layout(), known: known{asking: make(chan struct{}, 1)}}
 	if s.Transport == nil {
 		config, err := s.TLS.Config()
 		if err != nil {

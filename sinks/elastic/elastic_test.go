@@ -35,11 +35,15 @@ func documents(n int) []index.Write {
 	return writes
 }
 
-// fake returns an engine whose server gives the replies of answer. down lists addresses to try before it.
+// fake returns an engine whose server lists someIndex, and otherwise gives the replies of answer.
+// down lists addresses to try before it.
 func fake(t *testing.T, answer func(r *http.Request, body []byte) (int, string), down ...string) *indextest.Fixture {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		status, reply := answer(r, body)
+		status, reply := 200, `{"freshet-videos-000001":{"mappings":{"_meta":{"freshet":{"alias":"freshet-videos"}}},"settings":{"index":{"uuid":"uuid"}}}}`
+		if r.Method != http.MethodGet {
+			status, reply = answer(r, body)
+		}
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, reply)
 	}))
@@ -169,10 +173,7 @@ func TestSearchRouting(t *testing.T) {
 
 func TestScanThatLosesAPageFails(t *testing.T) {
 	f := fake(t, func(r *http.Request, _ []byte) (int, string) {
-		switch {
-		case r.Method == http.MethodGet:
-			return 200, `{"freshet-videos-000001":{"mappings":{"_meta":{"freshet":{"alias":"freshet-videos"}}},"settings":{"index":{"uuid":"uuid"}}}}`
-		case strings.HasSuffix(r.URL.Path, "/_search"):
+		if strings.HasSuffix(r.URL.Path, "/_search") {
 			return 200, `{"_scroll_id":"s","hits":{"total":{"value":2},"hits":[{"_id":"1","_source":{}}]}}`
 		}
 		return 200, `{"_scroll_id":"s","hits":{"total":{"value":2}}}`

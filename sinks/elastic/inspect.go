@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 )
@@ -104,7 +105,7 @@ type State struct {
 	Settings map[string]any
 	// Health is green, yellow or red, and empty if the user may not ask.
 	Health string
-	// Drift says how the mapping differs from the template, where that changes what is stored or found.
+	// Drift says how the mapping differs from the one that the index was created with, where that changes what is stored or found.
 	Drift []string
 	// Unfiltered is set if the serving alias is on it and does not hide tombstones.
 	Unfiltered bool
@@ -122,7 +123,11 @@ func (x *Index) State(ctx context.Context, name string) (State, error) {
 		return State{}, err
 	}
 	found := reply[name]
-	wanted := x.template()["mappings"].(object)
+	d, _, err := x.lookUp(ctx, time.Time{}, func(d description) bool { return d.Name == name })
+	if err != nil {
+		return State{}, err
+	}
+	wanted := object{"properties": x.properties(d.layout)}
 	s := State{Settings: found.Settings, Drift: drift("", wanted, found.Mappings)}
 	if fmt.Sprint(found.Mappings["dynamic"]) != "false" {
 		s.Drift = append(s.Drift, "dynamic is not false")
@@ -134,7 +139,7 @@ func (x *Index) State(ctx context.Context, name string) (State, error) {
 		s.LostWriteAlias = x.writeAlias(name)
 	}
 	var health struct{ Status string }
-	err := x.do(ctx, esapi.ClusterHealthRequest{Index: []string{name}}, &health)
+	err = x.do(ctx, esapi.ClusterHealthRequest{Index: []string{name}}, &health)
 	if Status(err) == http.StatusForbidden {
 		err = nil
 	}

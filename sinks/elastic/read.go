@@ -1,6 +1,7 @@
 package elastic
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,17 +19,18 @@ const (
 	scanKeepAlive = 5 * time.Minute
 )
 
+var errGone = fmt.Errorf("it no longer exists: %w", index.ErrNoIndex)
+
 // Scan calls fn with every document and tombstone written before the call, until fn returns an
 // error. An id that is on several shards comes once for each. A scan that missed any is an error.
 // It uses the scroll API, because the point-in-time APIs of Elasticsearch and OpenSearch differ.
 func (x *Index) Scan(ctx context.Context, t index.Target, fn func(index.Stored) error) (err error) {
 	defer index.Wrap(&err, "scan index", t.Name)
-	existing, err := x.Targets(ctx)
+	d, exists, err := x.lookUp(ctx, time.Now(), func(d description) bool { return d.ID == t.ID })
 	if err != nil {
 		return err
-	}
-	if _, ok := index.Find(existing, t); !ok {
-		return fmt.Errorf("it no longer exists: %w", index.ErrNoIndex)
+	} else if !exists {
+		return errGone
 	}
 	if err := x.Refresh(ctx, t); err != nil {
 		return err
@@ -50,7 +52,7 @@ func (x *Index) Scan(ctx context.Context, t index.Target, fn func(index.Stored) 
 			return errors.New("a shard failed or timed out")
 		}
 		for _, h := range reply.Hits.Hits {
-			if stored, err := h.stored(); err != nil {
+			if stored, err := h.stored(d.layout); err != nil {
 				return err
 			} else if err := fn(stored); err != nil {
 				return err
@@ -69,14 +71,19 @@ func (x *Index) Scan(ctx context.Context, t index.Target, fn func(index.Stored) 
 	}
 }
 
-func (h hit) stored() (index.Stored, error) {
+func (h hit) stored(l index.Layout) (index.Stored, error) {
 	var source struct {
 		Enabled bool `json:"enabled"`
 	}
 	if err := json.Unmarshal(h.Source, &source); err != nil {
 		return index.Stored{}, fmt.Errorf("document %q: %w", h.ID, err)
 	}
-	return index.Stored{Write: index.Write{ID: h.ID, Routing: h.Routing, Version: h.Version, Body: h.Source}, Live: source.Enabled}, nil
+	body := index.CutSearchFields(bytes.Clone(h.Source))
+	whole, err := l.AppendSearchable(nil, body)
+	return index.Stored{
+		Write: index.Write{ID: h.ID, Routing: h.Routing, Version: h.Version, Body: body},
+		Live:  source.Enabled, Unsearchable: err != nil || !bytes.Equal(whole, h.Source),
+	}, nil
 }
 
 // clearScroll frees a scroll, even if ctx is done. If that fails, the scroll expires by itself.
@@ -95,6 +102,12 @@ func (x *Index) Fetch(ctx context.Context, t index.Target, keys []index.Key) (_ 
 	defer index.Wrap(&err, "fetch from index", t.Name)
 	if len(keys) == 0 {
 		return nil, nil
+	}
+	d, exists, err := x.described(ctx, t)
+	if err != nil {
+		return nil, err
+	} else if !exists {
+		return nil, errGone
 	}
 	docs := make([]object, len(keys))
 	for i, key := range keys {
@@ -121,7 +134,7 @@ func (x *Index) Fetch(ctx context.Context, t index.Target, keys []index.Key) (_ 
 		if !doc.Found {
 			continue
 		}
-		if found[i], err = doc.stored(); err != nil {
+		if found[i], err = doc.stored(d.layout); err != nil {
 			return nil, err
 		}
 	}

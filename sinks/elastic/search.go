@@ -3,6 +3,8 @@ package elastic
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -18,17 +20,17 @@ const (
 	searchTimeout = "5s"
 	// maxRoutingBytes keeps the request line under the server's limit of 4 kB.
 	maxRoutingBytes = 3000
-	// maxWindow is the server's limit on the hits of one search.
-	maxWindow = 10000
 )
 
-var searchPaths = []string{"timed_out", "_shards.failed", "hits.hits._id", "hits.hits._version", "hits.hits._source"}
+var searchPaths = []string{"timed_out", "_shards.failed", "hits.hits._index", "hits.hits._id", "hits.hits.sort", "hits.hits._version", "hits.hits._source"}
 
 type hit struct {
-	ID      string          `json:"_id"`
-	Routing string          `json:"_routing"`
-	Version int64           `json:"_version"`
-	Source  json.RawMessage `json:"_source"`
+	Index   string            `json:"_index"`
+	Sort    []json.RawMessage `json:"sort"`
+	ID      string            `json:"_id"`
+	Routing string            `json:"_routing"`
+	Version int64             `json:"_version"`
+	Source  json.RawMessage   `json:"_source"`
 }
 
 type searchReply struct {
@@ -45,78 +47,96 @@ type searchReply struct {
 
 func (r *searchReply) partial() bool { return r.TimedOut || r.Shards.Failed > 0 }
 
+// errSwapped means that the alias names another index than the one that a search was planned for.
+var errSwapped = errors.New("the alias has moved to another index during the search")
+
 // Search answers q through the alias, or returns index.ErrNoIndex.
-func (x *Index) Search(ctx context.Context, q index.Query) (_ index.Result, err error) {
+func (x *Index) Search(ctx context.Context, q index.Query) (result index.Result, err error) {
 	if err := q.Normalize(x.schema); err != nil {
 		return index.Result{}, err
 	}
-	defer index.Wrap(&err, "search", x.settings.Alias)
+	if q.DependsOnLayout(x.schema) {
+		result, err = x.searchServing(ctx, q)
+	} else {
+		result, err = x.search(ctx, q, description{layout: x.layout})
+	}
+	if !errors.Is(err, index.ErrNeedsReindex) { // that error is written for the user
+		index.Wrap(&err, "search", x.settings.Alias)
+	}
+	return result, err
+}
+
+// searchServing plans q for the index that served when the server was last asked. If that
+// fails in a way that a swap could explain, it asks again, and tries the index that serves now.
+func (x *Index) searchServing(ctx context.Context, q index.Query) (result index.Result, err error) {
+	var since time.Time
+	var tried string
+	for range 3 {
+		d, lookUpErr := x.serving(ctx, since)
+		if lookUpErr != nil {
+			return index.Result{}, lookUpErr
+		} else if d.ID == tried && !errors.Is(err, errSwapped) {
+			break
+		}
+		result, err = x.search(ctx, q, d)
+		if !errors.Is(err, errSwapped) && !errors.Is(err, index.ErrNeedsReindex) && Status(err) != http.StatusBadRequest {
+			break
+		}
+		since, tried = time.Now(), d.ID
+	}
+	return result, err
+}
+
+// search plans q for an index's layout. If the index has a name, the search is answered by that index or fails with errSwapped.
+func (x *Index) search(ctx context.Context, q index.Query, d description) (index.Result, error) {
+	plan, err := d.layout.Plan(q, x.schema)
+	if err != nil {
+		return index.Result{}, err
+	}
 	request := esapi.SearchRequest{Index: []string{x.settings.Alias}, Routing: routing(q.Authors)}
-	body := searchBody(&q)
+	body := searchBody(plan, d.Name)
 	// To filter a source or a reply, the server parses it and writes it again, with every decimal
 	// number as a double. attrs must come back unchanged, so a query for attrs is filtered here instead.
 	verbatim := len(q.Fields) == 0 || slices.Contains(q.Fields, "attrs")
 	if !verbatim {
-		body["_source"], request.FilterPath = q.Fields, searchPaths
+		body["_source"], request.FilterPath = plan.SourceFields(), searchPaths
 	}
-
-	var reply searchReply
-	var hits []hit
-	for size := q.Limit; ; {
+	return plan.Run(func(after *index.Position, size int) (found []index.Candidate, partial bool, err error) {
 		body["size"] = size
-		request.Body, reply = reader(body), searchReply{}
+		if after != nil {
+			body["search_after"] = sortValues(plan.Sort, after)
+		}
+		var reply searchReply
+		request.Body = reader(body)
 		if err := x.do(ctx, request, &reply); refused(err, typeNoIndex) {
-			return index.Result{}, index.ErrNoIndex
+			return nil, false, index.ErrNoIndex
 		} else if err != nil {
-			return index.Result{}, err
+			return nil, false, err
 		}
-		found := len(reply.Hits.Hits)
-		hits = newest(reply.Hits.Hits)
-		if len(hits) >= q.Limit || found < size || size == maxWindow {
-			break
-		}
-		size = min(2*size, maxWindow) // duplicates filled part of the page, so ask for more
-	}
-
-	result := index.Result{Partial: reply.partial()}
-	for _, h := range hits[:min(len(hits), q.Limit)] {
-		if verbatim {
-			if h.Source, err = index.Project(h.Source, q.Fields); err != nil {
-				return index.Result{}, err
+		found = make([]index.Candidate, len(reply.Hits.Hits))
+		for i, h := range reply.Hits.Hits {
+			if d.Name != "" && h.Index != d.Name {
+				return nil, false, errSwapped
+			}
+			found[i] = index.Candidate{Version: h.Version, Document: index.CutSearchFields(h.Source), Projected: !verbatim}
+			if found[i].Position, err = h.position(plan.Sort); err != nil {
+				return nil, false, err
 			}
 		}
-		result.Hits = append(result.Hits, index.Hit{ID: h.ID, Source: h.Source})
-	}
-	return result, nil
+		return found, reply.partial(), nil
+	})
 }
 
-func searchBody(q *index.Query) object {
+func searchBody(p *index.Plan, indexName string) object {
 	// The alias hides tombstones too, but an alias that an operator has restored by hand may lack its filter.
-	filters := []object{liveFilter}
-	for _, f := range index.Filters {
-		if !f.IsSet(q) {
-			continue
-		}
-		switch value := f.In(q).(type) {
-		case *[]string:
-			filters = append(filters, object{"terms": object{f.Field: *value}})
-		case *string:
-			filters = append(filters, object{"match": object{f.Field: object{"query": *value, "operator": "and"}}})
-		case *time.Time:
-			// "gt" would round a time without a fraction up to the end of its second.
-			filters = append(filters, object{"range": object{f.Field: object{"gt": value.Format("2006-01-02T15:04:05.000Z07:00")}}})
-		}
+	query := object{"bool": object{"filter": append(clauses(p.Where), liveFilter)}}
+	if indexName != "" {
+		// Any other index answers with whatever it has, so that a swap shows even where the query would find
+		// nothing. Each shard decides this clause once, and not for each document.
+		other := object{"bool": object{"must_not": object{"term": object{"_index": indexName}}}}
+		query = object{"constant_score": object{"filter": anyOf([]object{query, other})}}
 	}
-	return object{
-		"query": object{"bool": object{"filter": filters}},
-		"sort": []object{
-			{index.SortPath(q.Sort): object{"order": "desc", "missing": "_last", "unmapped_type": "long"}},
-			{"id": "asc"},
-		},
-		"version":          true,
-		"track_total_hits": false,
-		"timeout":          searchTimeout,
-	}
+	return object{"query": query, "sort": order(p), "version": true, "track_total_hits": false, "timeout": searchTimeout}
 }
 
 // routing returns the keys that confine a search to its authors' shards. It returns none, which means
@@ -130,20 +150,4 @@ func routing(authors []string) []string {
 		}
 	}
 	return authors
-}
-
-// newest keeps the latest copy of each video. While its author changes, a video can be
-// searchable on two shards, which refresh at different times.
-func newest(hits []hit) []hit {
-	versions := make(map[string]int64, len(hits))
-	for _, h := range hits {
-		versions[h.ID] = max(versions[h.ID], h.Version)
-	}
-	return slices.DeleteFunc(hits, func(h hit) bool {
-		if version, wanted := versions[h.ID]; !wanted || h.Version < version {
-			return true
-		}
-		delete(versions, h.ID)
-		return false
-	})
 }

@@ -13,10 +13,14 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
+	"freshet/internal/testing/formats"
 	"freshet/internal/video"
 	"freshet/sinks/elastic"
 	"freshet/sinks/index"
@@ -149,6 +153,49 @@ func installed(t *testing.T, test func(*indextest.Fixture, *deployment, index.Ta
 func TestContract(t *testing.T) {
 	onEachServer(t, func(t *testing.T, address string) {
 		indextest.Run(t, func(t *testing.T) indextest.Opener { return newDeployment(t, address, "").open })
+	})
+}
+
+// TestFirstFormat creates its indices from the first release's frozen sample.
+func TestFirstFormat(t *testing.T) {
+	onEachServer(t, func(t *testing.T, address string) {
+		indextest.RunFirstFormat(t, func(t *testing.T) indextest.Opener {
+			d, logID := newDeployment(t, address, ""), indextest.Schema().LogID
+			d.call("PUT", "/"+d.Alias+"-000001", strings.NewReplacer(
+				"NAME", d.Alias, `"sample"`, strconv.Quote(logID), "1142db47", fmt.Sprintf("%08x", uint32(xxhash.Sum64String(logID))),
+				`"number_of_shards":"1"`, `"number_of_shards":"3"`,
+			).Replace(formats.Frozen(t, "elasticsearch", 1)[0][1]))
+			return d.open
+		})
+	})
+}
+
+func TestSearchFieldsAreInTheAliasAndAreChecked(t *testing.T) {
+	onEachServer(t, func(t *testing.T, address string) {
+		d, schema := newDeployment(t, address, ""), indextest.Schema()
+		schema.Filterable, schema.FoldTags = video.Filterable{"regions": video.Keyword, "age_rating": video.Numeric}, true
+		f := indextest.NewFixture(t, d.open)
+		f.Reopen(schema)
+		target := f.Install()
+		v := video.Video{ID: "1", AuthorID: "a", Title: "Café 東京ラーメン", Tags: []string{"Food"}, Attrs: []byte(`{"regions":["JP"],"age_rating":12}`)}
+		w := indextest.Document(v, 1)
+		v.ID, v.AvailableFrom = "2", time.Now().Add(time.Hour)
+		f.Put(target, w, indextest.Document(v, 1))
+
+		// The example of docs/index.md.
+		page, err := os.ReadFile("../../docs/index.md")
+		f.Must(err)
+		_, example, _ := strings.Cut(string(page), "```json\n")
+		example, _, _ = strings.Cut(example, "```")
+		if got := d.call("POST", "/"+d.Alias+"/_search?filter_path=hits.hits._id", example); string(got) != `{"hits":{"hits":[{"_id":"1"}]}}` {
+			f.Errorf("the documented search finds %s", got)
+		}
+
+		d.call("PUT", "/"+target.Name+"/_doc/1?routing=a", string(w.Body))
+		found, err := f.Engine.Fetch(f.Context(), target, []index.Key{{ID: "1", Routing: "a"}, {ID: "2", Routing: "a"}})
+		if err != nil || !found[0].Unsearchable || found[1].Unsearchable {
+			f.Errorf("a document without its search fields and one with them are fetched as %+v, %v", found, err)
+		}
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/elastic/go-elasticsearch/v8/esapi"
@@ -16,9 +17,9 @@ import (
 // meta is stored in an index's mapping, and says which deployment owns it. The index's name is not
 // enough for that, because videos-eu-000001 also starts with videos-.
 type meta struct {
-	Alias  string `json:"alias"`
-	Format int    `json:"format"`
-	LogID  string `json:"lineage"`
+	Alias string `json:"alias"`
+	LogID string `json:"lineage"`
+	index.Layout
 }
 
 // writeAlias returns the alias through which the named index is written. It depends on the log id, so
@@ -36,6 +37,7 @@ func servingAlias() object { return object{"filter": liveFilter, "is_write_index
 // description is one of our indices.
 type description struct {
 	index.Target
+	layout  index.Layout
 	created int64
 	stats   mapping // only if countersPath was asked for
 }
@@ -52,13 +54,17 @@ type mapping struct {
 // describe lists our indices, oldest first, from one view of the cluster's state.
 // If the server refuses that, it returns the serving one and index.ErrOnlyServing.
 func (x *Index) describe(ctx context.Context, morePaths ...string) ([]description, error) {
-	alias := x.settings.Alias
+	alias, asked := x.settings.Alias, time.Now()
 	ours, err := x.describeNamed(ctx, []string{alias, alias + "-*"}, morePaths)
+	if err == nil {
+		x.known.remember(&listing{asked, ours})
+	}
 	if !refused(err, typeBlock) {
 		return ours, err
 	}
 	// A block on one index's metadata fails every request whose pattern matches that index.
 	if serving, _ := x.describeNamed(ctx, []string{alias}, morePaths); len(serving) > 0 {
+		x.known.remember(&listing{asked, append(serving[:1:1], x.known.latest.Load().others(serving[0])...)})
 		return serving, fmt.Errorf("%w: %w. Set index.blocks.metadata to false on the blocked index", index.ErrOnlyServing, err)
 	}
 	return nil, err
@@ -101,7 +107,10 @@ func (x *Index) describeNamed(ctx context.Context, names, morePaths []string) ([
 			return nil, err
 		}
 		ours = append(ours, description{
-			Target:  index.Target{Name: name, ID: found.Settings.Index.UUID, Serving: serving, Foreign: owner.LogID != x.schema.LogID},
+			Target: index.Target{
+				Name: name, ID: found.Settings.Index.UUID, Serving: serving, Foreign: owner.LogID != x.schema.LogID, Lacks: owner.Lacks(x.schema),
+			},
+			layout:  owner.Layout,
 			created: found.Settings.Index.Created,
 			stats:   found.Mappings.Properties["stats"],
 		})

@@ -12,7 +12,8 @@ import (
 )
 
 // Format is the version of the documents' layout. Engines store it with each index and refuse a newer one.
-const Format = 1
+// Format 2 has the search fields, and indexes all the fields of a video.
+const Format = 2
 
 // memberStarts has, for each of video.Fields, the JSON text that comes before its value.
 var memberStarts = func() (starts [len(video.Fields)]string) {

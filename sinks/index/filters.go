@@ -2,7 +2,6 @@ package index
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -14,7 +13,7 @@ import (
 const (
 	// StartCursor asks for the first page, and for the cursor of the next.
 	StartCursor = "start"
-	// Relevance is the Sort that puts the titles first that match Text best.
+	// Relevance is the Sort that puts the titles first that have the fewest words besides those of Text.
 	Relevance = "relevance"
 )
 
@@ -43,7 +42,7 @@ type Query struct {
 }
 
 // Filters is the table of recall's filters. The route's parameters, their checks, the cache key,
-// each engine's query and indexed fields, and the API's description are derived from it.
+// the engines' Plan and the API's description are derived from it.
 var Filters = []Filter{
 	{Param: "tag", Field: "tags", MaxValues: MaxQueryTags, MaxBytes: video.MaxTagBytes, In: func(q *Query) any { return &q.Tags }},
 	{Param: "author_id", Field: "author_id", MaxValues: MaxQueryAuthors, MaxBytes: video.MaxIDBytes, In: func(q *Query) any { return &q.Authors }},
@@ -63,11 +62,6 @@ type Filter struct {
 	//	*string     a text has all of these words, which are never read as query syntax
 	//	*time.Time  a time is after this one
 	In func(q *Query) any
-}
-
-// Filtered reports whether some filter tests the named field, so that engines must index it.
-func Filtered(field string) bool {
-	return slices.ContainsFunc(Filters, func(f Filter) bool { return f.Field == field })
 }
 
 // IsSet reports whether q gives the filter a value.

@@ -29,6 +29,8 @@ type Target struct {
 	Serving bool `json:"serving"`
 	// Foreign is set on an index whose log id is not the Schema's.
 	Foreign bool `json:"foreign,omitempty"`
+	// Lacks lists what a new index would have under the Schema and this one has not. If it is set, a reindex is due.
+	Lacks string `json:"lacks,omitempty"`
 }
 
 // Write puts one whole document, or a tombstone, under a routing key. It takes effect
@@ -81,8 +83,11 @@ type Result struct {
 
 // Stored is one document or tombstone, as a scan finds it.
 type Stored struct {
+	// The Body of Write is without the search fields.
 	Write
 	Live bool
+	// Unsearchable is set if the search fields are not those that the index's Layout derives from the Body.
+	Unsearchable bool
 }
 
 // Key names the copy of a video on the index shard that Routing leads to.

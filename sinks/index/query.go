@@ -1,13 +1,17 @@
 package index
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"freshet/internal/video"
 	"freshet/internal/wire"
+	"freshet/sinks/index/filter"
 )
 
 // Limits on a Query.
@@ -16,6 +20,10 @@ const (
 	MaxLimit        = 5000
 	MaxQueryTags    = 256
 	MaxQueryAuthors = 1000
+	// MaxExcluded bounds Exclude.
+	MaxExcluded = 5000
+	// maxRangeValues bounds the values of a filter that each become a clause in Elasticsearch.
+	maxRangeValues = 200
 	// MaxTextBytes keeps the words of a query under Elasticsearch's limit of 1,024 clauses.
 	MaxTextBytes = 512
 )
@@ -33,12 +41,11 @@ func FieldNames() []string { return slices.Clone(fieldNames) }
 // Normalize checks q and puts it in its one canonical form, so that equivalent queries are equal.
 // Its errors are written for the user who sent the query. The slices that q came with are not changed.
 func (q *Query) Normalize(s Schema) error {
-	counters := s.Counters
 	if q.Sort == "" {
 		q.Sort = DefaultSort
 	}
-	if !isSortKey(q.Sort, counters) {
-		return fmt.Errorf("unknown sort %.64q; use one of %s", q.Sort, strings.Join(SortKeys(counters), ", "))
+	if q.Sort != Relevance && !isSortKey(q.Sort, s.Counters) {
+		return fmt.Errorf("unknown sort %.64q; use one of %s, or %s with q", q.Sort, strings.Join(SortKeys(s.Counters), ", "), Relevance)
 	}
 	if q.Limit < 1 || q.Limit > MaxLimit {
 		return fmt.Errorf("limit is %d; use 1 to %d", q.Limit, MaxLimit)
@@ -48,6 +55,69 @@ func (q *Query) Normalize(s Schema) error {
 			return err
 		}
 	}
+	if q.Sort == Relevance && q.Text == "" {
+		return fmt.Errorf("sort=%s needs q, the words to look for in titles", Relevance)
+	}
+	if s.FoldTags {
+		q.foldTags()
+	}
+	if _, err := decodeCursor(q.Cursor, q.Sort); err != nil {
+		return err
+	}
+	q.At = q.At.UTC().Truncate(time.Millisecond)
+	return cmp.Or(excluded.normalize(q), video.CheckTime("the time of the search", q.At), s.checkFilter(q.Filter), q.normalizeFields())
+}
+
+// excluded is Exclude, which has the checks of a list in Filters.
+var excluded = Filter{Param: "exclude", MaxValues: MaxExcluded, MaxBytes: video.MaxIDBytes, In: func(q *Query) any { return &q.Exclude }}
+
+// foldTags keeps the spelling of a tag that folding would make too long to be normalized again. Plan folds that one.
+func (q *Query) foldTags() {
+	folded := slices.Clone(q.Tags)
+	for i, tag := range folded {
+		if tag := FoldTag(tag); len(tag) <= video.MaxTagBytes {
+			folded[i] = tag
+		}
+	}
+	q.Tags = sortedSet(folded)
+}
+
+// checkFilter refuses a filter that was parsed under another schema, or that would be too large a search.
+func (s Schema) checkFilter(root *filter.Node) error {
+	ranges := 0
+	var check func(*filter.Node) error
+	check = func(n *filter.Node) error {
+		for _, child := range n.Children {
+			if err := check(child); err != nil {
+				return err
+			}
+		}
+		attr, isAttr := strings.CutPrefix(n.Name, filter.AttrPrefix)
+		switch {
+		case n.Name == "" || isAttr && s.Filterable[attr] == n.Type:
+			return nil
+		case isAttr:
+			return fmt.Errorf("filter: videos.filterable does not list %.64q as a %s", attr, n.Type)
+		case !slices.Contains(fieldNames, n.Name) && !isSortKey(n.Name, s.Counters):
+			return fmt.Errorf("filter: unknown name %.64q", n.Name)
+		}
+		for _, value := range n.Values {
+			if n.Type == video.Time || math.Abs(value.Number) >= 1<<53 {
+				ranges++
+			}
+		}
+		if ranges > maxRangeValues {
+			return fmt.Errorf("filter has too many times and numbers past 2^53; the limit is %d", maxRangeValues)
+		}
+		return nil
+	}
+	if root == nil {
+		return nil
+	}
+	return check(root)
+}
+
+func (q *Query) normalizeFields() error {
 	for _, field := range q.Fields {
 		if !slices.Contains(fieldNames, field) {
 			return fmt.Errorf("unknown field %.64q; use any of %s", field, strings.Join(fieldNames, ", "))

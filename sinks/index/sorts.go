@@ -44,6 +44,15 @@ func isSortKey(key string, counters video.Counters) bool {
 	return slices.ContainsFunc(sortFields, func(i int) bool { return video.Fields[i].Name == key })
 }
 
+// sortField returns the field behind a Query's Sort. Every title that is found has all the words of the query, so the most
+// relevant is the one with the fewest others. That needs no statistics of terms, which differ between engines and shards.
+func sortField(sort string) Field {
+	if sort == Relevance {
+		return titleWordsField
+	}
+	return fieldNamed(sort)
+}
+
 // SortValues returns a video's value for each of SortKeys(t.Counters). A time is in epoch
 // milliseconds, and a field with no value is less than all others.
 func SortValues(v *video.Video, t video.Totals, p Priors) []float64 {

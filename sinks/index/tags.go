@@ -1,6 +1,7 @@
 package index
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -35,4 +36,14 @@ func isASCII(text string) bool {
 		}
 	}
 	return true
+}
+
+// foldTags returns the folded tags, sorted and without repeats.
+func foldTags(tags []string) []string {
+	folded := make([]string, len(tags))
+	for i, tag := range tags {
+		folded[i] = FoldTag(tag)
+	}
+	slices.Sort(folded)
+	return slices.Compact(folded)
 }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -70,7 +71,7 @@ func (d *directory) open() error {
 		if err != nil {
 			return fmt.Errorf("index %s: %w; delete the directory to have it rebuilt", e.Name, err)
 		}
-		d.stores[e.ID] = &store{bleve: b}
+		d.stores[e.ID] = &store{bleve: b, layout: e.Layout}
 	}
 	return d.manifest.removeUnlisted(d.path)
 }
@@ -103,25 +104,26 @@ func (d *directory) answer(ctx context.Context, c call) (r reply, err error) {
 	if err := ctx.Err(); err != nil {
 		return r, err
 	}
+	schema := *cmp.Or(c.Schema, &d.schema)
 	switch c.Method {
 	case "install":
 		if len(d.manifest.Indices) == 0 {
-			_, err = d.create("", true)
+			_, err = d.create("", true, schema)
 		}
 	case "create":
-		r.Target, err = d.create(c.Name, false)
+		r.Target, err = d.create(c.Name, false, schema)
 	case "swap":
 		err = d.swap(c.From, c.Target)
 	case "drop":
 		err = d.drop(c.Target)
 	case "targets":
-		r.Targets = d.targets()
+		r.Targets = d.targets(schema)
 	case "bulk":
 		r.Outcomes = d.bulk(c.Target, c.Writes)
 	case "refresh":
 		_, err = d.store(c.Target)
-	case "search":
-		r.Result, err = d.search(ctx, c.Query)
+	case methodFind, methodFirstSearch:
+		r.Result, err = d.search(ctx, c.Query, schema)
 	case "scan":
 		r.Page, err = d.page(c.Target, c.After)
 	case "fetch":
@@ -140,18 +142,18 @@ func (d *directory) store(t index.Target) (*store, error) {
 	return s, nil
 }
 
-func (d *directory) targets() []index.Target {
+func (d *directory) targets(schema index.Schema) []index.Target {
 	var targets []index.Target
 	for _, e := range d.manifest.Indices {
 		targets = append(targets, index.Target{
-			Name: e.Name, ID: e.ID, Serving: e.ID == d.manifest.Serving, Foreign: e.LogID != d.schema.LogID,
+			Name: e.Name, ID: e.ID, Serving: e.ID == d.manifest.Serving, Foreign: e.LogID != d.schema.LogID, Lacks: e.Lacks(schema),
 		})
 	}
 	return targets
 }
 
-func (d *directory) create(name string, serving bool) (index.Target, error) {
-	existing := d.targets()
+func (d *directory) create(name string, serving bool, schema index.Schema) (index.Target, error) {
+	existing := d.targets(schema)
 	name, err := index.NewName(alias, name, existing)
 	if err != nil {
 		return index.Target{}, err
@@ -159,7 +161,7 @@ func (d *directory) create(name string, serving bool) (index.Target, error) {
 	if t, ok := index.Named(existing, name); ok {
 		return t, nil
 	}
-	e := entry{Name: name, ID: rand.Text(), Format: index.Format, LogID: d.schema.LogID}
+	e := entry{Name: name, ID: rand.Text(), LogID: d.schema.LogID, Layout: schema.Layout()}
 	// The mapping is never consulted: newDocument lays out every field itself.
 	b, err := bleve.New(storePath(d.path, e.ID), bleve.NewIndexMapping())
 	if err != nil {
@@ -173,13 +175,13 @@ func (d *directory) create(name string, serving bool) (index.Target, error) {
 	if err := d.commit(next); err != nil {
 		return index.Target{}, fmt.Errorf("create index %s: %w", name, errors.Join(err, b.Close()))
 	}
-	d.stores[e.ID] = &store{bleve: b}
+	d.stores[e.ID] = &store{bleve: b, layout: e.Layout}
 	return index.Target{Name: name, ID: e.ID, Serving: serving}, nil
 }
 
 func (d *directory) swap(from, to index.Target) (err error) {
 	defer index.Wrap(&err, "swap to index", to.Name)
-	if err := index.CheckSwap(d.targets(), from, to); err != nil {
+	if err := index.CheckSwap(d.targets(d.schema), from, to); err != nil {
 		return err
 	}
 	return d.commit(manifest{Indices: d.manifest.Indices, Serving: to.ID})
@@ -187,7 +189,7 @@ func (d *directory) swap(from, to index.Target) (err error) {
 
 func (d *directory) drop(t index.Target) (err error) {
 	defer index.Wrap(&err, "drop index", t.Name)
-	if exists, err := index.CheckDrop(d.targets(), t); err != nil || !exists {
+	if exists, err := index.CheckDrop(d.targets(d.schema), t); err != nil || !exists {
 		return err
 	}
 	next := d.manifest

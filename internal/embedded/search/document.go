@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"math"
 
 	"github.com/blevesearch/bleve/v2/document"
 	api "github.com/blevesearch/bleve_index_api"
@@ -17,16 +16,16 @@ import (
 )
 
 // fieldRecord stores the whole write, and fieldLive marks a video that searches may find. Such a video also has a field for
-// each filter and each sort key. The document of a deleted or disabled video has only fieldRecord.
+// all that the index's layout can test or sort by. The document of a deleted or disabled video has only fieldRecord.
 const (
 	fieldRecord = "record"
 	fieldLive   = "live"
 )
 
-// bleveField returns the name under which one of video.Fields is indexed. Three have other names on disk.
+// bleveField returns the name under which one of video.Fields is indexed. Some have other names on disk.
 func bleveField(name string) string { return cmp.Or(otherNames[name], name) }
 
-var otherNames = map[string]string{"author_id": "author", "tags": "tag", "title": "word"}
+var otherNames = map[string]string{"id": "_id", "author_id": "author", "tags": "tag", "title": "word"}
 
 const (
 	liveTerm = "1"
@@ -35,7 +34,7 @@ const (
 )
 
 // newDocument lays out a write for bleve. Its error means that the write can never be accepted.
-func newDocument(w index.Write) (*document.Document, error) {
+func newDocument(w index.Write, l index.Layout) (*document.Document, error) {
 	if err := w.Check(); err != nil {
 		return nil, err
 	}
@@ -58,18 +57,12 @@ func newDocument(w index.Write) (*document.Document, error) {
 		return doc, nil
 	}
 	add(fieldLive, liveTerm, matched)
-	for i, pointer := range body.Pointers() {
-		f := video.Fields[i]
-		if !f.Sortable && !index.Filtered(f.Name) {
-			continue
+	for _, values := range append(ownValues(&body.Video, l), l.Derive(&body.Video)...) {
+		for _, term := range values.Terms {
+			add(bleveField(values.Field.Name), bleveTerm(term), matched)
 		}
-		if n, ok := video.Number(pointer); ok {
-			add(bleveField(f.Name), sortTerm(n), sorted)
-		}
-		for _, term := range textTerms(f.Kind, pointer) {
-			if term != "" {
-				add(bleveField(f.Name), term, matched)
-			}
+		for _, key := range values.Keys {
+			add(values.Field.Name, sortTerm(key), sorted)
 		}
 	}
 	for horizon, counts := range body.Stats {
@@ -79,30 +72,48 @@ func newDocument(w index.Write) (*document.Document, error) {
 	}
 	for horizon, rates := range body.Rates {
 		for name, rate := range rates {
-			// Rates are never negative, so their bit patterns sort as their values do.
-			add(name+"_"+horizon, sortTerm(int64(math.Float64bits(rate))), sorted)
+			add(name+"_"+horizon, sortTerm(index.DoubleKey(rate)), sorted)
 		}
 	}
 	return doc, nil
 }
 
-// textTerms returns the terms by which filters find an id, a text or tags. Other kinds have none.
-func textTerms(kind video.Kind, pointer any) []string {
-	switch kind {
-	case video.KindID:
-		return []string{*pointer.(*string)}
-	case video.KindText:
-		return words(*pointer.(*string))
-	case video.KindTags:
-		return *pointer.(*[]string)
+// ownValues returns the values of the video's fields that the layout indexes. The id is not among them: it is the document's.
+func ownValues(v *video.Video, l index.Layout) (all []index.Values) {
+	for i, pointer := range v.Pointers() {
+		f := video.Fields[i]
+		if !l.Indexes(f.Name) || f.Name == "id" {
+			continue
+		}
+		values := index.Values{Field: index.FieldOf(f)}
+		if n, ok := video.Number(pointer); ok {
+			values.Keys = []int64{n}
+		} else if tags, ok := pointer.(*[]string); ok {
+			values.Terms = *tags
+		} else if f.Kind == video.KindText && l.Format == 1 {
+			values.Terms = words(*pointer.(*string))
+		} else if f.Kind == video.KindID && *pointer.(*string) != "" {
+			values.Terms = []string{*pointer.(*string)}
+		}
+		all = append(all, values)
 	}
-	return nil
+	return all
 }
+
+// bleveTerm replaces the empty term with a byte that no UTF-8 holds.
+func bleveTerm(term string) string { return cmp.Or(term, "\xfe") }
 
 // sortTerm returns text that sorts as n does. bleve's own numbers are float64, which merges counts
 // above 2^53, its dates reach only from 1678 to 2262, and both cost 16 terms a value.
 func sortTerm(n int64) string {
 	return hex.EncodeToString(binary.BigEndian.AppendUint64(nil, uint64(n)^(1<<63)))
+}
+
+// keyOf is the inverse of sortTerm.
+func keyOf(term []byte) int64 {
+	var b [8]byte
+	_, _ = hex.Decode(b[:], term[:min(len(term), 2*len(b))]) // only sortTerm writes these terms
+	return int64(binary.BigEndian.Uint64(b[:]) ^ (1 << 63))
 }
 
 // recordHeader is the fixed start of a record: version (8 bytes), live (1), the routing's length (2).

@@ -23,17 +23,27 @@ type call struct {
 	Writes       []index.Write
 	Query        index.Query
 	Keys         []index.Key
+	// Schema is a client's own, under which it searches and creates indices. Its LogID is not used.
+	Schema *index.Schema
 }
 
+// A search has two names. The first release knows only methodFirstSearch, and would answer it
+// without a sign that it has ignored the members of a Query that are new to it.
+const (
+	methodFind        = "find"
+	methodFirstSearch = "search"
+)
+
 type reply struct {
-	// Error and NoIndex carry an error to another process.
-	Error    string
-	NoIndex  bool
-	Target   index.Target
-	Targets  []index.Target
-	Outcomes []index.Outcome
-	Result   index.Result
-	Page     []index.Stored
+	// Error, NoIndex and NeedsReindex carry an error to another process.
+	Error        string
+	NoIndex      bool
+	NeedsReindex bool
+	Target       index.Target
+	Targets      []index.Target
+	Outcomes     []index.Outcome
+	Result       index.Result
+	Page         []index.Stored
 }
 
 // Install creates the first index, serving, if there is none at all.
@@ -71,7 +81,7 @@ func (x *Index) Refresh(ctx context.Context, t index.Target) error {
 
 // Search answers q from the serving index, or returns index.ErrNoIndex.
 func (x *Index) Search(ctx context.Context, q index.Query) (index.Result, error) {
-	r, err := x.answer(ctx, call{Method: "search", Query: q})
+	r, err := x.answer(ctx, call{Method: methodFind, Query: q})
 	return r.Result, err
 }
 

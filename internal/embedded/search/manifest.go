@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"freshet/sinks/index"
 )
 
 const (
@@ -24,10 +26,10 @@ type manifest struct {
 }
 
 type entry struct {
-	Name   string `json:"name"`
-	ID     string `json:"id"`
-	Format int    `json:"format"`
-	LogID  string `json:"lineage"`
+	Name  string `json:"name"`
+	ID    string `json:"id"`
+	LogID string `json:"lineage"`
+	index.Layout
 }
 
 func storePath(dir, id string) string { return filepath.Join(dir, id+storeSuffix) }

@@ -1,105 +1,117 @@
 package search
 
 import (
+	"cmp"
 	"context"
-	"time"
+	"slices"
+	"strings"
 
-	"github.com/blevesearch/bleve/v2"
-	"github.com/blevesearch/bleve/v2/mapping"
-	"github.com/blevesearch/bleve/v2/search"
-	"github.com/blevesearch/bleve/v2/search/query"
-	"github.com/blevesearch/bleve/v2/search/searcher"
 	api "github.com/blevesearch/bleve_index_api"
 
 	"freshet/sinks/index"
 )
 
-func (d *directory) search(ctx context.Context, q index.Query) (result index.Result, err error) {
-	if err := q.Normalize(d.schema); err != nil {
+func (d *directory) search(ctx context.Context, q index.Query, schema index.Schema) (result index.Result, err error) {
+	if err := q.Normalize(schema); err != nil {
 		return index.Result{}, err
 	}
-	defer index.Wrap(&err, "search")
 	s, ok := d.stores[d.manifest.Serving]
 	if !ok {
 		return index.Result{}, index.ErrNoIndex
 	}
-	request := bleve.NewSearchRequestOptions(filter(&q), q.Limit, 0, false)
-	request.Score = "none"
-	request.Fields = []string{fieldRecord}
-	request.SortByCustom(search.SortOrder{
-		&search.SortField{Field: q.Sort, Desc: true, Type: search.SortFieldAsString, Missing: search.SortFieldMissingLast},
-		&search.SortDocID{},
-	})
-	found, err := s.bleve.SearchInContext(ctx, request)
+	plan, err := s.layout.Plan(q, schema)
 	if err != nil {
 		return index.Result{}, err
 	}
-	for _, hit := range found.Hits {
-		record, _ := hit.Fields[fieldRecord].(string)
-		stored, err := decodeRecord(hit.ID, []byte(record))
-		if err != nil {
-			return index.Result{}, err
+	defer index.Wrap(&err, "search")
+	err = s.read(func(r api.IndexReader) error {
+		all, err := rank(&snapshot{ctx, r}, plan)
+		if err == nil {
+			result, err = plan.Run(all.find)
 		}
-		source, err := index.Project(stored.Body, q.Fields)
-		if err != nil {
-			return index.Result{}, err
-		}
-		result.Hits = append(result.Hits, index.Hit{ID: hit.ID, Source: source})
-	}
-	return result, nil
+		return err
+	})
+	return result, err
 }
 
-func filter(q *index.Query) query.Query {
-	all := query.NewConjunctionQuery(terms(fieldLive, liveTerm))
-	var result query.Query = all
-	for _, f := range index.Filters {
-		if !f.IsSet(q) {
-			continue
+// ranking is the documents that pass a plan, in the order of their keys.
+type ranking struct {
+	reader  api.IndexReader
+	plan    *index.Plan
+	matches []match
+}
+
+type match struct {
+	key int64
+	doc docNumber
+	// id is read only when it is needed to break a tie, or the document is on the page.
+	id string
+}
+
+func rank(s *snapshot, plan *index.Plan) (*ranking, error) {
+	live, err := s.withTerms(fieldLive, liveTerm)
+	if err != nil {
+		return nil, err
+	}
+	docs, err := s.keep(live, index.Condition{Test: index.All, Children: plan.Where})
+	if err != nil {
+		return nil, err
+	}
+	r := &ranking{reader: s.reader, plan: plan, matches: make([]match, len(docs))}
+	for i, doc := range docs {
+		r.matches[i] = match{key: index.NoKey, doc: doc}
+	}
+	if err := s.visitKeys(docs, plan.Sort, func(i int, key int64) { r.matches[i].key = key }); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(r.matches, func(a, b match) int { return r.compare(a.key, b.key) })
+	return r, nil
+}
+
+func (r *ranking) compare(a, b int64) int {
+	if r.plan.Ascending && a != index.NoKey && b != index.NoKey {
+		return cmp.Compare(a, b)
+	}
+	return cmp.Compare(b, a)
+}
+
+// find is an index.Finder.
+func (r *ranking) find(after *index.Position, size int) (found []index.Candidate, _ bool, _ error) {
+	rest := r.matches
+	if after != nil {
+		start, _ := slices.BinarySearchFunc(rest, after.Key, func(m match, key int64) int { return r.compare(m.key, key) })
+		rest = rest[start:]
+	}
+	for len(rest) > 0 && len(found) < size {
+		tied, err := r.firstTie(rest)
+		if err != nil {
+			return nil, false, err
 		}
-		switch field := bleveField(f.Field); value := f.In(q).(type) {
-		case *[]string:
-			all.AddQuery(query.NewDisjunctionQuery(terms(field, *value...)))
-		case *string:
-			wanted := words(*value)
-			if len(wanted) == 0 {
-				return query.NewMatchNoneQuery()
+		rest = rest[len(tied):]
+		for _, m := range tied {
+			if len(found) == size || after != nil && m.key == after.Key && m.id <= after.ID {
+				continue
 			}
-			all.AddQuery(terms(field, wanted...)...)
-		case *time.Time:
-			result = laterThan{result, field, sortTerm(value.UnixMilli())}
+			stored, err := load(r.reader, m.id)
+			if err != nil {
+				return nil, false, err
+			}
+			found = append(found, index.Candidate{Position: index.Position{Key: m.key, ID: m.id}, Version: stored.Version, Document: stored.Body})
 		}
 	}
-	return result
+	return found, false, nil
 }
 
-func terms(field string, values ...string) []query.Query {
-	queries := make([]query.Query, len(values))
-	for i, value := range values {
-		queries[i] = &query.TermQuery{Term: value, FieldVal: field}
+// firstTie returns the matches that have the key of the first, after it has sorted them by id.
+func (r *ranking) firstTie(matches []match) (tied []match, err error) {
+	n := 0
+	for ; n < len(matches) && matches[n].key == matches[0].key; n++ {
+		if m := &matches[n]; m.id == "" {
+			if m.id, err = r.reader.ExternalID(m.doc.internalID(nil)); err != nil {
+				return nil, err
+			}
+		}
 	}
-	return queries
-}
-
-// laterThan keeps the matches of a query whose date in a field sorts after a term. It reads each match's
-// date, where bleve's range query would open a searcher for every distinct date in the range.
-type laterThan struct {
-	query       query.Query
-	field, term string
-}
-
-// Searcher implements query.Query.
-func (l laterThan) Searcher(ctx context.Context, r api.IndexReader, m mapping.IndexMapping, options search.SearcherOptions) (search.Searcher, error) {
-	dates, err := r.DocValueReader([]string{l.field})
-	if err != nil {
-		return nil, err
-	}
-	matches, err := l.query.Searcher(ctx, r, m, options)
-	if err != nil {
-		return nil, err
-	}
-	return searcher.NewFilteringSearcher(ctx, matches, func(_ *search.SearchContext, match *search.DocumentMatch) bool {
-		after := false
-		err := dates.VisitDocValues(match.IndexInternalID, func(_ string, term []byte) { after = string(term) > l.term })
-		return err == nil && after
-	}), nil
+	slices.SortFunc(matches[:n], func(a, b match) int { return strings.Compare(a.id, b.id) })
+	return matches[:n], nil
 }

@@ -39,6 +39,21 @@ func TestContract(t *testing.T) {
 	indextest.Run(t, func(t *testing.T) indextest.Opener { return in(t, t.TempDir()) })
 }
 
+// firstFormat returns a directory with an empty index of format 1, which differs from a later one only in the manifest.
+func firstFormat(t *testing.T) string {
+	dir := t.TempDir()
+	f := indextest.NewFixture(t, in(t, dir))
+	target := f.Install()
+	f.Must(f.Engine.Close())
+	f.Must(os.WriteFile(filepath.Join(dir, "indices.json"), fmt.Appendf(nil, `{"indices":[{"name":%q,"id":%q,"format":1,"lineage":%q}],"serving":%[2]q}`,
+		target.Name, target.ID, indextest.Schema().LogID), 0o600))
+	return dir
+}
+
+func TestFirstFormat(t *testing.T) {
+	indextest.RunFirstFormat(t, func(t *testing.T) indextest.Opener { return in(t, firstFormat(t)) })
+}
+
 // remote is a client that takes its server down with it.
 type remote struct {
 	*search.Index
@@ -57,7 +72,7 @@ func TestContractThroughClient(t *testing.T) {
 		return func(schema index.Schema) index.Engine {
 			x := open(t, dir, schema)
 			server := httptest.NewServer(search.Handler(x, "token"))
-			return remote{search.NewClient(server.Listener.Addr().String(), "token"), server, x}
+			return remote{search.NewClient(server.Listener.Addr().String(), "token", schema), server, x}
 		}
 	})
 }
@@ -67,7 +82,7 @@ func TestHandlerWantsItsToken(t *testing.T) {
 	server := httptest.NewServer(search.Handler(f.Engine.(*search.Index), "token"))
 	defer server.Close()
 	for _, token := range []string{"", "other"} {
-		if err := search.NewClient(server.Listener.Addr().String(), token).Install(t.Context()); err == nil || !strings.Contains(err.Error(), "wrong token") {
+		if err := search.NewClient(server.Listener.Addr().String(), token, indextest.Schema()).Install(t.Context()); err == nil || !strings.Contains(err.Error(), "wrong token") {
 			t.Errorf("token %q: %v", token, err)
 		}
 	}

@@ -13,7 +13,8 @@ import (
 
 // store is one bleve index.
 type store struct {
-	bleve bleve.Index
+	bleve  bleve.Index
+	layout index.Layout
 	// writing makes comparing versions and writing one step.
 	writing sync.Mutex
 }
@@ -22,7 +23,7 @@ type store struct {
 const batchSize = 1000
 
 func (d *directory) bulk(t index.Target, writes []index.Write) []index.Outcome {
-	now, ok := index.Find(d.targets(), t)
+	now, ok := index.Find(d.targets(d.schema), t)
 	if !ok {
 		return index.BlockAll(len(writes), "index "+t.Name+" no longer exists")
 	} else if now.Foreign {
@@ -42,7 +43,7 @@ func (s *store) write(writes []index.Write, outcomes []index.Outcome) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	batch := s.bleve.NewBatch()
-	err := s.read(func(r api.IndexReader) error { return fill(batch, r, writes, outcomes) })
+	err := s.read(func(r api.IndexReader) error { return s.fill(batch, r, writes, outcomes) })
 	if err != nil || batch.Size() == 0 {
 		return err
 	}
@@ -50,10 +51,10 @@ func (s *store) write(writes []index.Write, outcomes []index.Outcome) error {
 }
 
 // fill adds to batch the writes that are valid and not superseded, by the index or by an earlier one of the writes.
-func fill(batch *bleve.Batch, r api.IndexReader, writes []index.Write, outcomes []index.Outcome) error {
+func (s *store) fill(batch *bleve.Batch, r api.IndexReader, writes []index.Write, outcomes []index.Outcome) error {
 	versions := make(map[string]int64, len(writes))
 	for i, w := range writes {
-		doc, err := newDocument(w)
+		doc, err := newDocument(w, s.layout)
 		if err != nil {
 			outcomes[i] = index.Outcome{Verdict: index.Rejected, Reason: err.Error()}
 			continue

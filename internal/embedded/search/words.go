@@ -9,7 +9,8 @@ import (
 	"github.com/rivo/uniseg"
 )
 
-// words returns the distinct words of text as Elasticsearch's standard analyzer finds them:
+// words is how an index of format 1 analyses titles. It returns the distinct
+// words of text as Elasticsearch's standard analyzer finds them:
 // split by Unicode's word boundaries, in lower case, with no stemming and no stop words. Each Han
 // or hiragana character and each emoji is a word. bleve's own tokenizer drops emoji and Thai.
 func words(text string) []string {

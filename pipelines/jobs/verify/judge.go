@@ -46,6 +46,9 @@ var statsField = []byte(`,"stats":{"` + video.HorizonNames[0] + `"`)
 
 // current reports whether c is the document that e's video should have. It ignores the statistics while anything is queued for the video.
 func (j *judge) current(c *index.Stored, e *shard.Inspection) bool {
+	if c.Unsearchable {
+		return false
+	}
 	totals := e.Stats.Totals(e.Head.Clock, e.Head.Counters, j.counters)
 	j.body = index.AppendDocument(j.body[:0], e.Row.Video, totals, j.priors)
 	if e.Pending == shard.NothingPending {

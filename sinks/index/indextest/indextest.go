@@ -38,6 +38,15 @@ func Run(t *testing.T, newStorage func(*testing.T) Opener) {
 		{"Dates", dates},
 		{"Order", order},
 		{"Words", words},
+		{"Scripts", scripts},
+		{"Relevance", relevance},
+		{"RandomFilters", randomFilters(false)},
+		{"RandomFiltersWithFoldedTags", randomFilters(true)},
+		{"NarrowFilter", narrowFilter},
+		{"FoldedTags", foldedTags},
+		{"Availability", availability},
+		{"Cursors", cursors},
+		{"ChangedSettings", changedSettings},
 		{"Fields", fields},
 		{"VaryingAttrs", varyingAttrs},
 	} {
@@ -70,11 +79,12 @@ type Fixture struct {
 	*testing.T
 	Engine index.Engine
 	open   Opener
+	schema index.Schema
 }
 
 // NewFixture opens an engine with Schema, to be closed when the test ends.
 func NewFixture(t *testing.T, open Opener) *Fixture {
-	f := &Fixture{T: t, Engine: open(Schema()), open: open}
+	f := &Fixture{T: t, Engine: open(Schema()), open: open, schema: Schema()}
 	t.Cleanup(func() { f.Must(f.Engine.Close()) })
 	return f
 }
@@ -91,7 +101,7 @@ func (f *Fixture) Must(err error) {
 func (f *Fixture) Reopen(schema index.Schema) {
 	f.Helper()
 	f.Must(f.Engine.Close())
-	f.Engine = f.open(schema)
+	f.Engine, f.schema = f.open(schema), schema
 }
 
 // Install calls Engine.Install, and returns the only index.

@@ -186,4 +186,8 @@ func addedCounter(f *Fixture) {
 		f.Put(t, counted(video.Video{ID: id, AuthorID: "a"}, 1, totals))
 	}
 	f.Expect(index.Query{Sort: "re_share_24h"}, "2", "1", "0")
+	// The first document lacks the counter, which counts as 0.
+	f.Expect(f.Where("re_share_24h < 1"), "0", "1")
+	f.Expect(f.Where("re_share_24h != 0"), "2")
+	f.expectPages(index.Query{Sort: "re_share_1h", Limit: 1}, []string{"1", "2", "0"})
 }

@@ -58,6 +58,7 @@ func everyFilter(f *Fixture) {
 }
 
 // Sample returns a video with a value in every field: text in the strings, and n in the numbers and as the day of the times.
+// It is available now.
 func Sample(text string, n int) (v video.Video) {
 	for _, pointer := range v.Pointers() {
 		switch p := pointer.(type) {
@@ -77,6 +78,7 @@ func Sample(text string, n int) (v video.Video) {
 			*p = []byte(`{"a":1}`)
 		}
 	}
+	v.AvailableUntil = v.AvailableUntil.AddDate(1000, 0, 0)
 	return v
 }
 
@@ -177,45 +179,6 @@ func (f *Fixture) decode(data []byte) map[string]any {
 	decoder.UseNumber()
 	f.Must(decoder.Decode(&object))
 	return object
-}
-
-func words(f *Fixture) {
-	titles := map[string]string{
-		"en":    "The Night-Market: don't miss it (part 2), v1.5 foo_bar example.com #vlog",
-		"en2":   "Markets AND nights",
-		"fr":    "Café à l'ÉTÉ",
-		"ru":    "Ночной РЫНОК",
-		"zh":    "台北夜市美食vlog，第3集",
-		"zh2":   "城市之夜",
-		"ja":    "東京のラーメンとすしカフェ",
-		"ko":    "서울 야시장 먹방",
-		"th":    "ตลาดกลางคืน อร่อย",
-		"hi":    "रात का बाज़ार",
-		"ar":    "السوق الليلي",
-		"emoji": "yum🍜🍜 ❤️ 👍🏽 🇯🇵",
-	}
-	var writes []index.Write
-	for id, title := range titles {
-		writes = append(writes, Document(video.Video{ID: id, AuthorID: id, Title: title}, 1))
-	}
-	f.Put(f.Install(), writes...)
-	for id, title := range titles {
-		f.Expect(index.Query{Text: title}, id)
-	}
-	for text, want := range map[string]string{
-		"market NIGHT": "en", "the": "en", "night train": "", "mark": "", "markets": "en2", "and": "en2",
-		"don't": "en", "don": "", "2": "en", "v1.5": "en", "5": "", "foo_bar": "en", "foo": "", "example": "", "vlog": "en zh",
-		"café": "fr", "cafe": "", "l'été": "fr", "рынок": "ru",
-		"夜市": "zh zh2", "美食": "zh", "台北 vlog": "zh", "第3集": "zh", "北京": "",
-		"ラーメン": "ja", "ラー": "", "すし": "ja", "し": "ja", "東京 カフェ": "ja", "야시장": "ko", "시장": "",
-		"อร่อย": "th", "ตลาด": "", "बाज़ार": "hi", "السوق": "ar",
-		"🍜": "emoji", "yum": "emoji", "❤️": "emoji", "👍🏽": "emoji", "🇯🇵": "emoji", "yum 🍕": "",
-		// Nothing is query syntax.
-		"mark*": "", "*": "", "!!!": "", `"night" +(market`: "en", "-night": "en", "title:night": "", "night OR train": "",
-		strings.Repeat("z ", index.MaxTextBytes/2): "",
-	} {
-		f.Expect(index.Query{Text: text}, strings.Fields(want)...)
-	}
 }
 
 func fields(f *Fixture) {

@@ -167,7 +167,7 @@ func (f *Fixture) expectStored(t index.Target, writes []index.Write) {
 		want[w.ID] = w
 	}
 	for _, s := range f.Scan(t) {
-		if !reflect.DeepEqual(s.Write, want[s.ID]) || s.Live != bytes.Contains(s.Body, []byte(`"enabled":true`)) {
+		if !reflect.DeepEqual(s.Write, want[s.ID]) || s.Unsearchable || s.Live != bytes.Contains(s.Body, []byte(`"enabled":true`)) {
 			f.Fatalf("scanned %q under %q at version %d, live %v: %.300s", s.ID, s.Routing, s.Version, s.Live, s.Body)
 		}
 		delete(want, s.ID)

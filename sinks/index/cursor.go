@@ -1,0 +1,59 @@
+package index
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"freshet/internal/video"
+	"freshet/internal/wire"
+)
+
+// A cursor holds the sort and the Position of a page's last video, and then a checksum. It refers to nothing
+// in an index, so it never expires, and is still good after a reindex.
+const (
+	cursorFormat   = 1
+	maxCursorBytes = 512
+)
+
+var (
+	cursorEncoding   = base64.RawURLEncoding.Strict()
+	errDamagedCursor = errors.New("cursor is damaged; use " + StartCursor + ", or a next_cursor exactly as it was given")
+)
+
+func encodeCursor(sort string, last Position) string {
+	b := wire.AppendBytes(wire.AppendHeader(nil, cursorFormat), sort)
+	b = wire.AppendBytes(binary.AppendVarint(b, last.Key), last.ID)
+	return cursorEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)))
+}
+
+// decodeCursor returns the position after which a page starts, or nil for the first page.
+func decodeCursor(cursor, sort string) (*Position, error) {
+	if cursor == "" || cursor == StartCursor {
+		return nil, nil
+	} else if len(cursor) > maxCursorBytes {
+		return nil, errDamagedCursor
+	}
+	b, err := cursorEncoding.DecodeString(cursor)
+	if err != nil || len(b) < crc32.Size {
+		return nil, errDamagedCursor
+	}
+	b, sum := b[:len(b)-crc32.Size], binary.BigEndian.Uint32(b[len(b)-crc32.Size:])
+	r := wire.Open("the cursor", b, cursorFormat)
+	sorted, last := r.Text(), Position{Key: r.Int(), ID: r.Text()}
+	err = r.Close()
+	if _, newer := errors.AsType[*wire.NewerError](err); newer {
+		return nil, err
+	}
+	switch {
+	case err != nil || sum != crc32.ChecksumIEEE(b) || video.CheckID("id", last.ID) != nil:
+		return nil, errDamagedCursor
+	case sorted != sort:
+		return nil, fmt.Errorf("cursor is from a page with sort=%.64s, and this query has sort=%s; keep the sort, or use cursor=%s", sorted, sort, StartCursor)
+	case last.Key != NoKey && !sortField(sort).keys().Has(last.Key):
+		return nil, errDamagedCursor
+	}
+	return &last, nil
+}
