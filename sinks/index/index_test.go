@@ -170,7 +170,7 @@ func BenchmarkAppendDocument(b *testing.B) {
 // The engines and the cache key walk Filters, so they would ignore a member of Query that it lacks.
 func TestEveryMemberOfQueryIsAFilter(t *testing.T) {
 	var q index.Query
-	declared := []any{&q.Sort, &q.Limit, &q.Fields}
+	declared := []any{&q.Sort, &q.Limit, &q.Fields, &q.Filter, &q.Exclude, &q.At, &q.Cursor}
 	for _, f := range index.Filters {
 		declared = append(declared, f.In(&q))
 		var kinds []video.Kind
