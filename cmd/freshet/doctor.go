@@ -83,7 +83,7 @@ func exams(c *configs.Config) (all []doctor.Exam) {
 		all = append(all, doctor.Redis{Key: "history.redis", Settings: own}.Exam())
 	}
 	if external("elasticsearch.addresses", c.Elasticsearch.Addresses) {
-		all = append(all, doctor.Search{Settings: c.Elasticsearch, Counters: c.Counters(), Log: c.Kafka}.Exam())
+		all = append(all, doctor.Search{Settings: c.Elasticsearch, Schema: c.Schema(), Log: c.Kafka}.Exam())
 	}
 	if external("cassandra.hosts", c.Cassandra.Hosts) {
 		all = append(all, doctor.Cassandra(c.Cassandra))

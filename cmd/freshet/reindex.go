@@ -74,7 +74,7 @@ func (j job) rebuilder() (*reindex.Job, error) {
 	sum := sha256.Sum256(shape)
 	rebuild := &reindex.Job{
 		Log: j.log, Store: j.store, Index: j.index, Observer: verifier.Observer, Verify: verifier,
-		Identity: hex.EncodeToString(sum[:12]), Waiting: j.steps.waiting, Progress: j.steps.set,
+		Identity: hex.EncodeToString(sum[:12]), SharedFormat: len(c.Elasticsearch.Addresses) > 0, Waiting: j.steps.waiting, Progress: j.steps.set,
 	}
 	if source := verifier.Source; source != nil {
 		rebuild.Dump = &dump.Job{Settings: c.Dump, Source: source, Log: j.log, Store: j.store}

@@ -158,6 +158,11 @@ func (p *planner) listTargets(ctx context.Context) error {
 		}
 	}
 	p.Report.About("alias").Report(problem)
+	var due error
+	if serving, _ := index.Serving(targets); serving.Lacks != "" {
+		due = fmt.Errorf("%s. Run `freshet reindex` once every process runs this build", serving.ReindexDue())
+	}
+	p.Report.About("layout").Warn(due)
 	p.setTargets(targets)
 	p.listed = time.Now()
 	return nil

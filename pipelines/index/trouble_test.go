@@ -45,6 +45,39 @@ func (x withOldIndex) Targets(ctx context.Context) ([]index.Target, error) {
 	return append([]index.Target{{Name: "old", ID: "old"}}, targets...), err
 }
 
+// outdated lists an index that lacks a field, until it is rebuilt.
+type outdated struct {
+	indexworker.Index
+	rebuilt *atomic.Bool
+}
+
+func (x outdated) Targets(ctx context.Context) ([]index.Target, error) {
+	targets, err := x.Index.Targets(ctx)
+	if !x.rebuilt.Load() {
+		targets[0].Lacks = "attrs.language"
+	}
+	return targets, err
+}
+
+func TestADueReindexIsAWarningAndWritesGoOn(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, r *rig) {
+		var rebuilt atomic.Bool
+		r.engine.Index = outdated{r.model, &rebuilt}
+		r.put("7")
+		r.start(r.model.Bulk)
+		r.wait()
+		r.wantFound("7")
+		if w := r.board.Warnings(); len(w) != 1 || !strings.Contains(w[0].Reason, "attrs.language. Run `freshet reindex`") || len(r.board.Problems()) > 0 {
+			t.Errorf("the warnings are %+v, and the problems %+v", w, r.board.Problems())
+		}
+		rebuilt.Store(true)
+		time.Sleep(2 * time.Second)
+		if w := r.board.Warnings(); len(w) > 0 {
+			t.Errorf("afterwards: %+v", w)
+		}
+	})
+}
+
 func TestAnIndexThatTakesNothingIsAStallWithACause(t *testing.T) {
 	for cause, trouble := range indexTroubles {
 		t.Run(cause, func(t *testing.T) {

@@ -161,6 +161,10 @@ func TestFirstFormat(t *testing.T) {
 	onEachServer(t, func(t *testing.T, address string) {
 		indextest.RunFirstFormat(t, func(t *testing.T) indextest.Opener {
 			d, logID := newDeployment(t, address, ""), indextest.Schema().LogID
+			if strings.HasSuffix(t.Name(), "/Reindex") {
+				// The first release creates this one under the template that a new process has stored.
+				d.call("DELETE", "/"+indextest.NewFixture(t, d.open).Install().Name, "")
+			}
 			d.call("PUT", "/"+d.Alias+"-000001", strings.NewReplacer(
 				"NAME", d.Alias, `"sample"`, strconv.Quote(logID), "1142db47", fmt.Sprintf("%08x", uint32(xxhash.Sum64String(logID))),
 				`"number_of_shards":"1"`, `"number_of_shards":"3"`,

@@ -44,10 +44,10 @@ func decodeCursor(cursor, sort string) (*Position, error) {
 	r := wire.Open("the cursor", b, cursorFormat)
 	sorted, last := r.Text(), Position{Key: r.Int(), ID: r.Text()}
 	err = r.Close()
-	if _, newer := errors.AsType[*wire.NewerError](err); newer {
-		return nil, err
-	}
+	_, newer := errors.AsType[*wire.NewerError](err)
 	switch {
+	case newer:
+		return nil, err
 	case err != nil || sum != crc32.ChecksumIEEE(b) || video.CheckID("id", last.ID) != nil:
 		return nil, errDamagedCursor
 	case sorted != sort:

@@ -134,6 +134,14 @@ func (l Layout) Lacks(s Schema) string {
 	return strings.Join(lacks, ", ")
 }
 
+// ReindexDue says in words for an operator what t lacks, or returns "".
+func (t Target) ReindexDue() string {
+	if t.Lacks == "" {
+		return ""
+	}
+	return "a reindex is due: the index " + t.Name + " was built without " + t.Lacks
+}
+
 func needsReindex(lack string) error {
 	return fmt.Errorf("the serving index was built without %s: %w", lack, ErrNeedsReindex)
 }

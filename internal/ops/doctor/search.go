@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"freshet/internal/kafka"
-	"freshet/internal/video"
 	"freshet/sinks/elastic"
 	"freshet/sinks/index"
 )
@@ -20,7 +19,7 @@ import (
 // Search describes the Elasticsearch or OpenSearch cluster.
 type Search struct {
 	Settings elastic.Settings
-	Counters video.Counters
+	Schema   index.Schema
 	// Log is the Kafka whose log id the indices must have. That is not checked if Kafka is embedded.
 	Log kafka.Settings
 }
@@ -31,14 +30,15 @@ const fullDisk = 85
 // Exam examines the cluster, the alias and the deployment's indices.
 func (s Search) Exam() Exam {
 	return Exam{"elasticsearch", func(ctx context.Context, rec *recorder) {
-		logID := s.logID(ctx)
-		x, err := elastic.New(s.Settings, index.Schema{Counters: s.Counters, LogID: logID})
+		schema := s.Schema
+		schema.LogID = s.logID(ctx)
+		x, err := elastic.New(s.Settings, schema)
 		if rec.failed(err, "reach", "make a client") {
 			return
 		}
 		defer x.Close()
 		if s.server(ctx, rec, x) {
-			s.indices(ctx, rec, x, logID != "")
+			s.indices(ctx, rec, x, schema.LogID != "")
 		}
 	}}
 }
@@ -83,6 +83,9 @@ func (s Search) server(ctx context.Context, rec *recorder, x *elastic.Index) (re
 		rec.add(Note, "version", "", "the server is %s %s; Freshet is tested with version %d", product, version, tested)
 	default:
 		rec.ok("reach", "%s %s", product, version)
+	}
+	if strings.HasPrefix(version, "8.0.") || openSearch && major(version) == tested && major(strings.TrimPrefix(version, "2.")) < 12 {
+		rec.add(Warning, "version", "Upgrade to Elasticsearch 8.1 or OpenSearch 2.12.", "%s %s cannot search doc values, so a filter on a counter or a rate fails", product, version)
 	}
 	if lacks, err := x.Lacks(ctx); len(lacks) > 0 {
 		rec.add(Error, "permissions", fmt.Sprintf("Give its role manage_index_templates, and manage, read and write on %[1]s and %[1]s-*.", s.Settings.Alias),
@@ -144,6 +147,9 @@ func (s Search) indices(ctx context.Context, rec *recorder, x *elastic.Index, kn
 		}
 		if t.Serving {
 			rec.ok("alias", "%s names %s", alias, t.Name)
+		}
+		if t.Serving && t.Lacks != "" {
+			rec.add(Warning, "reindex", "freshet reindex, once every process runs this build", "%s", t.ReindexDue())
 		}
 		if state.Unfiltered {
 			rec.add(Error, "alias_filter", fmt.Sprintf(`PUT /%s/_alias/%s {"filter": {"term": {"enabled": true}}, "is_write_index": true}`, t.Name, alias),

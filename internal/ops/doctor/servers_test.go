@@ -267,6 +267,7 @@ func TestOpenSearch(t *testing.T) {
 	report := examine(t, d)
 	clean(t, report)
 	expect(t, report, "ok elasticsearch/reach OpenSearch 2", "warning elasticsearch/replicas", "warning elasticsearch/health yellow")
+	expect(t, examine(t, d, "--videos.fold_tags=true"), "warning elasticsearch/reindex videos.fold_tags")
 	plantInSearch(t, address, settings.Alias, func() doctor.Report { return examine(t, d) })
 }
 

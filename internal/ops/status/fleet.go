@@ -35,6 +35,8 @@ type Process struct {
 	Partitions map[string]int `json:"partitions,omitempty"`
 	// Metrics are what each worker publishes, such as the limiter's rate.
 	Metrics map[string]any `json:"figures,omitempty"`
+	// FirstRelease is set by List on a process that has not been upgraded yet.
+	FirstRelease bool `json:"-"`
 }
 
 // entry is a Process as the hash holds it.
@@ -109,7 +111,7 @@ func (f Fleet) list(ctx context.Context) (processes []Process, handingOver bool,
 		err := json.Unmarshal([]byte(data), &e)
 		silent := now.Sub(e.Heard)
 		if e.Heard.IsZero() {
-			silent = time.Since(e.Seen)
+			silent, e.FirstRelease = time.Since(e.Seen), true
 		}
 		switch {
 		case err != nil || silent > goneAfter:

@@ -72,7 +72,7 @@ func TestElasticsearchMapping(t *testing.T) {
 		return x, s.Alias
 	}
 	Format{
-		Name: "elasticsearch", Version: 1, Want: found, Later: []Later{{Old: `"format":1`, New: `"format":99`, Called: "index "}},
+		Name: "elasticsearch", Version: 2, Want: found, Later: []Later{{Old: `"format":1`, New: `"format":99`, Called: "index "}},
 		Write: func(t *testing.T) Sample {
 			x, alias := open(t)
 			name := fillIndex(t, x).Name
@@ -81,10 +81,12 @@ func TestElasticsearchMapping(t *testing.T) {
 			check(t, json.Unmarshal([]byte(body), &definitions))
 			definition, err := json.Marshal(definitions[name])
 			check(t, err)
+			document, err := schema.Layout().AppendSearchable(nil, indexed(9)[0].Body)
+			check(t, err)
 			path := "/" + strings.Replace(name, alias, own, 1)
 			return Sample{
 				{path, strings.ReplaceAll(string(definition), alias, own)},
-				{path + "/_doc/5239?routing=88&version=9&version_type=external&refresh=true", string(indexed(9)[0].Body)},
+				{path + "/_doc/5239?routing=88&version=9&version_type=external&refresh=true", string(document)},
 			}
 		},
 		Read: func(t *testing.T, s Sample) (any, error) {

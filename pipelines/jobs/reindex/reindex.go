@@ -41,6 +41,8 @@ type Job struct {
 	Verify   *verify.Job
 	// Identity is a hash of the settings that shape the new index. A rebuild that began under another identity starts again.
 	Identity string
+	// SharedFormat is set if every process has to know the format of an index. Only its host opens the embedded one.
+	SharedFormat bool
 
 	// Dump is nil without MySQL. The job sets its Key, Identity and Progress.
 	Dump *dump.Job
@@ -76,6 +78,9 @@ func (j *Job) Run(ctx context.Context) (Result, error) {
 		command, success = "reindex --no-swap", Ready
 	}
 	return j.exclusively(ctx, command, success, func(ctx context.Context, r *run) error {
+		if err := r.awaitUpgrade(ctx); err != nil {
+			return err
+		}
 		if done, err := r.begin(ctx); done || err != nil {
 			return err
 		}

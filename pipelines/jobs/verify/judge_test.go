@@ -19,6 +19,8 @@ func TestVerdicts(t *testing.T) {
 		return index.Stored{Live: true, Write: index.Write{ID: "7", Routing: routing, Version: version, Body: index.AppendDocument(nil, &other, totals, j.priors)}}
 	}
 	right, tombstone := doc("now", "a", 0, 101), index.Stored{Write: index.Write{ID: "7", Routing: "b", Version: 90}}
+	unsearchable := right
+	unsearchable.Unsearchable = true
 	for name, c := range map[string]struct {
 		deleted    bool
 		pending    shard.Pending
@@ -26,6 +28,7 @@ func TestVerdicts(t *testing.T) {
 		want       verdict
 	}{
 		"right":                          {own: right, other: tombstone},
+		"wrong search fields":            {own: unsearchable, want: verdict{kind: Stale}},
 		"old title":                      {own: doc("then", "a", 0, 91), want: verdict{kind: Stale}},
 		"old title, queued":              {own: doc("then", "a", 0, 91), pending: shard.AllPending, want: verdict{unsettled: true}},
 		"old title, only counts queued":  {own: doc("then", "a", 0, 91), pending: shard.StatsPending, want: verdict{kind: Stale}},
