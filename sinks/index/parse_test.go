@@ -22,7 +22,7 @@ func filteredVideo() (*video.Video, video.Totals) {
 	totals := video.NewTotals(filtering.Counters)
 	totals.Counts[video.LastWeek][video.Exposure], totals.Counts[video.LastWeek][video.Click] = 3, 1
 	return &video.Video{
-		ID: "18446744073709551615", AuthorID: "007", Tags: []string{"Food", "夜市"}, Enabled: true, Season: new(int32(0)),
+		ID: "18446744073709551615", AuthorID: "007", Tags: []string{"Food", "夜市", "🎬"}, Enabled: true, Season: new(int32(0)),
 		PublishedAt: time.Date(2026, 1, 31, 12, 0, 0, 999_999, time.UTC),
 		Attrs: json.RawMessage(`{"language":"ja","regions":["JP",7301234567890123457],"age_rating":-1.5,"free":1,` +
 			`"shot_at":"1969-12-31","sub-title":"a\"b"}`),
@@ -40,6 +40,7 @@ var verdicts = map[string]bool{
 
 	`attrs.language != "ko"`: true, `attrs.language != "ja"`: false, `attrs.language in []`: false, `attrs?.language == 'ja'`: true,
 	`"food" in tags`: false, `tags == "夜市"`: true, `tags != "夜市"`: false, `tags in ["x", "Food"]`: true, `"x" not in tags`: true,
+	`"\ud83c\udfac" in tags`: true, `'\U0001f3ac' in tags`: true, "`夜市` in tags": true,
 	`attrs["sub-title"] == "a\"b"`: true, `attrs.free`: true, `not attrs.free`: false, `attrs.free != false`: true,
 
 	`attrs.age_rating == -1.5`: true, `-2 < attrs.age_rating < -1`: true, `-1.5 > attrs.age_rating`: false, `season >= -0.0`: true,
@@ -114,7 +115,7 @@ var badFilters = map[string]string{
 	"\"夜\" in tags &&\n  views > 1":        `line 2, column 3: unknown name "views"`,
 	`title == "x"`:                         `attrs["sub-title"], exposure_1h,`,
 	`attrs == nil`:                         `unknown name "attrs"`,
-	`stats["7d"].click > 1`:                `column 1: unknown name`,
+	`stats["7d"].click > 1`:                `column 1: unknown name "stats[\"7d\"].click"`,
 	`season ==`:                            `column 9: unexpected token EOF`,
 	`season = 1`:                           `column 8: write ==`,
 	`tags == "a`:                           `literal not terminated`,
@@ -143,6 +144,7 @@ var badFilters = map[string]string{
 	`id == "` + strings.Repeat("x", 257) + `"`:                     `up to 256 bytes`,
 	strings.Repeat(" ", filter.MaxBytes+1):                         `the limit is 16384`,
 	strings.Repeat("(", 5000) + "true" + strings.Repeat(")", 5000): `column 65: brackets nest too deep`,
+	"(a" + strings.Repeat("?:a", 100) + ").b.c":                    `unknown name`,
 	strings.Repeat("!", 16000) + "true":                            `nesting depth`,
 	nestedFilter(filter.MaxDepth):                                  `nest too deep; the limit is 11 levels`,
 	strings.Repeat("id == 1 || ", filter.MaxTests) + "id == 1":     `too many comparisons`,

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/expr-lang/expr/ast"
 
@@ -143,7 +142,7 @@ func path(node ast.Node) string {
 func (r *reader) name(node ast.Node, want string) (Name, error) {
 	text := path(node)
 	if _, isMember := node.(*ast.MemberNode); isMember && text == "" {
-		text = node.String()
+		text = string(r.source[min(start(node).From, node.Location().To):node.Location().To]) // such as stats.week.click
 	} else if text == "" {
 		return Name{}, r.unexpected(node, want)
 	} else if i := slices.IndexFunc(r.names, func(n Name) bool { return n.Name == text }); i >= 0 {
@@ -174,8 +173,8 @@ func (r *reader) value(name Name, node ast.Node) (video.Value, error) {
 	case *ast.StringNode:
 		// A time such as "2026" would be read as milliseconds, which nobody means.
 		_, notNumber := strconv.ParseFloat(strings.TrimSpace(node.Value), 64)
-		if utf8.ValidString(node.Value) && (name.Type == video.Keyword || name.Type == video.Time && notNumber != nil) {
-			item = node.Value
+		if name.Type == video.Keyword || name.Type == video.Time && notNumber != nil {
+			item = r.text(node)
 		}
 	case *ast.BoolNode:
 		if name.Type == video.Boolean {
@@ -200,6 +199,20 @@ func (r *reader) value(name Name, node ast.Node) (video.Value, error) {
 	return value, nil
 }
 
+// written returns a literal as the source has it.
+func (r *reader) written(literal ast.Node) string {
+	return string(r.source[literal.Location().From:literal.Location().To])
+}
+
+// text returns a string's value. One that is valid JSON is read as JSON, because encoders may write
+// an emoji as two \u escapes, which expr turns into two replacement characters.
+func (r *reader) text(node *ast.StringNode) (text string) {
+	if json.Unmarshal([]byte(r.written(node)), &text) != nil {
+		return node.Value
+	}
+	return text
+}
+
 // number returns a number with its sign in decimal, or "" if node is not one. Plain digits come back as they were written.
 func (r *reader) number(node ast.Node) string {
 	sign := ""
@@ -208,7 +221,7 @@ func (r *reader) number(node ast.Node) string {
 	}
 	switch node := node.(type) {
 	case *ast.IntegerNode:
-		if written := string(r.source[node.Location().From:node.Location().To]); isDigits(written) {
+		if written := r.written(node); isDigits(written) {
 			return sign + written
 		}
 		return sign + strconv.Itoa(node.Value)
