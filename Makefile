@@ -56,9 +56,10 @@ long:
 	go test -timeout 0 -v ./internal/testing/e2e -run 'KillsDuring|FiftyPostsAtOnce' -parallel 1 -kills 200 -full-posts
 	FRESHET_TEST_KAFKA= scripts/old-readers snapshot embedded-log
 	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
-	scripts/servers start kafka redis elasticsearch mysql mariadb cassandra && eval "$$(scripts/servers env)" && \
+	scripts/servers start kafka redis elasticsearch opensearch mysql mariadb cassandra && eval "$$(scripts/servers env)" && \
 	go test -tags servers -timeout 30m ./internal/testing/workers -run $(PEER_TEST) && \
 	go test -tags servers -timeout 0 -v ./internal/testing/e2e -run RandomWriters -writer-seeds 5 -write-for 10s && \
+	FRESHET_FILTER_SEEDS=20 go test -tags servers -timeout 30m ./internal/serve/cache -run RandomFilters && \
 	go run ./scripts/bench -tiny && \
 	FRESHET_TEST_EVERY_USER=1 go test -tags servers ./internal/history -run TestKuaiRand && \
 	go test -tags servers -v ./sinks/shard -run Slices -rows 1500000 && \

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -110,8 +111,52 @@ func (documents) Search(_ context.Context, q index.Query) (result index.Result, 
 	for n := range q.Limit {
 		w := document(n, 1_000_000)
 		result.Hits = append(result.Hits, index.Hit{ID: w.ID, Source: w.Body})
+		if q.Filter != nil {
+			result.Hits[n].Availability.Until = video.MaxEpochMS
+		}
 	}
 	return result, nil
+}
+
+// BenchmarkFilteredHit compares local hits of a filtered query with those of the same query unfiltered, over loopback,
+// in alternating rounds. The filtered answer's videos have an end. Run it with -benchtime 1x.
+func BenchmarkFilteredHit(b *testing.B) {
+	const connections, rounds, round = 16, 20, 250 * time.Millisecond
+	const filter = `attrs.age_rating < 18 && "JP" in attrs.regions && attrs.language in ["ja", "ko"] && !("spoilers" in tags) && exposure_7d < 100`
+	for _, limit := range []int{1, 20, 100} {
+		b.Run(fmt.Sprint("limit=", limit), func(b *testing.B) {
+			server := newRig(b).start(func(p *cache.Parts) { p.Index = documents{} }).server()
+			listener, err := net.Listen("tcp", "127.0.0.1:0")
+			testbed.Check(b, err)
+			testbed.Go(b, func(ctx context.Context) error { return server.Run(ctx, listener) })
+			var callers []*caller
+			for range connections {
+				callers = append(callers, dial(b, listener.Addr().String()))
+			}
+			query := fmt.Sprint("tag=food&tag=travel&sort=click_7d&limit=", limit)
+			requests := [2][]byte{requestFor(query + "&filter=" + url.QueryEscape(filter)), requestFor(query)}
+			var want int
+			for _, request := range requests {
+				_, want, err = callers[0].call(request)
+				testbed.Check(b, err)
+			}
+			var rates [2]float64
+			for i := range 2 * rounds {
+				side := i % 2
+				rates[side] += drive(b, connections, round, func(worker int) error {
+					level, size, err := callers[worker].call(requests[side])
+					if err == nil && (size != want || level != 'l') {
+						err = fmt.Errorf("a reply of %d bytes from level %q", size, level)
+					}
+					return err
+				}) / rounds
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(rates[0], "filtered/s")
+			b.ReportMetric(rates[1], "unfiltered/s")
+			b.ReportMetric(100*rates[0]/rates[1], "%-of-unfiltered")
+		})
+	}
 }
 
 // BenchmarkLocalHit compares local hits with a bare handler that writes the same bytes, over

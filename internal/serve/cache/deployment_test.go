@@ -166,3 +166,41 @@ func TestWaitsRestartsAndTakeDownsAsUsersMeetThem(t *testing.T) {
 	}
 	await(t, "the warning", func() bool { return strings.Contains(p.Output(), "ignoring the saved recall cache") })
 }
+
+func TestFiltersAndEndsAsUsersMeetThem(t *testing.T) {
+	d := testbed.Deploy(t, map[string]string{"recall.ttl": "10m", "recall.timeout": "1m"})
+	d.Heavy = true
+	p := d.Start()
+	line := func(id, more string) string { return fmt.Sprintf(`{"id": %q, "author_id": "1", %s}`, id, more) }
+	const child = `"attrs": {"age_rating": 6}`
+	d.Post("/v1/videos", line("a", child), line("b", child), line("c", child), line("adult", `"attrs": {"age_rating": 18}`),
+		line("trailer", child+`, "available_from": "9000-01-01T00:00:00Z"`))
+	d.Wait()
+	query := "filter=" + url.QueryEscape("attrs.age_rating < 18")
+	refused := func(status int, text string) {
+		t.Helper()
+		if got, body := d.Do(http.MethodGet, "/v1/recall?"+query, ""); got != status || !strings.Contains(body, text) {
+			t.Fatalf("got %d %s, want %d and %q", got, body, status, text)
+		}
+	}
+	refused(http.StatusBadRequest, "videos.filterable")
+
+	testbed.Check(t, p.Stop())
+	d.Settings["videos.filterable"] = "{age_rating: number}"
+	p = d.Start()
+	refused(http.StatusConflict, "freshet reindex")
+	d.Run("reindex")
+	d.Wait()
+	expect(t, d, query, "miss a b c")
+
+	end := time.Now().Add(time.Second)
+	d.Post("/v1/videos", line("a", fmt.Sprintf(`%s, "available_until": %d`, child, end.UnixMilli())),
+		line("b", child+`, "available_from": "9000-01-01T00:00:00Z"`))
+	await(t, "the end", func() bool { return recall(http.DefaultClient, d.Settings["listen"], query) == "local c" })
+	t.Logf("the video left the cached answer %v after its end", time.Since(end))
+	p.Kill()
+	d.Start()
+	if got := recall(http.DefaultClient, d.Settings["listen"], query); got != "miss c" && got != "redis c" {
+		t.Errorf("after a restart: %s", got)
+	}
+}

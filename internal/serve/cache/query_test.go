@@ -58,9 +58,9 @@ func TestEveryMemberOfAQueryChangesItsKey(t *testing.T) {
 }
 
 func TestSettingsChangeOnlyTheKeysOfQueriesThatDependOnThem(t *testing.T) {
-	plain := index.Schema{Filterable: video.Filterable{"age": video.Numeric}}
+	plain := index.Schema{Filterable: video.Filterable{"age": video.Numeric, "shot": video.Numeric}}
 	folded := index.Schema{Filterable: plain.Filterable, FoldTags: true}
-	retyped := index.Schema{Filterable: video.Filterable{"age": video.Time}}
+	retyped := index.Schema{Filterable: video.Filterable{"age": video.Numeric, "shot": video.Time}}
 	filtered, err := plain.ParseFilter(`attrs.age < 18 && "a" in tags`)
 	if err != nil {
 		t.Fatal(err)
