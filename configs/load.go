@@ -79,7 +79,7 @@ func decode(k *koanf.Koanf, c *Config) error {
 var structured = []string{
 	"events.topics", "events.type_values", "events.flags", "events.attrs",
 	"events.ignore_types", "events.position_types", "events.play_time_types",
-	"videos.attrs", "videos.filterable",
+	"videos.attrs", "videos.filterable", "mysql.lookups",
 }
 
 // set gives a key the value of a variable or a flag, in place of any that it has.

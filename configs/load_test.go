@@ -33,6 +33,16 @@ func TestEachSourceOverridesThoseBeforeIt(t *testing.T) {
 	}
 }
 
+func TestALookupsTableKeepsItsSpelling(t *testing.T) {
+	const lookups = "{shop.Tag: reload, Region: 'SELECT :a, 1'}"
+	for _, from := range []Sources{{File: file(t, "mysql: {lookups: "+lookups+"}")}, {Environ: []string{"FRESHET_MYSQL_LOOKUPS=" + lookups}}} {
+		c, err := Load(from)
+		if got := c.MySQL.Lookups; err != nil || len(got) != 2 || got["shop.Tag"] != "reload" || got["Region"] != "SELECT :a, 1" {
+			t.Errorf("got %v, %v", got, err)
+		}
+	}
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"window: {flush_evry: 1s}":                      "did you mean window.flush_every?",
@@ -42,6 +52,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"stats: {colour: red}":                          "the keys there are max_unknown, snapshot_every",
 		"events: {topics: [{name: a, feilds: {}}]}":     "did you mean events.topics.fields?",
 		"window: {flush_every: 10}":                     "not a duration",
+		"mysql: {query: SELECT 1}":                      "mysql.query needs mysql.dsn",
 		"kafka: {shards: 0}":                            "kafka.shards is 0",
 		"kafka: {shards: 1.5}":                          "kafka.shards",
 		"events: {types: [ctr]}":                        "already in use",

@@ -134,7 +134,6 @@ func (c *Config) validateChanges() error {
 	topics := c.Changes.Topics
 	err := errors.Join(
 		c.Changes.Validate(),
-		must(len(topics) == 0 || c.MySQL.Query == "", "mysql.query cannot be driven by changes.topics; unset that, and give mysql.dsn so that capture follows the binlog"),
 		must(len(topics) == 0 || c.MySQL.DSN == "", "changes.topics and mysql.dsn are two sources of the catalogue; set only one"),
 	)
 	for i, topic := range topics {

@@ -65,3 +65,11 @@ func (j job) verifier() (*verify.Job, error) {
 	}
 	return v, err
 }
+
+// duplicateIn returns an error if the catalogue's query gave a job several rows for one id.
+func duplicateIn(v *verify.Job) error {
+	if v.Source == nil || v.Source.Duplicate() == nil {
+		return nil
+	}
+	return fmt.Errorf("a video is left out: %w", v.Source.Duplicate())
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -58,7 +59,7 @@ func newReindexCommand() *cobra.Command {
 			return err
 		}
 		j.steps.done()
-		return show(result, describeReindex(result))
+		return cmp.Or(show(result, describeReindex(result)), duplicateIn(rebuild.Verify))
 	})
 }
 

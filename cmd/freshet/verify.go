@@ -36,8 +36,10 @@ func newVerifyCommand() *cobra.Command {
 			return err
 		}
 		j.steps.done()
-		if err := show(report, report.String()); err != nil || report.Remaining() == 0 {
+		if err := show(report, report.String()); err != nil {
 			return err
+		} else if report.Remaining() == 0 {
+			return duplicateIn(verifier)
 		}
 		if report.Left != nil {
 			report = *report.Left

@@ -310,7 +310,7 @@ func TestAVideoIsReadOnlyOnceItsChangeIsVisible(t *testing.T) {
 		"mysql": {testbed.StartMySQL, []string{
 			delay,
 			"SET gtid_next = 'ANONYMOUS'", // the server now counts a transaction as being committed throughout, as a busy one does
-			"SET gtid_next = 'AUTOMATIC'; SET GLOBAL gtid_mode = OFF_PERMISSIVE; SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON",
+			"ROLLBACK; SET gtid_next = 'AUTOMATIC'; SET GLOBAL gtid_mode = OFF_PERMISSIVE; SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON",
 		}},
 		"mariadb": {testbed.StartMariaDB, []string{
 			"SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC, rpl_semi_sync_master_timeout = 400, rpl_semi_sync_master_enabled = ON",

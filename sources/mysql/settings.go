@@ -57,6 +57,8 @@ func Defaults() Settings {
 // Validate reports the first setting that cannot be used.
 func (s Settings) Validate() error {
 	switch {
+	case s.DSN == "" && s.Query != "":
+		return errors.New("mysql.query needs mysql.dsn; it cannot be driven by changes.topics")
 	case s.DSN == "":
 		return nil
 	case s.ServerID < 0 || int64(s.ServerID) > math.MaxUint32:

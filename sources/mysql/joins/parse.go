@@ -3,7 +3,6 @@ package joins
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser"
@@ -51,8 +50,8 @@ func parse(text, sqlMode string) (ast.ResultSetNode, error) {
 	return nil, errors.New("it must be one SELECT")
 }
 
-// portable rewrites what the parser lacks, and keeps every offset. It blanks out collations, which differ between
-// servers. MariaDB's JSON_ARRAYAGG with DISTINCT or ORDER BY becomes GROUP_CONCAT, which has that syntax.
+// portable replaces what the parser lacks, and keeps every offset. Any collation becomes one that it knows.
+// MariaDB's JSON_ARRAYAGG with DISTINCT or ORDER BY becomes GROUP_CONCAT, which has that syntax.
 func portable(text string) string {
 	b, tokens := []byte(text), sqltext.Tokens(text)
 	var open []int // for each open parenthesis, the index of the token before it
@@ -64,8 +63,8 @@ func portable(text string) string {
 			open = open[:max(0, last)]
 		case t.Is("DISTINCT", "ORDER") && last >= 0 && tokens[open[last]].Is("JSON_ARRAYAGG"):
 			copy(b[tokens[open[last]].Start:], " GROUP_CONCAT")
-		case i > 0 && tokens[i-1].Is("COLLATE") && strings.TrimSpace(text[tokens[i-1].End:t.Start]) == "":
-			copy(b[tokens[i-1].Start:], slices.Repeat([]byte{' '}, t.End-tokens[i-1].Start))
+		case i > 0 && tokens[i-1].Is("COLLATE") && t.End-t.Start >= len("binary"):
+			copy(b[t.Start:], fmt.Sprintf("%-*s", t.End-t.Start, "binary"))
 		}
 	}
 	return string(b)
