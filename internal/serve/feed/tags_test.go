@@ -28,6 +28,9 @@ func TestFoldedTagsAreOneTasteChannelAndBlock(t *testing.T) {
 	if a.Items[0].Tags[0] != "fOOd" {
 		t.Errorf("the tags lost their spelling: %v", a.Items[0].Tags)
 	}
+	w.settings.Pins = []feed.Pin{{VideoID: "hit", Position: 1}}
+	w.filtered(t, `"NEWS" in tags`, 9).want(t, "hit")
+	w.filtered(t, `!("NEWS" in tags)`, 9).want(t, "soup")
 }
 
 func TestAScoreMatchesFoldedTags(t *testing.T) {
