@@ -9,6 +9,8 @@ import (
 	"freshet/sources/mysql/joins"
 )
 
+var errGone = errors.New("it was dropped or renamed a moment ago")
+
 // definition is a table or a view as information_schema describes it.
 type definition struct {
 	columns []columnDef
@@ -39,7 +41,7 @@ func (s *Source) define(ctx context.Context, table joins.Name) (*definition, err
 	if err != nil {
 		return nil, err
 	} else if len(def.columns) == 0 {
-		return nil, errors.New("it was dropped or renamed a moment ago")
+		return nil, errGone
 	}
 	var name, column string
 	var unique bool

@@ -321,6 +321,7 @@ func TestAVideoIsReadOnlyOnceItsChangeIsVisible(t *testing.T) {
 			server := c.start(t)
 			d := testbed.DatabaseOn(t, server.DSN)
 			d.Exec(normalised + "; CREATE USER reader IDENTIFIED BY 'hush'; GRANT SELECT ON " + d.Name + ".* TO reader; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO reader")
+			d.Exec("CREATE TABLE keyless (id INT, name TEXT, KEY (id)); INSERT INTO keyless SELECT * FROM tag")
 			d.Settings.DSN = strings.Replace(d.Settings.DSN, "freshet:freshet", "reader:hush", 1)
 			admin, err := server.DB.Conn(t.Context())
 			testbed.Check(t, err)
@@ -328,21 +329,23 @@ func TestAVideoIsReadOnlyOnceItsChangeIsVisible(t *testing.T) {
 			for i, statement := range c.delays {
 				_, err := admin.ExecContext(t.Context(), statement)
 				testbed.Check(t, err)
-				f := followQuery(t, d, normalisedQuery, videos.Mapping{})
-				stream, done := f.open(), make(chan error)
-				go func() {
-					_, err := d.DB.Exec("UPDATE tag SET name = ? WHERE id = 2", fmt.Sprint("late", i))
-					done <- err
-				}()
-				for len(f.rows) == 0 {
-					batch, err := stream.Next(t.Context())
-					testbed.Check(t, err)
-					f.rows = batch.Rows
+				for _, table := range []string{"tag", "keyless"} {
+					f := followQuery(t, d, strings.Replace(normalisedQuery, "JOIN tag", "JOIN "+table, 1), videos.Mapping{})
+					stream, done, name := f.open(), make(chan error), fmt.Sprint("late", i)
+					go func() {
+						_, err := d.DB.Exec("UPDATE "+table+" SET name = ? WHERE id = 2", name)
+						done <- err
+					}()
+					for len(f.rows) == 0 {
+						batch, err := stream.Next(t.Context())
+						testbed.Check(t, err)
+						f.rows = batch.Rows
+					}
+					if tags := f.rows[0].Video.Tags; tags[0] != name {
+						t.Errorf("after %s and a change to %s, the video was read with the tags %v", statement, table, tags)
+					}
+					testbed.Check(t, <-done)
 				}
-				if tags := f.rows[0].Video.Tags; tags[0] != fmt.Sprint("late", i) {
-					t.Errorf("after %s, the video was read with the tags %v", statement, tags)
-				}
-				testbed.Check(t, <-done)
 			}
 		})
 	}

@@ -46,15 +46,27 @@ func (s *Source) newPlan(ctx context.Context) (*plan, error) {
 		return nil, err
 	}
 	p.effects.AddCascades(cascades)
-	for _, key := range cascades.Keys {
-		if p.definitions[key.Child] == nil && len(p.effects) > 0 {
-			if p.definitions[key.Child], err = s.define(ctx, key.Child); err != nil {
-				return nil, fmt.Errorf("mysql: the table %s: %w", key.Child, err)
+	p.follow(p.followed()...)
+	return p, s.defineCascading(ctx, p, cascades.Keys)
+}
+
+// defineCascading adds the definitions of the tables at both ends of some keys. A parent's is needed only to wait for its
+// transactions, so one that is missing or hidden is no error.
+func (s *Source) defineCascading(ctx context.Context, p *plan, keys []joins.ForeignKey) error {
+	for _, key := range keys {
+		for _, table := range []joins.Name{key.Child, key.Parent} {
+			if p.definitions[table] != nil || len(p.effects) == 0 || slices.Contains(p.hidden, table) {
+				continue
+			}
+			def, err := s.define(ctx, table)
+			if err == nil {
+				p.definitions[table] = def
+			} else if table == key.Child || !errors.Is(err, errGone) {
+				return fmt.Errorf("mysql: the table %s: %w", table, err)
 			}
 		}
 	}
-	p.follow(p.followed()...)
-	return p, nil
+	return nil
 }
 
 func (p *plan) follow(names ...joins.Name) {

@@ -166,7 +166,7 @@ func limited(query string, limit int) string {
 
 func (p *plan) columnDefs(table joins.Name, names []string) (all []columnDef, err error) {
 	for _, name := range names {
-		d, ok := p.definitions[table].column(name)
+		d, ok := cmp.Or(p.definitions[table], &definition{}).column(name)
 		if !ok {
 			return nil, fmt.Errorf("this user may not read %s.%s; run GRANT SELECT ON %s", table, name, table.Quoted())
 		}

@@ -58,25 +58,36 @@ func (e *eventReader) barrier() barrier {
 	return b
 }
 
-// read returns a statement that fails if the row is locked, or "" if the row has no primary key that can be read.
+// read returns a statement that fails if the row is locked, or "" if there is no way to find the row.
 func (w witness) read(p *plan) (statement string, args []any) {
 	l := w.layout
-	if l == nil || w.row.values == nil || len(l.primary) == 0 || p.definitions[l.name] == nil {
+	if l == nil || w.row.values == nil || p.definitions[l.name] == nil {
 		return "", nil
 	}
+	key := l.primary
+	if len(key) == 0 { // as in many link tables
+		key = l.effects[0].from
+	}
 	var terms []string
-	for _, at := range l.primary {
+	for _, at := range key {
 		var value cell
 		c, readable := l.keyColumn(at)
+		if !readable {
+			return "", nil
+		}
 		d, exists := p.definitions[l.name].column(c.name)
-		if !readable || !exists || slices.Contains(w.row.absent, at) || l.stored[at].fill(&value, w.row.values[at]) != nil || value.null {
+		if !exists || slices.Contains(w.row.absent, at) || l.stored[at].fill(&value, w.row.values[at]) != nil || value.null {
 			return "", nil
 		}
 		d = comparedAs(d, d)
 		arg, _ := d.argument(*c.keyPart(value))
 		terms, args = append(terms, QuoteName(d.name)+" = "+d.placeholder()), append(args, arg)
 	}
-	return "SELECT 1 FROM " + l.name.Quoted() + " WHERE " + strings.Join(terms, " AND ") + " FOR SHARE NOWAIT", args
+	if len(terms) == 0 {
+		return "", nil
+	}
+	// With * the server reads the row itself, and not only an index that the change may have left alone.
+	return "SELECT * FROM " + l.name.Quoted() + " WHERE " + strings.Join(terms, " AND ") + " FOR SHARE NOWAIT", args
 }
 
 // session is a connection whose queries are counted.
@@ -140,7 +151,7 @@ func (b barrier) passed(ctx context.Context, on Querier) (visible bool, err erro
 		return quiet, nil
 	}
 	// A busy server is never quiet. It makes transactions visible in the binlog's order, so the last one speaks for all.
-	err = Each(ctx, on, []any{&value}, func() {}, b.locking, b.args...)
+	err = scan(ctx, on, b.locking, b.args, func(*sql.Rows) (bool, error) { return true, nil })
 	if code(err) == errLockNoWait {
 		return false, nil
 	}
