@@ -21,7 +21,8 @@ type entry struct {
 	rereads *mysql.Rereads
 	// unread and unsearched are set while the two kinds of work remain.
 	unread, unsearched bool
-	// reloads is how many reloads had become due before the batch.
+	// reloads is how many reloads the checkpoint asked for when the batch came. A later one has not begun,
+	// so it cannot have read a video as it was before the batch.
 	reloads int64
 	// position is after the last of the batches.
 	position mysql.Position
@@ -33,9 +34,6 @@ func (b *backlog) add(safe, position mysql.Position, r *mysql.Rereads) {
 	if r == nil && last >= 0 {
 		b.entries[last].position = position
 		return
-	}
-	if last >= 0 {
-		safe = b.entries[last].position
 	}
 	b.entries = append(b.entries, &entry{r, r != nil && r.Keys() > 0, r != nil && r.Lost() > 0, safe.Reloads, position})
 }
