@@ -33,10 +33,10 @@ func (l *load) reserveVideos() {
 }
 
 // catalogue runs the random writers. It records nothing, because the query shows what MySQL acknowledged.
-// Tags are deleted only until the reindex is due: each causes a reload, which would repair the changes lost before it.
+// Cascades that cause a reload end when the reindex is due, since each would repair the changes lost before it.
 func (l *load) catalogue(ctx context.Context) {
-	write := func(n uint64, deleteTags bool, stop <-chan struct{}) {
-		plan := normalised.Plan{Seed: *seed<<1 | n, Writers: 3, Pause: 100 * time.Millisecond, WidePause: min(15*time.Second, *lasting/30), DeleteTags: deleteTags}
+	write := func(n uint64, reloads bool, stop <-chan struct{}) {
+		plan := normalised.Plan{Seed: *seed<<1 | n, Writers: 3, Pause: 100 * time.Millisecond, WidePause: min(15*time.Second, *lasting/30), Reloads: reloads}
 		tally, err := l.tables.Write(l.t.Context(), plan, stop)
 		if err != nil {
 			l.t.Errorf("the catalogue's writers: %v", err)

@@ -43,7 +43,7 @@ func TestRandomWritersOnSixTables(t *testing.T) {
 					t.Parallel()
 					s := newSixTables(t, open(t), form, seed)
 					s.phase("with a reindex", false, s.reindex)
-					s.phase("with deleted tags", true, nil)
+					s.phase("with cascades that cause reloads", true, nil)
 					s.phase("with kills alone", false, nil)
 					s.interruptBan()
 					s.d.Run("verify")
@@ -89,8 +89,8 @@ func (s *sixTables) startCapture() {
 }
 
 // phase runs the writers and a job, if there is one, while it kills capture again and again. The last kill follows the last write.
-func (s *sixTables) phase(name string, deleteTags bool, job func() error) {
-	plan := normalised.Plan{Seed: s.random.Uint64(), Writers: 3, Pause: 20 * time.Millisecond, WidePause: 400 * time.Millisecond, DeleteTags: deleteTags}
+func (s *sixTables) phase(name string, reloads bool, job func() error) {
+	plan := normalised.Plan{Seed: s.random.Uint64(), Writers: 3, Pause: 20 * time.Millisecond, WidePause: 400 * time.Millisecond, Reloads: reloads}
 	ctx, cancel := context.WithTimeout(s.t.Context(), *writeFor+3*testbed.Patience)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
@@ -132,8 +132,8 @@ func (s *sixTables) phase(name string, deleteTags bool, job func() error) {
 	s.wantEqual(name)
 
 	causes := regexp.MustCompile(`loading the tables.*cause.*`).FindAllString((log + s.capture.Output())[earlier:], -1)
-	if want := deleteTags && s.form != normalised.Table; want != (len(causes) > 0) {
-		s.t.Fatalf("%s: a reload is expected only after a deleted tag, and capture logged %q", name, causes)
+	if want := reloads && s.form != normalised.Table; want != (len(causes) > 0) {
+		s.t.Fatalf("%s: a reload is expected only after a deleted tag or show, and capture logged %q", name, causes)
 	}
 	s.t.Logf("%s: %d transactions of %d kinds and %d kills, in %v", name, tally.Total(), len(tally), kills, time.Since(began).Round(time.Second/10))
 }

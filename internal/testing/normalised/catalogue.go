@@ -40,6 +40,7 @@ type Catalogue struct {
 	Settings map[string]string
 
 	db    *sql.DB
+	form  Form
 	query string
 	size  Size
 }
@@ -57,7 +58,7 @@ type Size struct {
 func Create(t testing.TB, db *testbed.Database, form Form, size Size, seed uint64) *Catalogue {
 	t.Helper()
 	dir := filepath.Join(testbed.Root(), "internal/testing/normalised")
-	c := &Catalogue{db: db.DB, query: query, size: size, Settings: map[string]string{"config": filepath.Join(dir, "query.yaml")}}
+	c := &Catalogue{db: db.DB, form: form, query: query, size: size, Settings: map[string]string{"config": filepath.Join(dir, "query.yaml")}}
 	db.Exec("DROP TABLE videos; " + schema)
 	switch form {
 	case Query:

@@ -56,7 +56,6 @@ var narrow = []change{
 	{"add a show", 2, func(w *writer) { w.insert("`show`", []any{w.free(showKey), w.text()}) }},
 	{"rename a show", 1, func(w *writer) { w.exec("UPDATE `show` SET title = ? WHERE id = ?", w.text(), w.used(showKey)) }},
 	{"move a show's key", 1, func(w *writer) { w.move(showKey) }},
-	{"delete a show", 1, func(w *writer) { w.exec("DELETE FROM `show` WHERE id = ?", w.used(showKey)) }},
 
 	{"change several tables", 2, (*writer).several},
 	{"roll back", 1, func(w *writer) {
@@ -90,8 +89,11 @@ var wide = []change{
 	}},
 }
 
+// deleteShow sets its videos' show_id to NULL. Under a query, that could also turn rows into videos that Freshet has never seen.
+var deleteShow = change{"delete a show", 1, func(w *writer) { w.exec("DELETE FROM `show` WHERE id = ?", w.used(showKey)) }}
+
 // deleteTag removes rows of video_tag by cascade, and nothing is left to say which videos they belonged to.
-var deleteTag = change{"delete a tag", 2, func(w *writer) {
+var deleteTag = change{"delete a tag", 1, func(w *writer) {
 	w.exec("DELETE FROM tag WHERE id = ?", w.read("SELECT tag_id FROM video_tag WHERE tag_id BETWEEN ? AND ? ORDER BY tag_id LIMIT 1", w.IntN(w.size.bound(tagKey)), prolific-1))
 }}
 

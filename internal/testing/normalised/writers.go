@@ -25,9 +25,9 @@ type Plan struct {
 	Pause   time.Duration
 	// WidePause is the same for the one further writer, whose changes affect thousands of videos.
 	WidePause time.Duration
-	// DeleteTags lets that writer delete tags too. Freshet cannot trace this cascade and reloads the whole catalogue,
-	// which also repairs any change that it lost before. So the index should be checked after a plan without it too.
-	DeleteTags bool
+	// Reloads lets that writer delete tags and shows too. Under a query or a view, Freshet cannot trace these cascades and reloads
+	// the whole catalogue, which also repairs any change that it lost before. So check the index after a plan without them too.
+	Reloads bool
 }
 
 // Tally counts, by kind, the transactions that changed rows.
@@ -44,9 +44,11 @@ func (t Tally) Total() (sum int) {
 // Write changes the catalogue until stop is closed and every kind of change has been made, or else until ctx ends.
 // It carries on through deadlocks, conflicts and lost connections. No transaction is open when it returns.
 func (c *Catalogue) Write(ctx context.Context, p Plan, stop <-chan struct{}) (Tally, error) {
-	wide := wide
-	if p.DeleteTags {
-		wide = append(slices.Clone(wide), deleteTag)
+	narrow, wide, deletes := narrow, wide, []change{deleteTag, deleteShow}
+	if c.form == Table {
+		narrow = slices.Concat(narrow, deletes)
+	} else if p.Reloads {
+		wide = slices.Concat(wide, deletes)
 	}
 	var mu sync.Mutex
 	tally := Tally{}
