@@ -90,7 +90,9 @@ func (s *sixTables) startCapture() {
 
 // phase runs the writers and a job, if there is one, while it kills capture again and again. The last kill follows the last write.
 func (s *sixTables) phase(name string, reloads bool, job func() error) {
-	plan := normalised.Plan{Seed: s.random.Uint64(), Writers: 3, Pause: 20 * time.Millisecond, WidePause: 400 * time.Millisecond, Reloads: reloads}
+	plan := normalised.Plan{
+		Seed: s.random.Uint64(), Writers: 3, Pause: 20 * time.Millisecond, WidePause: 400 * time.Millisecond, SlowAfter: *writeFor, Reloads: reloads,
+	}
 	ctx, cancel := context.WithTimeout(s.t.Context(), *writeFor+3*testbed.Patience)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)

@@ -12,8 +12,6 @@ import (
 
 	mysqldriver "github.com/go-sql-driver/mysql"
 	"golang.org/x/sync/errgroup"
-
-	"freshet/internal/health"
 )
 
 // Plan says what the writers do.
@@ -25,6 +23,9 @@ type Plan struct {
 	Pause   time.Duration
 	// WidePause is the same for the one further writer, whose changes affect thousands of videos.
 	WidePause time.Duration
+	// SlowAfter, unless it is 0, is when the pauses begin to grow, by their first length every second. A test that
+	// waits for Freshet while the writers run then ends even on a machine that cannot keep up with them.
+	SlowAfter time.Duration
 	// Reloads lets that writer delete tags and shows too. Under a query or a view, Freshet cannot trace these cascades and reloads
 	// the whole catalogue, which also repairs any change that it lost before. So check the index after a plan without them too.
 	Reloads bool
@@ -51,15 +52,29 @@ func (c *Catalogue) Write(ctx context.Context, p Plan, stop <-chan struct{}) (Ta
 		wide = slices.Concat(wide, deletes)
 	}
 	var mu sync.Mutex
-	tally := Tally{}
+	tally, began := Tally{}, time.Now()
 	complete := func() bool {
 		mu.Lock()
 		defer mu.Unlock()
-		select {
-		case <-stop:
-			return len(tally) == len(narrow)+len(wide)
-		default:
-			return false
+		return len(tally) == len(narrow)+len(wide)
+	}
+	// rest reports whether to go on.
+	rest := func(ctx context.Context, pause time.Duration) bool {
+		if over := time.Since(began) - p.SlowAfter; p.SlowAfter > 0 && over > 0 && complete() {
+			pause *= 1 + over/time.Second
+		}
+		next := time.After(pause)
+		for stop := stop; ; stop = nil {
+			select {
+			case <-ctx.Done():
+				return false
+			case <-next:
+				return true
+			case <-stop:
+				if complete() {
+					return false
+				}
+			}
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -71,7 +86,7 @@ func (c *Catalogue) Write(ctx context.Context, p Plan, stop <-chan struct{}) (Ta
 		group.Go(func() error {
 			for {
 				for _, change := range w.shuffled(changes) {
-					if !health.Sleep(ctx, time.Duration(w.Int64N(2*int64(pause)))) || complete() {
+					if !rest(ctx, time.Duration(w.Int64N(2*int64(pause)))) {
 						return nil
 					}
 					changed, err := w.transact(context.WithoutCancel(ctx), change.make)
