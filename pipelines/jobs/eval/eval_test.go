@@ -216,3 +216,16 @@ func TestRepeatsAndDroppedEventsAreLeftOut(t *testing.T) {
 		t.Errorf("got %v by counter", counts)
 	}
 }
+
+func TestAReplayObeysFiltersAvailabilityAndFoldedTags(t *testing.T) {
+	log := load(t, []string{click(time.Hour, "u", "upper"), click(3*time.Hour, "v", "upper")},
+		[]string{row("upper", "a", "NEWS", 0), row("ending", "b", "news", 0), row("unwanted", "c", "news", 0), row("other", "d", "food", 0)})
+	log.videos[log.videoOf["ending"]].AvailableUntil = start.Add(2 * time.Hour)
+	o := options(9, 0)
+	o.Schema.FoldTags, o.Feed.Channels = true, []feed.Channel{{Kind: "popular", Tags: []string{"News"}, Filter: `author_id != "c"`}}
+	var feeds [][]string
+	testbed.Check(t, replay(t.Context(), log, o, log.events, func(tr trial) { feeds = append(feeds, tr.lists[0]) }))
+	if got := fmt.Sprint(feeds); got != "[[ending upper] [upper]]" {
+		t.Errorf("the feeds are %s", got)
+	}
+}
