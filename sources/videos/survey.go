@@ -34,7 +34,7 @@ func (d *Decoder) Survey() *Survey {
 	s := &Survey{d: d, lists: map[string]*listCounts{}, unread: map[string]bool{}}
 	watch := func(source string) {
 		if source != "" && d.separator == "" {
-			s.lists[source] = &listCounts{others: map[string]int{}, examples: map[string]string{}}
+			s.lists[source] = newListCounts()
 		}
 	}
 	for i, f := range video.Fields {
@@ -77,6 +77,31 @@ func (s *Survey) noteUnread(has func(name string) bool) {
 	}
 }
 
+func newListCounts() *listCounts {
+	return &listCounts{others: map[string]int{}, examples: map[string]string{}}
+}
+
+// likeliest returns the separator that most lists have, if more have it than have a comma. It is plain if a fifth of them do.
+func (c *listCounts) likeliest() (separator string, plain bool) {
+	separator = slices.MaxFunc(otherSeparators, func(a, b string) int { return c.others[a] - c.others[b] })
+	if c.others[separator] <= c.commas {
+		return "", false
+	}
+	return separator, 5*c.others[separator] >= c.rows
+}
+
+// LikelySeparator returns what seems to separate the items of some lists in place of the comma, or "". plain is false if
+// so few have it that it may as well be part of an item.
+func LikelySeparator(lists []string) (separator string, plain bool) {
+	c := newListCounts()
+	for _, text := range lists {
+		if text != "" && !strings.HasPrefix(text, `["`) {
+			c.add(text)
+		}
+	}
+	return c.likeliest()
+}
+
 func (c *listCounts) add(text string) {
 	c.rows++
 	if strings.Contains(text, ",") {
@@ -96,14 +121,13 @@ func (s *Survey) Findings(ignored []string) (warnings []string, err error) {
 	s.noteUnread(func(name string) bool { return slices.Contains(ignored, name) })
 	for _, source := range slices.Sorted(maps.Keys(s.lists)) {
 		c := s.lists[source]
-		separator := slices.MaxFunc(otherSeparators, func(a, b string) int { return c.others[a] - c.others[b] })
-		n := c.others[separator]
-		if n <= c.commas {
+		separator, plain := c.likeliest()
+		if separator == "" {
 			continue
 		}
 		finding := fmt.Sprintf("%s has %q in %d of %d rows, as in %.60q; set videos.tag_separator to %q to split it there, or to \",\" if that is one value",
-			source, separator, n, c.rows, c.examples[separator], separator)
-		if 5*n >= c.rows {
+			source, separator, c.others[separator], c.rows, c.examples[separator], separator)
+		if plain {
 			return nil, fmt.Errorf("%s (see --tag-separator)", finding)
 		}
 		warnings = append(warnings, finding)

@@ -42,6 +42,7 @@ func Changes(where kafka.Settings, topic string, s changes.Settings, m videos.Ma
 			return
 		}
 		trial.report(rec, "changes in "+topic, func(string) string { return "Correct changes.format, changes.columns or the videos mapping." })
+		checkVideos(rec, m, trial.Videos)
 		if s.Format == changes.Debezium && trial.Tried > 0 {
 			checkNulls(rec, topic, decoder, records)
 		}

@@ -93,6 +93,9 @@ func (m MySQL) Exam() Exam {
 		}
 		if tablesErr != nil {
 			fix := "Check mysql.tables and videos.fields; freshet init lists the tables and guesses the fields."
+			if m.Settings.Query != "" {
+				fix = "Correct mysql.query; docs/joins.md says which queries can be followed."
+			}
 			what, remedy, hasRemedy := strings.Cut(tablesErr.Error(), "; ")
 			if hasRemedy {
 				fix = remedy
@@ -211,6 +214,9 @@ func (m MySQL) Content(key, versionsTable string) Exam {
 		}
 		tables, err := e.source.Tables(ctx)
 		if e.failed(err, "table", "read the catalogue's table") {
+			return
+		} else if tables[0].Joined() {
+			e.add(Error, "table", "Unset content.topic, and write to the tables yourself.", "content can write only a table, and the catalogue is %s", e.catalogueName(tables[0]))
 			return
 		} else if len(tables) > 1 {
 			e.add(Error, "table", "Unset content.topic, and write to the tables yourself.", "mysql.tables matches %d tables, and content can write only one", len(tables))

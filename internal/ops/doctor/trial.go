@@ -12,7 +12,7 @@ import (
 	"freshet/sources/mysql"
 )
 
-// SampleSize is about how many records or rows a mapping is tried on.
+// SampleSize is about how many records or rows a mapping is guessed from, and how many of a topic it is tried on.
 const SampleSize = 500
 
 // Trial is the result of decoding a sample with a mapping.
@@ -23,6 +23,8 @@ type Trial struct {
 	Refusals []Refusal
 
 	Videos []video.Video
+	// Duplicates are the ids for which a query gave several rows. They are among the refused.
+	Duplicates []string
 	// Events are those that would be counted. Repeats and Ignored are the numbers of the others that are not refused.
 	Events           []events.Event
 	Repeats, Ignored int
@@ -93,22 +95,6 @@ func (t *Trial) report(rec *recorder, what string, fix func(reason string) strin
 	} else if t.Ignored > 0 {
 		rec.add(Note, "sample", "", "the mapping reads %s", t.Account(what))
 	}
-}
-
-// TryVideos decodes the first rows of the first few tables, as the capture worker would.
-func TryVideos(ctx context.Context, source *mysql.Source, tables []mysql.Table) (Trial, error) {
-	var trial Trial
-	tables = tables[:min(len(tables), sampledTables)]
-	for _, t := range tables {
-		chunk, err := source.Chunk(ctx, t, "", SampleSize/len(tables))
-		if err != nil {
-			return trial, err
-		}
-		for _, row := range chunk.Rows {
-			trial.addVideo(row.Video, row.Fault())
-		}
-	}
-	return trial, nil
 }
 
 // LookUp finds the distinct ids among the first 100 in the catalogue. It returns the duration of each video that is

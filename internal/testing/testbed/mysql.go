@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"freshet/sources/mysql"
@@ -69,6 +70,14 @@ func mustExec(t testing.TB, db *sql.DB, statements string, args ...any) {
 	if _, err := db.Exec(statements, args...); err != nil {
 		t.Fatalf("%.300s: %v", statements, err)
 	}
+}
+
+// Reader creates a user with only the grants that the docs ask for, and returns its DSN.
+func (d *Database) Reader() string {
+	user := Name()
+	d.Exec(fmt.Sprintf("CREATE USER %s IDENTIFIED BY 'reader'; GRANT SELECT ON %s.* TO %[1]s; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[1]s", user, d.Name))
+	d.t.Cleanup(func() { d.Exec("DROP USER " + user) })
+	return user + ":reader" + d.admin[strings.LastIndex(d.admin, "@"):]
 }
 
 // Source opens the database by its Settings.
