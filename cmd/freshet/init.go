@@ -21,14 +21,14 @@ import (
 func newInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
-		Short: "Look at your table and topics, guess their mappings, and write a first configuration",
+		Short: "Look at your tables and topics, guess their mappings, and write a first configuration",
 		Example: "  export FRESHET_MYSQL_DSN='user:password@tcp(mysql:3306)/shop'\n" +
 			"  freshet init --kafka.brokers kafka:9092 --table clips --topic app-events",
 		Args: cobra.NoArgs,
 	}
 	var request setup.Request
 	flags := cmd.Flags()
-	flags.StringVar(&request.Table, "table", "", "the `name` of the table of videos, or a pattern such as 'videos_*' (default: choose from a list)")
+	flags.StringVar(&request.Table, "table", "", "the `name` of the table or view of videos, or a pattern such as 'videos_*' (default: choose from a list)")
 	flags.StringSliceVar(&request.Topics, "topic", nil, "the `name` of a topic of events; repeatable (default: choose from a list)")
 	flags.DurationVar(&request.Timeout, "timeout", time.Minute, "how long each look at a backend may take")
 	settingFlag(flags, "kafka.brokers", "kafka.brokers", "Kafka's `addresses`; any other setting can be given likewise, and is kept")

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"freshet/internal/ops/doctor"
 	"freshet/sources/events"
@@ -35,7 +36,12 @@ type field struct {
 	// unique is set if the column alone is a unique key.
 	unique bool
 	// members are the values that an ENUM column allows.
-	members []string
+	members  []string
+	nullable bool
+	comment  string
+	charset  string
+	// sampled is set once the column's values have been read.
+	sampled bool
 }
 
 // shape is the fields of a sample.
@@ -234,6 +240,36 @@ var (
 
 func (f *field) isNumeric() bool {
 	return f.mostValues(isNumber) && (len(f.values) > 0 || strings.HasSuffix(f.sqlType, "int") || slices.Contains([]string{"decimal", "float", "double"}, f.sqlType))
+}
+
+func (f *field) isInteger() bool { return strings.HasSuffix(f.sqlType, "int") || f.sqlType == "bit" }
+
+func (f *field) isCalendar() bool {
+	return strings.HasPrefix(f.sqlType, "date") || f.sqlType == "timestamp"
+}
+
+func (f *field) isText() bool {
+	return !f.listed && !f.nested && (strings.HasSuffix(f.sqlType, "char") || strings.HasSuffix(f.sqlType, "text") || f.sqlType == "enum")
+}
+
+func (f *field) isFlag() bool { return f.mostValues(isTruth) && !f.isCalendar() }
+
+func (f *field) isTime() bool {
+	return f.timeUnit() != "" || f.mostValues(isDate) && (len(f.values) > 0 || f.isCalendar())
+}
+
+// liesAhead reports whether over a quarter of the values are dates to come.
+func (f *field) liesAhead() bool {
+	dayAfter := time.Now().AddDate(0, 0, 2).Format(time.DateOnly) // in any zone
+	return f.isCalendar() && 4*f.count(func(v string) bool { return v >= dayAfter }) > len(f.values)
+}
+
+// timeUnit is epochUnit for a column, whose type can tell the unit while it holds no time yet.
+func (f *field) timeUnit() string {
+	if f.median() == 0 && f.mostValues(isNumber) {
+		return map[string]string{"int": "s", "bigint": "ms"}[f.sqlType]
+	}
+	return f.epochUnit()
 }
 
 func (f *field) isID() bool {

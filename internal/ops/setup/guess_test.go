@@ -135,7 +135,7 @@ func TestGuessVideos(t *testing.T) {
 			want: videos.Mapping{
 				Fields: videos.Fields{
 					ID: "f_vid", AuthorID: "f_uploader_id", Title: "clipTitle", Tags: "meta.genres", Enabled: "state", PublishedAt: "pub_time",
-					DurationMS: "meta.length_sec", ShowID: "series_id", Episode: "ep_no",
+					DurationMS: "meta.length_sec", ShowID: "series_id", Episode: "ep_no", AvailableFrom: "pub_time",
 				},
 				EnabledValues: []string{"PUBLISHED"}, TimeUnit: "s", DurationUnit: "s",
 			},
@@ -148,7 +148,17 @@ func TestGuessVideos(t *testing.T) {
 		},
 		"an empty table": {
 			table: columns("id* varchar", "author_id varchar", "enabled tinyint", "published_at datetime", "duration_ms bigint"),
-			want:  videos.Mapping{Fields: videos.Fields{ID: "id", AuthorID: "author_id", Enabled: "enabled", PublishedAt: "published_at", DurationMS: "duration_ms"}, DurationUnit: "ms"},
+			want:  videos.Mapping{Fields: videos.Fields{ID: "id", AuthorID: "author_id", Enabled: "enabled", PublishedAt: "published_at", DurationMS: "duration_ms", AvailableFrom: "published_at"}, DurationUnit: "ms"},
+		},
+		"an embargo, an expiry and a separator": {
+			table: columns("id* int 1", "owner int 2", "tags text a|b c", "published_at date 2020-01-01", "embargoUntil date 2020-01-01", "expires_on date 2020-01-01"),
+			want: videos.Mapping{
+				Fields: videos.Fields{ID: "id", AuthorID: "owner", Tags: "tags", PublishedAt: "published_at", AvailableFrom: "embargoUntil", AvailableUntil: "expires_on"}, TagSeparator: "|",
+			},
+		},
+		"times that bound no availability": {
+			table: columns("id* int 1", "owner int 2", "created_at int 1766000000", "ends_at date 2020-01-01", "expires_at bigint 1766000000000"),
+			want:  videos.Mapping{Fields: videos.Fields{ID: "id", AuthorID: "owner", PublishedAt: "created_at"}, TimeUnit: "s"},
 		},
 		"numbers for a status": {
 			table:  columns("id* int 1", "owner int 2", "status tinyint 0 1 1"),

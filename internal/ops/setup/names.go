@@ -39,13 +39,34 @@ var columnNames = map[string]names{
 	"title":     patternsOf(`title`, `name|headline|caption|subject`),
 	"tags":      patternsOf(`tags?(_(list|names|ids|json|csv))?`, `(labels?|keywords?|hashtags?|topics?)(_(list|names|ids|json|csv))?`, `(genres?|category|categories)(_(list|names?|ids?))?`),
 	"enabled":   patternsOf(`(is_)?enabled?`, `(is_)?(active|visible|published|public|online|live|available|listed|approved|valid)`),
-	"published_at": patternsOf(`(published|publish|pub|publication)(_(at|on|time|ts|date|dt))?UNIT`, `(released?|posted|post|go_live|aired|online)_(at|on|time|ts|date|dt)UNIT`,
+	"published_at": patternsOf(publishedPattern, releasedPattern,
 		`(uploaded|upload)(_(at|on|time|ts|date|dt))?UNIT`, `((created|create|creation|added)(_(at|on|time|ts|date|dt))?|ctime|gmt_create)UNIT`),
 	"duration_ms": patternsOf(`durationUNIT`, `(length|len|runtime|run_time|dur)UNIT`),
 	"show_id":     patternsOf(`show_ID`, `(series|serial|program|programme|album|drama)_ID`),
 	"season":      patternsOf(`season(_(no|num|number|index))?`),
 	"episode":     patternsOf(`(episode|ep)(_(no|num|number|index))?`),
 }
+
+const (
+	publishedPattern = `(published|publish|pub|publication)(_(at|on|time|ts|date|dt))?UNIT`
+	releasedPattern  = `(released?|posted|post|go_live|aired|air|online)_(at|on|time|ts|date|dt)UNIT`
+)
+
+// These match the times before which a video must not be shown. Unlike that of an upload, they can lie ahead.
+var (
+	embargoNames = patternsOf(`(available|availability|visible|valid|live|online|playable|watchable|publish|licen[cs]ed?|rights|window)_(from|since|starts?)(_(at|on|time|date))?UNIT|available_(at|on)UNIT`,
+		`embargo(ed)?(_(until|till|ends?|lifts))?(_(at|on|time|date))?UNIT`, `(scheduled(_publish)?|premieres?|starts|opens|unlocks?|goes_live|launch(es)?|releases)_(at|on|for|time|date)UNIT|start_(at|date)|not_before`)
+	publicationNames = patternsOf(publishedPattern, releasedPattern)
+	publishedNames   = patternsOf(publishedPattern)
+)
+
+var (
+	// expiryNames match the times from which a video must not be shown.
+	expiryNames = patternsOf(`(available|availability|visible|valid|live|online|playable|watchable|published?|licen[cs]ed?|rights|window)_(until|till|to|through|ends?)(_(at|on|time|date))?UNIT`,
+		`((licen[cs]e|rights)_)?(expires?|expiry|expiration|unpublish|sunset)(_(at|on|time|ts|date|dt))?UNIT`, `(offline|closes|leaves|take_down|withdraw|retire|pull)_(at|on|time)UNIT|not_after`)
+	// endNames may as well say when a broadcast or a season ended.
+	endNames = patternsOf(`ends?_(at|on|time|date)UNIT|until`)
+)
 
 // These match the other columns that can say whether a video may be shown, and the statuses that mean it may.
 var (
@@ -126,6 +147,11 @@ func (n names) distance(path []string) int {
 }
 
 func (n names) match(name string) bool { return n.distance([]string{name}) < noMatch }
+
+// matchWhole is match with no allowance for a prefix.
+func (n names) matchWhole(name string) bool {
+	return slices.ContainsFunc(n(), func(pattern *regexp.Regexp) bool { return pattern.MatchString(name) })
+}
 
 // matchValue is match for a value of the type field.
 func (n names) matchValue(value string) bool {

@@ -56,9 +56,13 @@ func (d *Draft) guess(matches matchRate) {
 		c.Videos.Fields.ID = column
 		c.Videos, d.Table.Choices = guessVideos(d.Table.shape, c.Videos)
 		if column != given.Videos.Fields.ID {
-			d.Table.Choices = setChoice(d.Table.Choices, Choice{"fields.id", column, Guessed, "the events have these ids"})
+			d.Table.Choices = setChoice(d.Table.Choices, pairedChoice(column))
 		}
 	}
+}
+
+func pairedChoice(column string) Choice {
+	return Choice{"fields.id", column, Guessed, "the events have these ids"}
 }
 
 // turnedOff returns a Given choice for each setting that a topic sets to nothing, as in each: "" or rekey: false.

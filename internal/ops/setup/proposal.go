@@ -26,7 +26,17 @@ func (d *Draft) String() string {
 			line, _ := json.Marshal(v) // a valid video always marshals
 			lines = append(lines, string(line))
 		}
-		t.describe(&text, "Videos, from the table", "rows", lines)
+		heading := "Videos, from the table"
+		if d.drafted {
+			text.WriteString("The catalogue has several tables, so this is mysql.query:\n")
+			for line := range strings.Lines(d.config.MySQL.Query) {
+				fmt.Fprintf(&text, "   %s\n", doctor.Printable(strings.TrimSuffix(line, "\n")))
+			}
+			heading = "\nVideos, from that query on"
+		} else if d.config.MySQL.Query != "" {
+			heading = "Videos, from"
+		}
+		t.describe(&text, heading, "rows", lines)
 	}
 	for _, t := range d.Topics {
 		var lines []string

@@ -1,5 +1,5 @@
-// Package setup implements freshet init. It samples a table of videos and topics of events, guesses their mappings, and
-// drafts a first configuration. It writes nothing to MySQL or Kafka.
+// Package setup implements freshet init. It samples the catalogue and topics of events, guesses their mappings, and
+// drafts a first configuration, with a query if the catalogue has several tables. It writes nothing to MySQL or Kafka.
 package setup
 
 import (
@@ -49,7 +49,7 @@ func rank(all []Candidate) []Candidate {
 // mappedFields counts the fields that have a source.
 func mappedFields(choices []Choice) (n int) {
 	for _, c := range choices {
-		if strings.HasPrefix(c.Key, "fields.") && c.Certainty != Absent && c.Certainty != Needed {
+		if strings.HasPrefix(c.Key, "fields.") && !strings.HasPrefix(c.Key, "fields.available_") && c.Certainty != Absent && c.Certainty != Needed {
 			n++
 		}
 	}
@@ -60,6 +60,8 @@ func mappedFields(choices []Choice) (n int) {
 type Source struct {
 	Name    string   `json:"name"`
 	Choices []Choice `json:"choices"`
+	// Query has what the user should know about the columns of a drafted mysql.query. A Key is a column's name.
+	Query []Choice `json:"query,omitempty"`
 	// Problem is set if the mapping fails on the sample, and says why.
 	Problem string `json:"problem,omitempty"`
 
@@ -76,6 +78,13 @@ type Draft struct {
 	Topics []*Source `json:"topics,omitempty"`
 
 	config configs.Config
+	// videos is the table of videos, if a query may be drafted around it, and neighbours are the tables of its database.
+	videos     *table
+	neighbours []*table
+	// database is that of mysql.dsn.
+	database string
+	// drafted is set if init wrote mysql.query.
+	drafted bool
 }
 
 // Look samples the table and the topics, guesses their mappings and tries them.
@@ -110,6 +119,11 @@ func Look(ctx context.Context, r Request) (*Draft, error) {
 		held, asked, _ := doctor.LookUp(ctx, catalogue, ids) // Draft.try reports a failure later
 		return float64(len(held)) / float64(max(1, asked))
 	})
+	if d.videos != nil {
+		if err := d.join(ctx, r.Config.Videos); err != nil {
+			return nil, err
+		}
+	}
 	d.refine(func(ids []string) (durations map[string]int64) {
 		if d.Table != nil && complete(d.Table.Choices) && len(ids) > 0 {
 			durations, _, _ = doctor.LookUp(ctx, doctor.MySQL{Settings: d.config.MySQL, Mapping: d.config.Videos}, ids) // likewise
@@ -133,7 +147,26 @@ func (d *Draft) readTable(parent context.Context, r Request) error {
 		return err
 	}
 	defer source.Close()
-	tables, current, err := listTables(ctx, source.DB(), strings.Contains(wanted, "."))
+	if query := d.config.MySQL.Query; query != "" {
+		if r.Table != "" {
+			return errors.New("--table and mysql.query both say where the videos are; give only one")
+		}
+		d.Table = &Source{Name: "mysql.query"}
+		t, err := describeQuery(ctx, source.DB(), query)
+		if err == nil {
+			d.Table.shape, err = t.sample(ctx, source.DB())
+		}
+		if err != nil {
+			return fmt.Errorf("mysql.query: %w", err)
+		}
+		return nil
+	}
+	var current string
+	var tables []*table
+	err = source.DB().QueryRowContext(ctx, "SELECT COALESCE(DATABASE(), '')").Scan(&current)
+	if err == nil {
+		tables, err = listTables(ctx, source.DB(), map[bool]string{false: current}[strings.Contains(wanted, ".")])
+	}
 	if err != nil {
 		return fmt.Errorf("mysql: list the tables: %w", err)
 	} else if len(tables) == 0 {
@@ -150,8 +183,8 @@ func (d *Draft) readTable(parent context.Context, r Request) error {
 		ctx, cancel = context.WithTimeout(parent, r.Timeout)
 		defer cancel()
 	}
-	t, pattern, ok := findTable(tables, current, wanted)
-	if !ok {
+	t, pattern := findTable(tables, current, wanted)
+	if t == nil {
 		var names []string
 		for _, c := range rankTables(tables) {
 			names = append(names, c.Name)
@@ -161,10 +194,32 @@ func (d *Draft) readTable(parent context.Context, r Request) error {
 	if !configured {
 		d.config.MySQL.Tables = []string{pattern}
 	}
+	// A query has one table of videos, and the content worker cannot write to it.
+	if !configured && t.from == "" && pattern == globs.Replace(t.String()) && d.config.Content.Topic == "" {
+		d.videos, d.database = t, current
+		d.neighbours = slices.DeleteFunc(tables, func(other *table) bool { return other.Database != t.Database || other.from != "" })
+	}
 	d.Table = &Source{Name: t.String()}
 	if d.Table.shape, err = t.sample(ctx, source.DB()); err != nil {
 		return fmt.Errorf("mysql: read %q: %w", t, err)
 	}
+	return nil
+}
+
+// join replaces the mapping of the one table by a query, if other tables describe the videos too. given is the user's own mapping.
+func (d *Draft) join(ctx context.Context, given videos.Mapping) error {
+	source, err := mysql.Open(d.config.MySQL, videos.Mapping{})
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	s := &schema{ctx: ctx, source: source, links: map[*table][]link{}, databases: map[string][]*table{d.videos.Database: d.neighbours}}
+	q := &query{joined: &joined{schema: s, database: d.database}, given: given, flat: d.config.Videos, shape: d.Table.shape, flatChoices: d.Table.Choices}
+	if !q.draft(d.videos) || s.err != nil {
+		return s.err
+	}
+	d.config.MySQL.Tables, d.config.MySQL.Query, d.config.Videos = mysql.Defaults().Tables, q.String(), q.mapping
+	d.Table.Choices, d.Table.Query, d.drafted = q.choices, q.notes(), true
 	return nil
 }
 
@@ -223,11 +278,13 @@ func (d *Draft) try(ctx context.Context) {
 	setProblem := func(s *Source, err error) {
 		if err != nil {
 			s.Problem = err.Error()
+		} else if ids := s.trial.Duplicates; len(ids) > 0 {
+			s.Problem = "the query gives several rows for " + count(len(ids), "id") + ": " + listValues(ids)
 		} else if s.trial.Fails() {
 			s.Problem = fmt.Sprintf("%d of %d are refused, as in: %s", s.trial.Refused(), s.trial.Tried, s.trial.Refusals[0].Reason)
 		}
 	}
-	if t := d.Table; t != nil && complete(t.Choices) {
+	if t := d.Table; t != nil && complete(t.Choices) && complete(t.Query) {
 		source, err := mysql.Open(d.config.MySQL, d.config.Videos)
 		if err == nil {
 			defer source.Close()
@@ -261,6 +318,11 @@ func (d *Draft) Open() (open []string) {
 	}
 	if d.Table != nil {
 		list(d.Table, "videos.")
+		for _, c := range d.Table.Query {
+			if what := c.Key + " in mysql.query"; c.Certainty == Needed && !slices.Contains(open, what) {
+				open = append(open, what)
+			}
+		}
 	}
 	for _, t := range d.Topics {
 		list(t, "events.topics["+t.Name+"].")

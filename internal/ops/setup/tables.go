@@ -22,34 +22,63 @@ const sampledChars = 8 << 10
 type table struct {
 	mysql.Table
 	columns []*field
+	noun    noun
+	// from is set for a view or a query, to what a SELECT reads it from.
+	from string
+}
+
+// named returns the columns that have the given names, in that order.
+func (t *table) named(names []string) (found []*field) {
+	for _, name := range names {
+		if i := slices.IndexFunc(t.columns, func(f *field) bool { return strings.EqualFold(f.name, name) }); i >= 0 {
+			found = append(found, t.columns[i])
+		}
+	}
+	return found
+}
+
+// column returns the column whose name has the given words, or nil.
+func (t *table) column(name string) *field {
+	if i := slices.IndexFunc(t.columns, func(f *field) bool { return words(f.name) == name }); i >= 0 {
+		return t.columns[i]
+	}
+	return nil
 }
 
 var enumMember = regexp.MustCompile(`'((?:[^']|'')*)'`)
 
-// listTables returns the tables of the DSN's database, and that database's name. If the DSN names no database, or all is
-// set, it returns the tables of every database.
-func listTables(ctx context.Context, db *sql.DB, all bool) (tables []table, current string, err error) {
-	if err := db.QueryRowContext(ctx, "SELECT COALESCE(DATABASE(), '')").Scan(&current); err != nil {
-		return nil, "", err
-	}
+// listTables returns the tables and views of a database, or those of every database if that is empty.
+func listTables(ctx context.Context, db *sql.DB, database string) (tables []*table, err error) {
 	where, args := "table_schema NOT IN ('mysql', 'sys', 'performance_schema', 'information_schema')", []any{}
-	if current != "" && !all {
-		where, args = "table_schema = ?", []any{current}
+	if database != "" {
+		where, args = "table_schema = ?", []any{database}
 	}
 	positions := map[[2]string]int{}
 	var t table
-	err = mysql.Each(ctx, db, []any{&t.Database, &t.Name, &t.Rows}, func() { positions[[2]string{t.Database, t.Name}], tables = len(tables), append(tables, t) },
-		"SELECT table_schema, table_name, COALESCE(table_rows, 0) FROM information_schema.tables WHERE table_type = 'BASE TABLE' AND "+where+" ORDER BY 1, 2", args...)
+	var isView bool
+	err = mysql.Each(ctx, db, []any{&t.Database, &t.Name, &t.Rows, &isView}, func() {
+		found := &table{Table: t.Table, noun: nounOf(t.Name, tableAffixes)}
+		if isView {
+			found.from = t.Quoted()
+		}
+		positions[[2]string{t.Database, t.Name}], tables = len(tables), append(tables, found)
+	}, "SELECT table_schema, table_name, COALESCE(table_rows, 0), table_type = 'VIEW' FROM information_schema.tables WHERE table_type IN ('BASE TABLE', 'VIEW') AND "+
+		where+" ORDER BY 1, 2", args...)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	var name, sqlType, declared, key string
-	err = mysql.Each(ctx, db, []any{&t.Database, &t.Name, &name, &sqlType, &declared, &key}, func() {
+	var name, sqlType, declared, key, comment, charset string
+	var nullable bool
+	err = mysql.Each(ctx, db, []any{&t.Database, &t.Name, &name, &sqlType, &declared, &key, &nullable, &comment, &charset}, func() {
 		i, ok := positions[[2]string{t.Database, t.Name}]
 		if !ok {
 			return
 		}
-		column := &field{name: name, path: []string{words(name)}, sqlType: sqlType, unique: key == "UNI"}
+		column := &field{name: name, path: []string{words(name)}, sqlType: sqlType, unique: key == "UNI", nullable: nullable, comment: comment, charset: charset}
+		// In the table of seasons, season_number is just the number. The prefixes of a table of videos are known anyway.
+		if n := tables[i].noun; !n.is(mediaWords) && !n.is(episodeWords) {
+			column.path[0] = strings.TrimPrefix(column.path[0], n.last()+"_")
+		}
 		if key == "PRI" {
 			tables[i].PrimaryKey = append(tables[i].PrimaryKey, name)
 		}
@@ -59,37 +88,47 @@ func listTables(ctx context.Context, db *sql.DB, all bool) (tables []table, curr
 			}
 		}
 		tables[i].columns = append(tables[i].columns, column)
-	}, "SELECT table_schema, table_name, column_name, data_type, column_type, column_key FROM information_schema.columns WHERE "+where+" ORDER BY ordinal_position", args...)
-	return tables, current, err
+	}, "SELECT table_schema, table_name, column_name, data_type, column_type, column_key, is_nullable = 'YES', column_comment, "+
+		"COALESCE(character_set_name, '') FROM information_schema.columns WHERE "+where+" ORDER BY ordinal_position", args...)
+	for _, t := range tables {
+		if key := t.named(t.PrimaryKey); len(key) == 1 {
+			key[0].unique = true
+		}
+	}
+	return tables, err
 }
 
-func (t table) shape() *shape {
+// describeQuery returns a query as a table.
+func describeQuery(ctx context.Context, db *sql.DB, query string) (*table, error) {
+	t := &table{from: "(" + strings.TrimRight(query, "; \t\r\n") + "\n) catalogue"}
+	rows, err := db.QueryContext(ctx, "SELECT * FROM "+t.from+" LIMIT 0")
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	columns, err := rows.ColumnTypes()
+	for _, c := range columns {
+		t.columns = append(t.columns, &field{name: c.Name(), path: []string{words(c.Name())}, sqlType: strings.TrimPrefix(strings.ToLower(c.DatabaseTypeName()), "unsigned ")})
+	}
+	return t, err
+}
+
+func (t *table) shape() *shape {
 	s := newShape()
 	for _, c := range t.columns {
-		c.unique = c.unique || slices.Equal(t.PrimaryKey, []string{c.name})
 		s.fields[c.name] = c
 	}
 	return s
 }
 
 // sample returns the table's shape, with the values of its last rows.
-func (t table) sample(ctx context.Context, db *sql.DB) (*shape, error) {
+func (t *table) sample(ctx context.Context, db *sql.DB) (*shape, error) {
 	s := t.shape()
 	list, cells, dest := make([]string, len(t.columns)), make([]sql.NullString, len(t.columns)), make([]any, len(t.columns))
 	for i, c := range t.columns {
-		switch name := mysql.QuoteName(c.name); {
-		case c.sqlType == "bit":
-			list[i] = "CAST(" + name + " AS UNSIGNED)"
-		case c.sqlType == "binary":
-			list[i] = "LOWER(HEX(" + name + "))"
-		case strings.HasSuffix(c.sqlType, "text"), strings.HasSuffix(c.sqlType, "blob"), c.sqlType == "json":
-			list[i] = fmt.Sprintf("LEFT(%s, %d)", name, sampledChars)
-		default:
-			list[i] = name
-		}
-		dest[i] = &cells[i]
+		list[i], dest[i], c.sampled = c.selection(), &cells[i], true
 	}
-	query := "SELECT " + strings.Join(list, ", ") + " FROM " + t.Quoted()
+	query := "SELECT " + strings.Join(list, ", ") + " FROM " + cmp.Or(t.from, t.Quoted())
 	if len(t.PrimaryKey) == 1 {
 		query += " ORDER BY " + mysql.QuoteName(t.PrimaryKey[0]) + " DESC"
 	}
@@ -103,40 +142,76 @@ func (t table) sample(ctx context.Context, db *sql.DB) (*shape, error) {
 	}, query+" LIMIT ?", doctor.SampleSize)
 }
 
+// selection returns the expression that gives a column as text of a bounded length.
+func (f *field) selection() string {
+	switch name := mysql.QuoteName(f.name); {
+	case f.sqlType == "bit":
+		return "CAST(" + name + " AS UNSIGNED)"
+	case f.sqlType == "binary":
+		return "LOWER(HEX(" + name + "))"
+	case strings.HasSuffix(f.sqlType, "text"), strings.HasSuffix(f.sqlType, "blob"), f.sqlType == "json":
+		return fmt.Sprintf("LEFT(%s, %d)", name, sampledChars)
+	default:
+		return name
+	}
+}
+
 var globs = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 
-// findTable returns the first table that matches a name or a pattern, and what to put in mysql.tables for it.
-func findTable(tables []table, current, wanted string) (table, string, bool) {
+// findTable returns the first table that matches a name or a pattern, or nil, and what to put in mysql.tables for it.
+func findTable(tables []*table, current, wanted string) (*table, string) {
 	for _, t := range tables {
 		if wanted == t.String() || wanted == t.Name && cmp.Or(current, t.Database) == t.Database {
-			return t, globs.Replace(t.String()), true
+			return t, globs.Replace(t.String())
 		}
 	}
 	if !strings.Contains(wanted, ".") {
 		wanted = globs.Replace(current) + "." + wanted
 	}
 	for _, t := range tables {
-		if ok, _ := path.Match(wanted, t.String()); ok { // a bad pattern matches nothing
-			return t, wanted, true
+		if ok, _ := path.Match(wanted, t.String()); ok && t.from == "" { // a bad pattern matches nothing
+			return t, wanted
 		}
 	}
-	return table{}, "", false
+	return nil, ""
 }
 
 var aboutVideos = regexp.MustCompile(`(^|_)(` + videoWords + `|episode|catalog|catalogue)s?(_(info|meta|metadata|base|\d+))?$`)
 
 // rankTables orders tables by how much their names and their columns' names suggest videos.
-func rankTables(tables []table) (ranked []Candidate) {
+func rankTables(tables []*table) (ranked []Candidate) {
+	byName := map[string]*table{}
 	for _, t := range tables {
 		m, choices := guessVideos(t.shape(), videos.Mapping{})
 		c := Candidate{Name: t.String(), score: mappedFields(choices)}
 		c.About = fmt.Sprintf("about %d rows, %d of a video's fields", t.Rows, c.score)
-		if aboutVideos.MatchString(words(t.Name)) {
+		named := aboutVideos.MatchString(words(t.Name))
+		if named {
 			c.score += 3
 		}
 		// An id and an author are not enough, since tables of comments and likes also have an id, a user and a time.
-		c.Fits = m.Fields.ID != "" && m.Fields.AuthorID != "" && c.score >= 5
-		ranked = append(ranked, c)
+		// Without an author, which another table may have, the name and the title must speak for it.
+		c.Fits = m.Fields.ID != "" && (m.Fields.AuthorID != "" || named && m.Fields.Title != "") && c.score >= 5
+		if t.from != "" {
+			c.About, c.Fits = "a view", false
+		}
+		ranked, byName[c.Name] = append(ranked, c), t
+	}
+	ranked = rank(ranked)
+	// Shows and playlists have an owner and a title too, but are no rivals of the videos that they are linked to.
+	for i, c := range ranked {
+		best, t := byName[ranked[0].Name], byName[c.Name]
+		lesserName := aboutVideos.MatchString(words(best.Name)) && !aboutVideos.MatchString(words(t.Name))
+		if c.score < ranked[0].score && (lesserName || t.mentions(best) || best.mentions(t)) {
+			ranked[i].Fits = false
+		}
 	}
 	return rank(ranked)
+}
+
+// mentions reports whether a column that is not the table's own key is named after another table.
+func (t *table) mentions(other *table) bool {
+	return !slices.Equal(t.noun, other.noun) && slices.ContainsFunc(t.columns, func(f *field) bool {
+		return keyAffixes.MatchString(words(f.name)) && other.noun.endsIn(nounOf(f.name, keyAffixes)) && !slices.Equal(t.PrimaryKey, []string{f.name})
+	})
 }

@@ -58,17 +58,29 @@ func (g *guess) guessField(m *videos.Mapping, target video.Field) {
 	case video.KindText:
 		pick(func(f *field) bool { return !f.listed })
 	case video.KindTags:
-		pick(func(*field) bool { return true })
+		g.guessSeparator(m, pick(func(*field) bool { return true }))
 	case video.KindInteger:
 		pick(func(f *field) bool { return f.mostValues(isWhole) })
 	case video.KindEnabled:
 		g.guessEnabled(m)
 	case video.KindTime:
-		f := pick(func(f *field) bool {
-			return f.epochUnit() != "" || f.mostValues(isDate) && (len(f.values) > 0 || strings.HasPrefix(f.sqlType, "date") || f.sqlType == "timestamp")
-		})
+		// One time_unit serves all of a video's times.
+		fits := func(f *field) bool {
+			if unit := f.epochUnit(); unit != "" {
+				return unit == m.TimeUnit || certaintyOf(g.choices, "time_unit") == ""
+			}
+			return f.isTime() && f.timeUnit() == ""
+		}
+		var f *field
+		if target.OnlyIfMapped {
+			f = g.guessAvailability(target.Name, setting, fits)
+		} else {
+			f = pick(fits)
+		}
 		if f != nil && f.epochUnit() != "" {
-			g.recordUnit("time_unit", &m.TimeUnit, f.epochUnit(), Guessed, "by the size of the numbers")
+			if certaintyOf(g.choices, "time_unit") == "" {
+				g.recordUnit("time_unit", &m.TimeUnit, f.epochUnit(), Guessed, "by the size of the numbers")
+			}
 		} else if f != nil && f.sqlType == "datetime" && m.TimeZone == "" {
 			g.record("time_zone", "", Absent, "%q has no zone, and is read as UTC", f.name)
 		}
@@ -89,12 +101,44 @@ func (g *guess) guessField(m *videos.Mapping, target video.Field) {
 	}
 }
 
+// guessAvailability picks the start or the end of a video's availability. The start may be the column that published_at reads too.
+func (g *guess) guessAvailability(key string, setting *string, fits func(*field) bool) *field {
+	candidates := slices.Concat(expiryNames.among(g.free, fits), endNames.among(g.free, func(f *field) bool { return fits(f) && f.liesAhead() }))
+	why := "a video is hidden from then on"
+	if key == "available_from" {
+		candidates, why = slices.Concat(embargoNames.among(g.free, fits), publicationNames.among(g.shape.sorted(), fits)), "a video is hidden until then"
+	}
+	if *setting != "" {
+		return g.pick(key, setting, Absent, nil)
+	} else if len(candidates) == 0 {
+		return nil
+	}
+	f := g.pick(key, setting, Absent, candidates)
+	if len(candidates) > 1 {
+		g.record("fields."+key, f.name, Doubtful, "%s; only one column is read, so %s will hide no video; mysql.query can combine them", why, listFields(candidates[1:]))
+	} else {
+		g.record("fields."+key, f.name, Guessed, "%s", why)
+	}
+	return f
+}
+
+func (g *guess) guessSeparator(m *videos.Mapping, tags *field) {
+	if m.TagSeparator != "" {
+		g.record("tag_separator", m.TagSeparator, Given, "")
+	} else if tags != nil {
+		if separator, plain := videos.LikelySeparator(tags.values); plain {
+			m.TagSeparator = separator
+			g.record("tag_separator", separator, Guessed, "it stands between the tags in %q", tags.name)
+		} else if separator != "" {
+			g.record("tag_separator", "", Doubtful, "a few rows of %q have %q, which is now part of a tag", tags.name, separator)
+		}
+	}
+}
+
 // guessEnabled finds the column that says whether a video may be shown. A wrong guess would serve
 // private videos, so if the meaning of the column's values is unclear, the user must set enabled_values.
 func (g *guess) guessEnabled(m *videos.Mapping) {
-	truth := func(f *field) bool {
-		return f.mostValues(isTruth) && !strings.HasPrefix(f.sqlType, "date") && f.sqlType != "timestamp"
-	}
+	truth := (*field).isFlag
 	scalar := func(f *field) bool { return !f.listed }
 	positive, negative := columnNames["enabled"].among(g.free, truth), disabledNames.among(g.free, scalar)
 	candidates := slices.Concat(positive, statusNames.among(g.free, scalar), negative)
@@ -107,7 +151,7 @@ func (g *guess) guessEnabled(m *videos.Mapping) {
 		return
 	}
 	if guessed && len(candidates) > 1 {
-		g.record("fields.enabled", f.name, Doubtful, "only one column is read, so %s will hide no video; a generated column can join them", listFields(candidates[1:]))
+		g.record("fields.enabled", f.name, Doubtful, "only one column is read, so %s will hide no video; mysql.query can combine them", listFields(candidates[1:]))
 	}
 	values := f.members
 	if len(values) == 0 {

@@ -118,6 +118,8 @@ func (w *writer) setting(name, key, inner string, choices []Choice, value, defau
 				body = append(body, lines...)
 			}
 		}
+	case key == "mysql.query" && fitsBlock(value.String()):
+		return append([]string{aboutQuery, name + ": |"}, indent("  ", strings.Split(strings.TrimSuffix(value.String(), "\n"), "\n"))...)
 	default:
 		return []string{name + ": " + scalar(value) + comment}
 	}
@@ -127,6 +129,14 @@ func (w *writer) setting(name, key, inner string, choices []Choice, value, defau
 	return slices.Insert(body, 0, name+":")
 }
 
+const aboutQuery = "# One row for each video. A column fills the field that it is named after. Every table here is followed: see docs/joins.md."
+
+// fitsBlock reports whether a block of YAML gives exactly this text.
+func fitsBlock(text string) bool {
+	plain := strings.ReplaceAll(text, "\n", "")
+	return strings.TrimSpace(text)+"\n" == text && doctor.Printable(plain) == plain
+}
+
 func indent(by string, lines []string) []string {
 	for i := range lines {
 		lines[i] = by + lines[i]
@@ -134,11 +144,14 @@ func indent(by string, lines []string) []string {
 	return lines
 }
 
+// labels begin the comments that the user must read.
+var labels = map[Certainty]string{Doubtful: "CHECK: ", Needed: "NEEDED: "}
+
 // commentFor returns the comment that ends a setting's line. It is escaped, so sampled data cannot start a new line.
 func commentFor(choices []Choice, key string) string {
 	for _, c := range choices {
 		if why, _, _ := strings.Cut(c.Why, examplePrefix); c.Key == key && why != "" {
-			return " # " + map[Certainty]string{Doubtful: "CHECK: ", Needed: "NEEDED: "}[c.Certainty] + doctor.Printable(strings.TrimRight(why, ",; "))
+			return " # " + labels[c.Certainty] + doctor.Printable(strings.TrimRight(why, ",; "))
 		}
 	}
 	return ""
