@@ -22,6 +22,8 @@ type Decoder struct {
 	timeUnit      time.Duration // 0 if the mapping states none
 	durationUnit  time.Duration
 	dates         *dates.Parser
+	// listBrackets has the opening brackets that make a list even of one tag without quotes. Only a Survey can tell.
+	listBrackets map[byte]bool
 }
 
 const maxSeparatorBytes = 16

@@ -32,7 +32,7 @@ func TestListsAsExportsWriteThem(t *testing.T) {
 			`{a,b}`, `{"a",NULL,b}`, `c("a", "b")`, `[a, b]`, `"a","b"`, ` [ 'a' , "b" ] `,
 		}},
 		{"", nil, []string{`[]`, `[ ]`, `{}`, `()`, `set()`, `character(0)`, `null`, `[None]`, `{NULL}`, `['']`}},
-		{"", []string{"a"}, []string{`['a']`, `('a',)`, `{a}`, `[a]`, `c("a")`}},
+		{"", []string{"a"}, []string{`['a']`, `('a',)`, `{"a"}`, `{a,NULL}`, `c("a")`}},
 		{"", []string{"1", "2"}, []string{`[1, 2]`, `[1 2]`, `{1,2}`}},
 		{"", []string{"it's", `a "b", c\`}, []string{`["it's", 'a "b", c\\']`, `['it\'s', 'a "b", c\\']`, `{it's,"a \"b\", c\\"}`}},
 		{"", []string{"café", "夜🌙"}, []string{`['café', '夜🌙']`, `[u'caf\xe9', u'\u591c\U0001f319']`, `['caf\xc3\xa9', '夜🌙']`, `{café,夜🌙}`}},
@@ -167,4 +167,21 @@ func FuzzLists(f *testing.F) {
 			t.Errorf("the fast path gives %q, and the general one %q", fast.Tags, v.Tags)
 		}
 	})
+}
+
+func TestTagsThatOnlyLookLikeListsAreKept(t *testing.T) {
+	d := decoder(t, Mapping{})
+	for _, text := range []string{
+		`[4K]`, `[Official Video]`, `[1990 - 1999]`, `[007]`, `{x}`, `{'90s}`, `(live)`, `("live")`, `"a"`, `'a'`,
+		`[[new]]`, `{{x}}`, `[{x}]`, `[[new]],food`, `[[new]],[[hot]]`, `{'90s},pop`, `{x},{y}`, `[b'day],cake`, `a,null`,
+	} {
+		want := strings.Split(text, ",")
+		if v, err := d.FromRow(rowWith("tags", text)); err != nil || !slices.Equal(v.Tags, want) {
+			t.Errorf("%s: got %q, %v", text, v.Tags, err)
+		}
+		array, _ := json.Marshal(want) // strings always marshal
+		if v, err := d.FromRow(rowWith("tags", string(array))); err != nil || !slices.Equal(v.Tags, want) {
+			t.Errorf("%s: got %q, %v", array, v.Tags, err)
+		}
+	}
 }

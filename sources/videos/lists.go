@@ -38,18 +38,53 @@ func (d *Decoder) writtenList(text string) (items []any, isList bool, err error)
 		items, ok := listSyntax{quotes: `"'`}.scan(text)
 		return items, ok && len(items) > 1, nil
 	}
-	text = strings.TrimPrefix(text, "c")
+	text, isVector := strings.CutPrefix(text, "c")
 	closing := map[byte]string{'[': "]", '{': "}", '(': ")"}[text[0]]
 	body, closed := strings.CutSuffix(text[1:], closing)
+	if closed && text[0] == '(' && !isVector && !strings.Contains(body, ",") {
+		return nil, false, nil // a tuple of one item has a comma
+	}
 	for _, syntax := range syntaxesOf(text[0], body) {
 		if items, ok := syntax.scan(body); ok && closed {
 			return d.splitLoneItem(items, body), true, nil
 		}
 	}
-	if listStart.MatchString(body) && (text[0] != '(' || !strings.Contains(text, ")")) {
+	if isBrokenList(text) {
 		return nil, false, mismatch(text, listForms)
 	}
 	return nil, false, nil
+}
+
+// isBrokenList reports whether text that starts with a bracket, and could not be read as a list, was meant as one.
+// Tags such as "[[new]]" and "{'90s},pop" were not.
+func isBrokenList(text string) bool {
+	body := strings.TrimSpace(text[1:])
+	switch {
+	case !listStart.MatchString(body):
+		return false
+	case text[0] == '(':
+		return !strings.Contains(body, ")")
+	case text[0] == '[' && (body[0] == '"' || body[0] == '\''):
+		return true
+	}
+	open := 1
+	for i, r := range body {
+		if r == '[' || r == '{' {
+			open++
+		} else if r == ']' || r == '}' {
+			open--
+		}
+		if open == 0 {
+			return i == len(body)-1 && strings.ContainsAny(body, `"',`)
+		}
+	}
+	return true
+}
+
+// isBracketed reports whether the items that writtenList found in text are all that its brackets hold, as in [4K] or {rock}.
+// That may be a list of one tag, or a tag with brackets.
+func isBracketed(text string, items []any) bool {
+	return len(items) == 1 && (text[0] == '[' || text[0] == '{') && items[0] == strings.TrimSpace(text[1:len(text)-1])
 }
 
 // listStart matches the start of an item that only a program would write after a bracket.
@@ -133,7 +168,7 @@ func cutQuoted(text string) (item, rest string, ok bool) {
 	return string(asBytes), strings.TrimPrefix(rest, string(quote)), rest != ""
 }
 
-var spacedNumbers = regexp.MustCompile(`^[\s\d.-]+$`)
+var spacedNumbers = regexp.MustCompile(`^\s*(?:-?\d[\d.]*(?:\s+|$))+$`)
 
 // splitLoneItem splits the only item of a list such as [a|b], or NumPy's [1 2 3]. It leaves any other list as it is.
 func (d *Decoder) splitLoneItem(items []any, body string) []any {

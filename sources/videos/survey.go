@@ -2,6 +2,7 @@ package videos
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +14,9 @@ import (
 // otherSeparators are what lists are often joined with in place of the comma.
 var otherSeparators = []string{"|", ";", "；", "，", "、", "\n", "\t", " #", " / "}
 
+// inNames are those of them that single names have too, such as "R&B / Soul" and "Billboard #1".
+var inNames = []string{" #", " / "}
+
 // Survey decodes the records of one file, and finds the mistakes of its mapping that no single record proves.
 type Survey struct {
 	d *Decoder
@@ -20,6 +24,9 @@ type Survey struct {
 	lists map[string]*listCounts
 	// unread has the fields that a record has by name, and that are not read because they are not mapped.
 	unread map[string]bool
+	// tags is the source of the tags, and brackets counts the forms of its texts.
+	tags     string
+	brackets bracketCounts
 }
 
 // listCounts counts the rows that have a list as plain text, those with a comma, and those with each of otherSeparators.
@@ -27,11 +34,13 @@ type listCounts struct {
 	rows, commas int
 	others       map[string]int
 	examples     map[string]string
+	// varied has the separators that are in more than one distinct text.
+	varied map[string]bool
 }
 
 // Survey returns an empty Survey.
 func (d *Decoder) Survey() *Survey {
-	s := &Survey{d: d, lists: map[string]*listCounts{}, unread: map[string]bool{}}
+	s := &Survey{d: d, lists: map[string]*listCounts{}, unread: map[string]bool{}, brackets: bracketCounts{lists: map[byte]int{}, single: map[byte]int{}}}
 	watch := func(source string) {
 		if source != "" && d.separator == "" {
 			s.lists[source] = newListCounts()
@@ -39,7 +48,8 @@ func (d *Decoder) Survey() *Survey {
 	}
 	for i, f := range video.Fields {
 		if f.Kind == video.KindTags {
-			watch(d.names[i])
+			s.tags = d.names[i]
+			watch(s.tags)
 		}
 	}
 	for _, a := range d.attrs {
@@ -65,8 +75,43 @@ func (s *Survey) Decode(jsonObject []byte) (video.Video, error) {
 			}
 		}
 	}
+	value, _ := unwrap(lookup(row, s.tags))
+	if text, ok := value.(string); ok {
+		s.brackets.add(s.d, strings.TrimSpace(text))
+	}
 	s.noteUnread(func(name string) bool { return row[name] != nil })
 	return s.d.FromRow(row)
+}
+
+// Decoder returns the decoder for the file that has been surveyed. It reads {a} as a list if the file has more lists such
+// as {a,b} than tags without brackets, and likewise [a].
+func (s *Survey) Decoder() *Decoder {
+	d := *s.d
+	d.listBrackets = map[byte]bool{}
+	for bracket, n := range s.brackets.lists {
+		d.listBrackets[bracket] = n > s.brackets.plain
+	}
+	return &d
+}
+
+// bracketCounts counts the texts that are no list and, by their first byte, those that are plainly lists of items
+// without quotes and those that have a single such item.
+type bracketCounts struct {
+	plain         int
+	lists, single map[byte]int
+}
+
+func (c *bracketCounts) add(d *Decoder, text string) {
+	switch items, isList, err := d.writtenList(text); {
+	case text == "" || err != nil:
+	case !isList:
+		c.plain++
+	case isBracketed(text, items):
+		c.single[text[0]]++
+	// Postgres quotes only the items that need it. JSON and Python quote every text.
+	case text[0] == '{' || !json.Valid([]byte(text)) && !strings.ContainsAny(text, `"'`):
+		c.lists[text[0]]++
+	}
 }
 
 func (s *Survey) noteUnread(has func(name string) bool) {
@@ -78,14 +123,17 @@ func (s *Survey) noteUnread(has func(name string) bool) {
 }
 
 func newListCounts() *listCounts {
-	return &listCounts{others: map[string]int{}, examples: map[string]string{}}
+	return &listCounts{others: map[string]int{}, examples: map[string]string{}, varied: map[string]bool{}}
 }
 
-// likeliest returns the separator that most lists have, if more have it than have a comma. It is plain if a fifth of them do.
+// likeliest returns the separator that most lists have, if more have it than have a comma. It is plain if a fifth of them do
+// or, for one of inNames, if most do and they are not all the same.
 func (c *listCounts) likeliest() (separator string, plain bool) {
 	separator = slices.MaxFunc(otherSeparators, func(a, b string) int { return c.others[a] - c.others[b] })
 	if c.others[separator] <= c.commas {
 		return "", false
+	} else if slices.Contains(inNames, separator) {
+		return separator, c.varied[separator] && 2*c.others[separator] > c.rows
 	}
 	return separator, 5*c.others[separator] >= c.rows
 }
@@ -111,12 +159,13 @@ func (c *listCounts) add(text string) {
 		if strings.Contains(text, separator) {
 			c.others[separator]++
 			c.examples[separator] = cmp.Or(c.examples[separator], text)
+			c.varied[separator] = c.varied[separator] || text != c.examples[separator]
 		}
 	}
 }
 
 // Findings returns what the user should check, given the file's columns that were left out of its records. It returns an
-// error if the lists are plainly not separated by commas: a fifth of them have another separator, and fewer have a comma.
+// error if the lists are plainly not separated by commas.
 func (s *Survey) Findings(ignored []string) (warnings []string, err error) {
 	s.noteUnread(func(name string) bool { return slices.Contains(ignored, name) })
 	for _, source := range slices.Sorted(maps.Keys(s.lists)) {
@@ -131,6 +180,11 @@ func (s *Survey) Findings(ignored []string) (warnings []string, err error) {
 			return nil, fmt.Errorf("%s (see --tag-separator)", finding)
 		}
 		warnings = append(warnings, finding)
+	}
+	for _, pair := range []string{"[]", "{}"} {
+		if n := s.brackets.single[pair[0]]; n > s.brackets.plain && !s.Decoder().listBrackets[pair[0]] {
+			warnings = append(warnings, fmt.Sprintf(`%s has one tag in %s in %d rows, and the brackets are kept as part of it; if those are lists, write them as ["a"]`, s.tags, pair, n))
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.unread)) {
 		warnings = append(warnings, fmt.Sprintf("%s was not read, since the mapping does not name it; set videos.fields.%[1]s to %[1]s if it says when a video may be served", name))

@@ -109,7 +109,9 @@ func (d *Decoder) tagItems(value any) ([]any, error) {
 	case json.Number:
 		return []any{value}, nil
 	case string:
-		if items, isList, err := d.writtenList(strings.TrimSpace(value)); isList || err != nil {
+		text := strings.TrimSpace(value)
+		items, isList, err := d.writtenList(text)
+		if err != nil || isList && (!isBracketed(text, items) || d.listBrackets[text[0]]) {
 			return items, err
 		}
 		return d.separated(value), nil

@@ -54,6 +54,7 @@ func Videos(ctx context.Context, log Catalog, opts Options) (Summary, error) {
 	if summary.Warnings, err = survey.Findings(layout.Ignored); err != nil {
 		return summary, in.fault(err)
 	}
+	decoder = survey.Decoder()
 	// A catalogue may lack any optional column, but one that the mapping renames was expected.
 	_, canonical := videos.Mapping{Filterable: mapping.Filterable}.ByName().Sources()
 	canonical = slices.DeleteFunc(canonical, func(name string) bool {

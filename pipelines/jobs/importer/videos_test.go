@@ -25,7 +25,7 @@ func importVideos(t *testing.T, text string, m videos.Mapping) (string, Summary,
 }
 
 func TestAFileFullOfUnsplitTagsStops(t *testing.T) {
-	for _, separator := range []string{"|", ";", "、", " / "} {
+	for _, separator := range []string{"|", ";", "、"} {
 		for _, form := range []string{"id,author_id,tags\n1,9,Drama\n2,9,Adventure%sComedy\n", `{"id":1,"author_id":9,"tags":"Drama"}` + "\n" + `{"id":2,"author_id":9,"tags":"Adventure%sComedy"}`} {
 			text := fmt.Sprintf(form, separator)
 			got, _, err := importVideos(t, text, videos.Mapping{})
@@ -106,5 +106,48 @@ func TestOnlyAFileWithNoMappingHasAvailabilityByName(t *testing.T) {
 	opts.ShiftToNow = true
 	if _, err := Videos(t.Context(), log, opts); err != nil || !log.videos[0].Availability().Includes(now) || log.videos[0].AvailableFrom.Year() != now.Year() {
 		t.Errorf("shifted, got %+v, %v", log.videos, err)
+	}
+}
+
+func TestOtherRowsSayWhetherOneBracketedTagIsAList(t *testing.T) {
+	for _, c := range []struct {
+		cells, separator, want string
+		warnings               int
+	}{
+		{`{x} {a,b}`, "", "x", 0},
+		{`{x} {}`, "", "x", 0},
+		{`[x] [a,b] [y]`, "", "x", 0},
+		{`[x] [a|b]`, "|", "x", 0},
+		{`[x] a,b c`, "", "[x]", 0},
+		{`[x] [a,b] c d`, "", "[x]", 0},
+		{`[x] ['a','b'] []`, "", "[x]", 1},
+		{`[x] {a,b}`, "", "[x]", 1},
+		{`{x} {y}`, "", "{x}", 1},
+	} {
+		text := "id,author_id,tags\n"
+		for i, cell := range strings.Fields(c.cells) {
+			text += fmt.Sprintf("%d,9,%q\n", i, cell)
+		}
+		got, s, err := importVideos(t, text, videos.Mapping{TagSeparator: c.separator})
+		if err != nil || !strings.HasPrefix(got, `{"id":"0","author_id":"9","tags":["`+c.want+`"]`) || len(s.Warnings) != c.warnings {
+			t.Errorf("%s: got %s, %v\n%s", c.cells, got, err, s)
+		}
+	}
+}
+
+func TestASeparatorThatNamesOftenHaveStopsOnlyAFileFullOfIt(t *testing.T) {
+	for cells, stops := range map[string]bool{
+		"R&B / Soul":                          false,
+		"R&B / Soul,Hip-Hop / Rap,Pop,Rock":   false,
+		"Billboard #1,Pop":                    false,
+		"Drama / War,Drama,Adventure / Crime": true,
+		"#cat #dog,#cat #food":                true,
+	} {
+		got, s, err := importVideos(t, "id,author_id,tags\n1,9,"+strings.ReplaceAll(cells, ",", "\n1,9,"), videos.Mapping{})
+		if stops {
+			wantError(t, err, "videos.tag_separator")
+		} else if first, _, _ := strings.Cut(cells, ","); err != nil || len(s.Warnings) != 1 || !strings.Contains(got, strings.TrimPrefix(first, "R&")) {
+			t.Errorf("%s: got %s, %v\n%s", cells, got, err, s)
+		}
 	}
 }
