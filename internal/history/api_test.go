@@ -271,6 +271,11 @@ func availability(t *testing.T, v viewer) {
 	v.sees(next, "w2@0")
 	v.put("w2", 1000)
 	v.sees(next, "w4@0")
+	for query, want := range map[string]string{
+		"filter=episode<5": "w4@0", "filter=episode<4": "404", "filter=rating<4": "400", "filter=episode<5&&episode<4": "400", "device=tv": "w4@0",
+	} {
+		v.sees(next+"?"+query, want)
+	}
 	v.put("w4", 1000)
 	v.sees(next, "404")
 	v.put("expired", 10)

@@ -108,8 +108,8 @@ func (g *Guide) Continue(ctx context.Context, user string, limit int, passes fun
 			return nil, err
 		}
 		picks, err := g.resume(ctx, user, page, seen)
-		if err == nil && passes != nil {
-			picks, err = g.passing(ctx, picks, passes)
+		if err == nil {
+			picks, err = g.Passing(ctx, picks, passes)
 		}
 		if err != nil {
 			return nil, err
@@ -154,8 +154,11 @@ func (g *Guide) resume(ctx context.Context, user string, page []video.Watch, see
 	return slices.DeleteFunc(picks, func(p Pick) bool { return p.VideoID == "" }), err
 }
 
-// passing returns the picks whose videos pass a test.
-func (g *Guide) passing(ctx context.Context, picks []Pick, passes func(*shard.Entry) bool) (kept []Pick, _ error) {
+// Passing returns the picks whose videos pass a test, or all of them if it is nil.
+func (g *Guide) Passing(ctx context.Context, picks []Pick, passes func(*shard.Entry) bool) (kept []Pick, _ error) {
+	if passes == nil {
+		return picks, nil
+	}
 	ids := make([]string, len(picks))
 	for i, pick := range picks {
 		ids[i] = pick.VideoID

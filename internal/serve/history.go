@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"freshet/internal/history"
@@ -32,7 +33,7 @@ type History struct {
 	// Mapping gives the zone of times that state none.
 	Mapping events.Mapping
 	Now     func() time.Time
-	// Filters reads the filter of the continue-watching row. Priors give the rates that it can test.
+	// Filters reads the filter of the next episode and the continue-watching row. Priors give the rates that it can test.
 	Filters *ViewerFilters
 	Priors  index.Priors
 }
@@ -169,7 +170,16 @@ func (h *History) list(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	return nil
 }
 
-func (h *History) next(ctx context.Context, w http.ResponseWriter, _ *http.Request, user, show string) error {
+func (h *History) next(ctx context.Context, w http.ResponseWriter, r *http.Request, user, show string) error {
+	// Released clients may send unknown parameters here. Beside a filter, one may be a part of it that was not encoded.
+	query, err := params(r, "filter")
+	if err != nil && strings.Contains(r.URL.RawQuery, "filter=") {
+		return badRequest(err)
+	}
+	passes, err := h.viewerTest(query)
+	if err != nil {
+		return err
+	}
 	picks, err := h.Next(ctx, user, show)
 	if err != nil {
 		return err
@@ -177,6 +187,11 @@ func (h *History) next(ctx context.Context, w http.ResponseWriter, _ *http.Reque
 	pick, ok := picks[show]
 	if !ok {
 		return refuse(http.StatusNotFound, "the show %q has no episode left to watch", show)
+	}
+	if kept, err := h.Passing(ctx, []history.Pick{pick}, passes); err != nil {
+		return err
+	} else if len(kept) == 0 {
+		return refuse(http.StatusNotFound, "the next episode of the show %q does not pass the filter", show)
 	}
 	return reply(w, history.Pick{VideoID: pick.VideoID, PositionMS: pick.PositionMS})
 }
@@ -186,22 +201,27 @@ func (h *History) continueWatching(ctx context.Context, w http.ResponseWriter, r
 	if err != nil {
 		return err
 	}
-	only, err := h.Filters.read(query)
+	passes, err := h.viewerTest(query)
 	if err != nil {
 		return err
-	}
-	var passes func(*shard.Entry) bool
-	if only != nil {
-		schema, minute := h.Filters.schema, window.Minute(h.Now().UnixMilli())
-		passes = func(e *shard.Entry) bool {
-			return schema.Matches(only, e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, schema.Counters), h.Priors)
-		}
 	}
 	row, err := h.Continue(ctx, user, limit, passes)
 	if err != nil {
 		return err
 	}
 	return reply(w, map[string]any{"items": row})
+}
+
+// viewerTest returns the query's filter as a test of a video's row, or nil if it has none.
+func (h *History) viewerTest(query url.Values) (func(*shard.Entry) bool, error) {
+	only, err := h.Filters.read(query)
+	if only == nil || err != nil {
+		return nil, err
+	}
+	schema, minute := h.Filters.schema, window.Minute(h.Now().UnixMilli())
+	return func(e *shard.Entry) bool {
+		return schema.Matches(only, e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, schema.Counters), h.Priors)
+	}, nil
 }
 
 // pageParams is params for a route that returns a page, and also returns the page's size.

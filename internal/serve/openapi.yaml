@@ -259,6 +259,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/user_id"
         - {name: show_id, in: path, required: true, schema: {type: string}}
+        - {name: filter, in: query, description: "What the episode must pass, or else the answer is 404. As on /v1/recall.", schema: {type: string}}
       responses:
         "200":
           description: The episode and the position in it.
