@@ -57,6 +57,7 @@ long:
 	FRESHET_TEST_KAFKA= scripts/old-readers snapshot embedded-log
 	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
 	scripts/servers start kafka redis elasticsearch opensearch mysql mariadb cassandra && eval "$$(scripts/servers env)" && \
+	FRESHET_TEST_FILTERS=2000 go test -tags servers -timeout 0 ./sinks/elastic ./internal/embedded/search -run 'TestContract$$|TestFirstFormat' && \
 	go test -tags servers -timeout 30m ./internal/testing/workers -run $(PEER_TEST) && \
 	go test -tags servers -timeout 0 -v ./internal/testing/e2e -run RandomWriters -writer-seeds 5 -write-for 10s && \
 	FRESHET_FILTER_SEEDS=20 go test -tags servers -timeout 30m ./internal/serve/cache -run RandomFilters && \

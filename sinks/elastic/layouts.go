@@ -2,6 +2,7 @@ package elastic
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -84,11 +85,14 @@ func (x *Index) lookUp(ctx context.Context, since time.Time, is func(description
 		}
 		since = time.Now()
 	}
+	// The limit is a little above that of one call, so that the caller who asks gets the call's own error.
+	ctx, cancel := context.WithTimeout(ctx, callTimeout+time.Second)
+	defer cancel()
 	select {
 	case x.known.asking <- struct{}{}:
 		defer func() { <-x.known.asking }()
 	case <-ctx.Done():
-		return d, false, ctx.Err()
+		return d, false, fmt.Errorf("wait for the cluster to list its indices: %w", ctx.Err())
 	}
 	if l := x.known.latest.Load(); l == nil || !l.asked.After(since) {
 		_, err = x.describe(ctx)

@@ -46,6 +46,7 @@ func Run(t *testing.T, newStorage func(*testing.T) Opener) {
 		{"FoldedTags", foldedTags},
 		{"Availability", availability},
 		{"Cursors", cursors},
+		{"DeepPages", deepPages},
 		{"ChangedSettings", changedSettings},
 		{"Fields", fields},
 		{"VaryingAttrs", varyingAttrs},

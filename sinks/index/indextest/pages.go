@@ -1,7 +1,10 @@
 package indextest
 
 import (
+	"cmp"
 	"fmt"
+	"math/rand/v2"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +43,7 @@ func (f *Fixture) expectPages(q index.Query, want []string) {
 		q.Cursor = result.NextCursor
 	}
 	if !slices.Equal(got, want) {
-		f.Errorf("pages of %d by %s\n got %q\nwant %q", q.Limit, q.Sort, got, want)
+		f.Errorf("pages of %d by %s\n got %.2000s\nwant %.2000s", q.Limit, q.Sort, fmt.Sprintf("%q", got), fmt.Sprintf("%q", want))
 	}
 }
 
@@ -84,6 +87,37 @@ func (f *Fixture) expectCursors(t index.Target) {
 	f.expectError(index.Query{Cursor: first.NextCursor[:len(first.NextCursor)-2]}, "cursor is damaged")
 	if result, err := f.Engine.Search(f.Context(), index.Query{Limit: 3}); err != nil || result.NextCursor != "" {
 		f.Errorf("a query without a cursor gave %q, %v", result.NextCursor, err)
+	}
+}
+
+// deepPages has enough documents that Lucene skips some by the field of the sort, where missing values and ties are easily lost.
+func deepPages(f *Fixture) {
+	if os.Getenv("FRESHET_TEST_FILTERS") == "" {
+		f.Skip("it runs only in the long check, with FRESHET_TEST_FILTERS")
+	}
+	t, d := f.Install(), dice{rand.New(rand.NewPCG(5, 6))}
+	videos := make([]video.Video, 20_000)
+	for batch := range slices.Chunk(videos, 5000) {
+		var writes []index.Write
+		for i := range batch {
+			batch[i] = video.Video{ID: fmt.Sprint(d.Uint64()), AuthorID: fmt.Sprint("a", i%50), Title: strings.Repeat("word ", 1+d.IntN(20))}
+			if d.IntN(4) > 0 {
+				batch[i].PublishedAt = day(d.IntN(300))
+			}
+			writes = append(writes, Document(batch[i], 1))
+		}
+		f.Put(t, writes...)
+	}
+	for sort, compare := range map[string]func(a, b video.Video) int{
+		"published_at":  func(a, b video.Video) int { return b.PublishedAt.Compare(a.PublishedAt) },
+		index.Relevance: func(a, b video.Video) int { return len(a.Title) - len(b.Title) },
+	} {
+		slices.SortFunc(videos, func(a, b video.Video) int { return cmp.Or(compare(a, b), cmp.Compare(a.ID, b.ID)) })
+		want := make([]string, len(videos))
+		for i, v := range videos {
+			want[i] = v.ID
+		}
+		f.expectPages(index.Query{Text: "word", Sort: sort, Limit: 311, Fields: []string{"id"}}, want)
 	}
 }
 
