@@ -11,8 +11,10 @@ import (
 
 func (f *Fixture) expectNeedsReindex(q index.Query, field string) {
 	f.Helper()
-	if err := f.expectError(q, field, "freshet reindex"); !errors.Is(err, index.ErrNeedsReindex) {
-		f.Errorf("a query for %s gave %v, want ErrNeedsReindex", field, err)
+	q.Limit = 1
+	_, err := f.Engine.Search(f.Context(), q)
+	if !errors.Is(err, index.ErrNeedsReindex) || !strings.Contains(err.Error(), field) || !strings.Contains(err.Error(), "freshet reindex") {
+		f.Errorf("a query for %s gave %v, want ErrNeedsReindex with the field and the remedy", field, err)
 	}
 }
 

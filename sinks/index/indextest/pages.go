@@ -15,7 +15,7 @@ import (
 )
 
 // expectError checks that a query fails, and that the error has each of the words.
-func (f *Fixture) expectError(q index.Query, words ...string) error {
+func (f *Fixture) expectError(q index.Query, words ...string) {
 	f.Helper()
 	q.Limit = max(q.Limit, 1)
 	_, err := f.Engine.Search(f.Context(), q)
@@ -24,7 +24,6 @@ func (f *Fixture) expectError(q index.Query, words ...string) error {
 			f.Errorf("query %.200v: %v, want an error with %q", q, err, word)
 		}
 	}
-	return err
 }
 
 // expectPages follows a query's cursors to the end, and checks the ids of all its pages.
