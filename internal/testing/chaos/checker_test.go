@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -142,7 +143,7 @@ func compare(c *cluster, truth *acknowledged) *verdict {
 	return v
 }
 
-// requireHealth waits until every process is ready and has the verdict "ok".
+// requireHealth waits until every process is ready, and has the verdict "ok" but for the warnings about the schema.
 func (v *verdict) requireHealth() {
 	began := time.Now()
 	for range fleetSize {
@@ -152,7 +153,7 @@ func (v *verdict) requireHealth() {
 		var reply healthReply
 		_, err := v.send(v.listen[slot], http.MethodGet, "/v1/status", "", &reply)
 		switch {
-		case reply.Healthy && reply.Verdict == "ok":
+		case reply.Healthy && (reply.Verdict == "ok" || onlyCascades(reply)):
 			slot++
 		case time.Since(began) > testbed.Patience:
 			v.health = fmt.Sprintf("process %d is not ok after %v: %+v %v", slot, testbed.Patience, reply, err)
@@ -163,6 +164,18 @@ func (v *verdict) requireHealth() {
 		}
 	}
 	v.health = fmt.Sprintf("ok, %v after the backlog was gone", seconds(time.Since(began)))
+}
+
+// onlyCascades reports whether a status warns of nothing but the foreign keys that cause reloads, which the six tables have on purpose.
+func onlyCascades(reply healthReply) bool {
+	for _, w := range reply.Warnings {
+		for line := range strings.Lines(w.Reason) {
+			if w.Worker != "capture" || !strings.Contains(line, "cascades through the foreign key") {
+				return false
+			}
+		}
+	}
+	return len(reply.Warnings) > 0
 }
 
 func (v *verdict) compareIndex(rows map[string]normalised.Video) {
