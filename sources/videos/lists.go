@@ -69,9 +69,10 @@ func isBrokenList(text string) bool {
 	}
 	open := 1
 	for i, r := range body {
-		if r == '[' || r == '{' {
+		switch r {
+		case '[', '{':
 			open++
-		} else if r == ']' || r == '}' {
+		case ']', '}':
 			open--
 		}
 		if open == 0 {
