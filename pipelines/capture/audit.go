@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"freshet/internal/health"
@@ -27,6 +28,8 @@ func (w *Worker) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// A status that always warns is ignored. doctor lists the ordinary warnings, and a running reload shows its cause.
+	warnings = slices.DeleteFunc(warnings, mysql.Warning.Ordinary)
 	var shown []error
 	for _, warning := range warnings[:min(len(warnings), shownWarnings)] {
 		shown = append(shown, warning)

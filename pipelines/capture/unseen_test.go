@@ -56,11 +56,12 @@ func TestAReplicaThatLogsNothingIsRefused(t *testing.T) {
 	r.wantIndexed(5)
 }
 
-func TestACascadeThatCausesReloadsIsNoticedWhileRunning(t *testing.T) {
+// The parent is in a database that the user may not read, so its own foreign keys cannot be followed.
+func TestACascadeIsNoticedWhileRunning(t *testing.T) {
 	t.Parallel()
 	for name, open := range map[string]func(testing.TB) *testbed.Database{"mysql": testbed.MySQL, "mariadb": testbed.MariaDB} {
 		t.Run(name, func(t *testing.T) {
-			db := open(t)
+			db, other := open(t), open(t)
 			db.Settings.DSN = documentedUser(db, db.Settings.DSN)
 			t.Cleanup(func() { db.Exec("DROP USER " + db.Name) })
 			in := newInProcess(t)
@@ -69,19 +70,22 @@ func TestACascadeThatCausesReloadsIsNoticedWhileRunning(t *testing.T) {
 			warns := func(want bool) {
 				t.Helper()
 				testbed.Eventually(t, func() error {
-					if got := fmt.Sprint(board.Warnings()); strings.Contains(got, "cascades through the foreign key by_folder") != want {
+					if got := fmt.Sprint(board.Warnings()); strings.Contains(got, "may not read all of "+other.Name+".folders") != want {
 						return fmt.Errorf("the warnings are %s", got)
 					}
 					return nil
 				})
 			}
-			db.Exec(`CREATE TABLE folders (id INT PRIMARY KEY);
-				ALTER TABLE videos ADD COLUMN folder INT, ADD CONSTRAINT by_folder FOREIGN KEY (folder) REFERENCES folders (id) ON DELETE CASCADE`)
+			other.Exec("CREATE TABLE folders (id INT PRIMARY KEY)")
+			db.Exec("ALTER TABLE videos ADD COLUMN folder INT, ADD CONSTRAINT by_folder FOREIGN KEY (folder) REFERENCES " + other.Name + ".folders (id) ON DELETE CASCADE")
 			d := testbed.Bare(t)
 			if out, _ := d.Try("doctor", "--mysql.dsn", db.Settings.DSN); !strings.Contains(out, "cascades through the foreign key by_folder") {
 				t.Errorf("doctor says:\n%s", out)
 			}
 			warns(true)
+			if all := fmt.Sprint(board.Warnings()); strings.Contains(all, "by_folder") {
+				t.Errorf("the status warns of a cascade that is followed: %s", all)
+			}
 			db.Exec("ALTER TABLE videos DROP FOREIGN KEY by_folder")
 			warns(false)
 		})

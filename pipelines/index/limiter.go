@@ -15,6 +15,7 @@ const (
 	// burst is the size of a token bucket, as a length of time at the bucket's rate.
 	burst = 250 * time.Millisecond
 	// leastShare is the part of MaxRate that an index may always use, however busy the indices with higher priority are.
+	// It is also the part of an index's rate that statistics leave to its fill queue.
 	leastShare = 0.1
 	// slowBulk is the latency of a bulk request below which the index is never judged to be slowing down.
 	slowBulk = 500 * time.Millisecond
@@ -129,8 +130,13 @@ func (l *limiter) plan(now time.Time, due [shard.Classes]int, used float64) Pace
 	}
 
 	left := min(l.cap, max(l.settings.MaxRate-used, leastShare*l.settings.MaxRate))
+	// The fill queue also holds large changes to the catalogue, such as a ban, which a backlog of statistics must not stop.
+	reserved := min(leastShare*left, float64(due[shard.Fill]))
 	for class, want := range [shard.Classes]float64{l.cap, pace.Rate, decay, l.cap} {
 		r := min(want, left)
+		if c := shard.Class(class); c == shard.Stats || c == shard.Decay {
+			r = max(0, min(want, left-reserved))
+		}
 		left -= min(r, float64(due[class]))
 		l.buckets[class].SetLimitAt(now, rate.Limit(r))
 		l.buckets[class].SetBurstAt(now, 1+int(r*burst.Seconds()))

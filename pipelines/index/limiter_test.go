@@ -62,6 +62,15 @@ func TestLiveWritesOutrankAFill(t *testing.T) {
 	}
 }
 
+func TestABacklogOfStatisticsDoesNotStopAFill(t *testing.T) {
+	f := newFlow(func(s *Settings) { s.MinRate, s.MaxRate = 100, 1000 })
+	f.due = [shard.Classes]int{shard.Stats: 1_000_000, shard.Decay: 1_000_000, shard.Fill: 100_000}
+	written, _ := f.run(10 * time.Second)
+	if stats, fill := written[shard.Stats], written[shard.Fill]; stats < 8800 || fill < 950 || stats+fill > 10_100 {
+		t.Errorf("in 10 s at a ceiling of 1,000: %d with new statistics, want 9,000, and %d filled, want 1,000", stats, fill)
+	}
+}
+
 func TestASecondIndexGetsWhatTheServingOneLeaves(t *testing.T) {
 	for used, want := range map[float64]int{0: 10_000, 700: 3000, 1000: 1000} {
 		f := newFlow(func(s *Settings) { s.MinRate, s.MaxRate = 100, 1000 })

@@ -279,7 +279,7 @@ func TestSlowLookupsAreNamed(t *testing.T) {
 			d.Settings.Query = query
 			warnings, err := d.Source(videos.Mapping{}).Check(t.Context())
 			testbed.Check(t, err)
-			for _, w := range slices.DeleteFunc(warnings, func(w mysql.Warning) bool { return w.Check == "cascade" }) {
+			for _, w := range slices.DeleteFunc(warnings, mysql.Warning.Ordinary) {
 				checks, all = checks+w.Check, all+w.Remedy
 			}
 			return checks, all

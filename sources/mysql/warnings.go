@@ -20,6 +20,11 @@ type Warning struct {
 	Check, Cause, Remedy string
 }
 
+const reloadsAfter = "the whole catalogue is read again after "
+
+// Ordinary reports whether the warning describes a common schema rather than a fault: capture stays exact, at the cost of reloads.
+func (w Warning) Ordinary() bool { return strings.HasPrefix(w.Cause, reloadsAfter) }
+
 func (w Warning) Error() string { return w.Cause + "; " + w.Remedy }
 
 // warnings checks a plan for missing indexes, scans and cascades that cannot be traced.
@@ -43,7 +48,7 @@ func (s *Source) warnings(ctx context.Context, p *plan) (all []Warning, err erro
 		for _, e := range p.effects[table] {
 			if e.Cause != "" && e.Delete && !e.Insert { // keys seldom change, and a lookup that reloads is the user's own choice
 				all = append(all, Warning{
-					"cascade", "the whole catalogue is read again after " + e.Cause + ", because the binlog leaves out the rows that this changes",
+					"cascade", reloadsAfter + e.Cause + ", because the binlog leaves out the rows that this changes",
 					"if that happens often, make the key ON DELETE RESTRICT and delete the rows that refer to a row first",
 				})
 			}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -143,7 +142,7 @@ func compare(c *cluster, truth *acknowledged) *verdict {
 	return v
 }
 
-// requireHealth waits until every process is ready, and has the verdict "ok" but for the warnings about the schema.
+// requireHealth waits until every process is ready and has the verdict "ok".
 func (v *verdict) requireHealth() {
 	began := time.Now()
 	for range fleetSize {
@@ -153,7 +152,7 @@ func (v *verdict) requireHealth() {
 		var reply healthReply
 		_, err := v.send(v.listen[slot], http.MethodGet, "/v1/status", "", &reply)
 		switch {
-		case reply.Healthy && (reply.Verdict == "ok" || onlyCascades(reply)):
+		case reply.Healthy && reply.Verdict == "ok":
 			slot++
 		case time.Since(began) > testbed.Patience:
 			v.health = fmt.Sprintf("process %d is not ok after %v: %+v %v", slot, testbed.Patience, reply, err)
@@ -164,18 +163,6 @@ func (v *verdict) requireHealth() {
 		}
 	}
 	v.health = fmt.Sprintf("ok, %v after the backlog was gone", seconds(time.Since(began)))
-}
-
-// onlyCascades reports whether a status warns of nothing but the foreign keys that cause reloads, which the six tables have on purpose.
-func onlyCascades(reply healthReply) bool {
-	for _, w := range reply.Warnings {
-		for line := range strings.Lines(w.Reason) {
-			if w.Worker != "capture" || !strings.Contains(line, "cascades through the foreign key") {
-				return false
-			}
-		}
-	}
-	return len(reply.Warnings) > 0
 }
 
 func (v *verdict) compareIndex(rows map[string]normalised.Video) {
