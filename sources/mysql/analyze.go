@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -12,6 +13,7 @@ import (
 
 	"freshet/internal/health"
 	"freshet/sources/mysql/joins"
+	"freshet/sources/mysql/sqltext"
 )
 
 // joined is a catalogue that is a query or a view, as the tables under it were when it was analysed.
@@ -87,6 +89,9 @@ func (a *analysis) run(ctx context.Context, j *joined, view joins.Name) (_ []Tab
 	if err := a.tryLookups(ctx, j); err != nil {
 		return nil, err
 	}
+	if err := a.useForFunctions(ctx, j); err != nil {
+		return nil, err
+	}
 	return a.roots(j)
 }
 
@@ -108,6 +113,9 @@ func (a *analysis) relation(ctx context.Context, name joins.Name) (*joins.Relati
 		err = s.db.QueryRowContext(ctx, "SELECT COALESCE(view_definition, '') FROM information_schema.views WHERE table_schema = ? AND table_name = ?",
 			name.Database, name.Table).Scan(&r.View)
 	}
+	if err == nil && strings.Contains(r.View, "?") {
+		err = s.restoreCharacters(ctx, r)
+	}
 	if err != nil {
 		return nil, a.check(fmt.Errorf("describe %s: %w", name, err))
 	} else if isView && r.View == "" {
@@ -121,10 +129,21 @@ func (a *analysis) relation(ctx context.Context, name joins.Name) (*joins.Relati
 	return r, nil
 }
 
+// restoreCharacters reads a view's definition again, because information_schema has ? for each character of four bytes, such as an emoji.
+func (s *Source) restoreCharacters(ctx context.Context, r *joins.Relation) error {
+	var text, other string
+	err := s.each(ctx, []any{&other, &text, &other, &other}, func() {}, "SHOW CREATE VIEW "+r.Name.Quoted())
+	words := sqltext.Words(text)
+	if as := slices.IndexFunc(words, func(w sqltext.Word) bool { return w.Is("AS") }); as >= 0 {
+		r.View = text[words[as].End:]
+	}
+	return err
+}
+
 // fill gives a relation the definition's columns and keys.
 func (def *definition) fill(r *joins.Relation) *joins.Relation {
 	for _, d := range def.columns {
-		r.Columns = append(r.Columns, joins.Column{Name: d.name, Nullable: d.nullable, Opaque: !d.isKey()})
+		r.Columns = append(r.Columns, joins.Column{Name: d.name, Nullable: d.nullable, Opaque: !d.isKey(), Expression: d.expression})
 	}
 	for _, x := range def.indexes {
 		if x.unique {
@@ -153,6 +172,9 @@ func (a *analysis) readColumns(ctx context.Context, j *joined, names []string) e
 		if at := slices.IndexFunc(j.Outputs, func(o joins.Output) bool { return strings.EqualFold(o.Name, c.name) }); at >= 0 {
 			out = j.Outputs[at]
 		}
+		if out.Separator != "" && !a.source.splits(c.name, out.Separator) {
+			out.Unordered = false // an item may hold the separator, and sorting would then scramble the text
+		}
 		if out.Node != nil {
 			if d, _ := j.definitions[out.Node.Table].column(out.Column); d.kind() != unreadableKind {
 				c.kind = d.kind()
@@ -164,6 +186,20 @@ func (a *analysis) readColumns(ctx context.Context, j *joined, names []string) e
 	}
 	j.projection, err = a.source.byName.newProjection(j.Branches[0].Root.Table.String(), columns)
 	return err
+}
+
+// splits reports whether a column's text is read as a list with the given separator.
+func (s *Source) splits(name, separator string) bool {
+	m := s.byName.mapping
+	if strings.EqualFold(name, m.Fields.WithDefaults().Tags) {
+		return slices.Contains([]string{separator, strings.TrimSpace(separator)}, cmp.Or(m.TagSeparator, ","))
+	}
+	for attr := range m.Filterable {
+		if strings.EqualFold(name, m.Attrs[attr]) {
+			return separator == "," || separator == m.TagSeparator
+		}
+	}
+	return false
 }
 
 func (a *analysis) columnTypes(ctx context.Context, query string, args ...any) ([]*sql.ColumnType, error) {
@@ -202,6 +238,22 @@ func (a *analysis) tryLookups(ctx context.Context, j *joined) error {
 	return nil
 }
 
+// useForFunctions follows every column of the tables that have lookups, if a stored function may read them.
+func (a *analysis) useForFunctions(ctx context.Context, j *joined) error {
+	if len(a.source.settings.Lookups) == 0 {
+		return nil
+	}
+	functions, err := a.source.storedFunctions(ctx, j)
+	for _, n := range j.Nodes {
+		if len(functions) > 0 && (n.Lookup != "" || n.Reload && n.Next == nil) {
+			for _, d := range j.definitions[n.Table].columns {
+				j.Use(n.Table, d.name)
+			}
+		}
+	}
+	return a.check(err)
+}
+
 // roots returns the tables that hold the ids. A dump goes through each by its primary key.
 func (a *analysis) roots(j *joined) (tables []Table, err error) {
 	for _, n := range j.Nodes {
@@ -219,6 +271,9 @@ func (a *analysis) roots(j *joined) (tables []Table, err error) {
 		} else if err := t.setKeys(def, id.name); err != nil {
 			return nil, fmt.Errorf("the table %s: %w", t, err)
 		}
+		if len(tables) > 0 && !j.mixes(tables[0].reads[idColumn], id) {
+			return nil, fmt.Errorf("the ids of %s and of %s have different types; select a generated column of one type from each", tables[0], t)
+		}
 		// A row whose key changes may move to a part of the table that a running dump has already read.
 		j.Use(n.Table, t.PrimaryKey...)
 		if i := slices.IndexFunc(tables, func(other Table) bool { return other.name() == n.Table }); i < 0 {
@@ -228,4 +283,13 @@ func (a *analysis) roots(j *joined) (tables []Table, err error) {
 		}
 	}
 	return tables, nil
+}
+
+// mixes reports whether a UNION can take its ids from two columns. The server gives both one type, which changes how BINARY
+// is read. Other types can differ only at the top level, where each part has its own condition on the id.
+func (j *joined) mixes(a, b columnDef) bool {
+	nested := slices.ContainsFunc(j.Nodes, func(n *joins.Node) bool {
+		return n.Root && !slices.ContainsFunc(j.Branches, func(b joins.Branch) bool { return b.Root == n })
+	})
+	return a.kind() == b.kind() || !nested && a.kind() != hexKind && b.kind() != hexKind
 }

@@ -23,6 +23,8 @@ type columnDef struct {
 	name, dataType, charset, collation string
 	precision, scale                   int
 	nullable                           bool
+	// expression is that of a generated column.
+	expression string
 }
 
 // index is one of a table's keys. A key part that is an expression has an empty column name.
@@ -34,9 +36,10 @@ type index struct {
 func (s *Source) define(ctx context.Context, table joins.Name) (*definition, error) {
 	def := &definition{indexes: map[string]index{}}
 	var d columnDef
-	err := s.each(ctx, []any{&d.name, &d.dataType, &d.charset, &d.collation, &d.precision, &d.scale, &d.nullable}, func() { def.columns = append(def.columns, d) },
+	err := s.each(ctx, []any{&d.name, &d.dataType, &d.charset, &d.collation, &d.precision, &d.scale, &d.nullable, &d.expression},
+		func() { def.columns = append(def.columns, d) },
 		`SELECT column_name, data_type, COALESCE(character_set_name, ''), COALESCE(collation_name, ''),
-			COALESCE(numeric_precision, 0), COALESCE(numeric_scale, 0), is_nullable = 'YES'
+			COALESCE(numeric_precision, 0), COALESCE(numeric_scale, 0), is_nullable = 'YES', COALESCE(generation_expression, '')
 		FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position`, table.Database, table.Table)
 	if err != nil {
 		return nil, err

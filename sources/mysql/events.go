@@ -72,8 +72,8 @@ type transaction struct {
 	defines bool
 	// reload, if set, is why the tables must be read again once it has ended.
 	reload string
-	// keys counts the keys that its rows have given for videos to be read again.
-	keys int
+	// keys counts the keys that its rows have given for videos to be read again, and lost the values for a search.
+	keys, lost int
 
 	xa       bool
 	xid      string
@@ -273,6 +273,9 @@ func (e *eventReader) query(h *replication.EventHeader, q *replication.QueryEven
 	case head != "COMMIT":
 		cause, defines := e.plan.patterns.effectOf(string(q.Schema), string(q.Query))
 		e.tx.defines = e.tx.defines || defines
+		if defines && e.planIsOlder() { // no cascade was missed, so redefining a parent calls only for a new plan
+			cause, _ = e.plan.read.effectOf(string(q.Schema), string(q.Query))
+		}
 		if cause != "" {
 			e.reload(cause)
 		}
@@ -281,6 +284,12 @@ func (e *eventReader) query(h *replication.EventHeader, q *replication.QueryEven
 		return e.commit(h)
 	}
 	return nil
+}
+
+// planIsOlder reports whether the plan was made before the present event was written, and no prepared transaction depends on it.
+func (e *eventReader) planIsOlder() bool {
+	here, made := Position{Server: e.safe.Server, File: e.file, Offset: e.offset}, e.plan.made
+	return made.File != "" && made.Server == here.Server && !made.Covers(here) && len(e.safe.Prepared) == 0
 }
 
 // reload asks for the tables to be read again once the transaction commits. An XA transaction commits in a later

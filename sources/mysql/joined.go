@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"freshet/sources/mysql/joins"
 )
@@ -84,7 +85,7 @@ func (s *Source) readJoined(ctx context.Context, q Querier, j *joined, ids []str
 // isolate is read, but if one video's data makes the server refuse the query, it finds that video and makes it a bad row.
 func (j *joined) isolate(ctx context.Context, q Querier, ids []string, found map[string]Row) error {
 	err := j.read(ctx, q, ids, found)
-	if !isDataError(code(err)) {
+	if !isDataError(err) {
 		return err
 	}
 	for _, id := range ids {
@@ -101,11 +102,20 @@ func (j *joined) isolate(ctx context.Context, q Querier, ids []string, found map
 	return nil
 }
 
-// isDataError reports whether an error comes from the values in some row: a subquery with several rows, a number
-// out of range, or text that is not JSON.
-func isDataError(number uint16) bool {
-	const firstJSON, lastJSON = 3140, 3158
-	return number == mysql.ER_SUBQUERY_NO_1_ROW || number == mysql.ER_DATA_OUT_OF_RANGE || number >= firstJSON && number <= lastJSON
+// isDataError reports whether an error comes from the values in some row: a subquery with several rows, a value that is
+// out of range or that a function refuses, such as text that is not JSON, or a stored function's SIGNAL.
+func isDataError(err error) bool {
+	const firstJSON, lastJSON, firstRegexp, lastRegexp, cannotConvert = 3140, 3158, 3685, 3700, 3854
+	e, ok := errors.AsType[*mysqldriver.MySQLError](err)
+	if !ok {
+		return false
+	}
+	others := []uint16{
+		mysql.ER_SUBQUERY_NO_1_ROW, mysql.ER_TOO_MANY_ROWS, mysql.ER_SIGNAL_EXCEPTION, mysql.ER_WRONG_VALUE_FOR_TYPE, mysql.ER_WRONG_VALUE,
+		mysql.ER_INVALID_CHARACTER_STRING, mysql.ER_TRUNCATED_WRONG_VALUE_FOR_FIELD, mysql.ER_REGEXP_ERROR, cannotConvert,
+	}
+	n, isDataException := e.Number, string(e.SQLState[:2]) == "22"
+	return isDataException || slices.Contains(others, n) || n >= firstJSON && n <= lastJSON || n >= firstRegexp && n <= lastRegexp
 }
 
 func (j *joined) badRow(id string, err error) Row {
@@ -178,7 +188,7 @@ func sortedList(text []byte, separator string) []byte {
 			sorted = append(sorted, item...)
 		}
 		return append(sorted, ']')
-	} else if separator == "" {
+	} else if separator == "" || separator == "," && bytes.Contains(text, []byte(", ")) { // that comma is inside an item
 		return text
 	}
 	return []byte(strings.Join(slices.Sorted(strings.SplitSeq(string(text), separator)), separator))

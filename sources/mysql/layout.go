@@ -30,6 +30,8 @@ type layout struct {
 	// undecoded is the column types with JSON replaced by BLOB. Both are stored alike, and go-mysql
 	// returns a BLOB's bytes unchanged, so that the faster appendJSONB can decode them.
 	undecoded []byte
+	// compressed is set if the table has any of MariaDB's COMPRESSED columns. Their values can only be compared.
+	compressed bool
 	// before and after are reused buffers for the mapped cells of one row.
 	before, after []cell
 }
@@ -45,12 +47,12 @@ type storedColumn struct {
 	labels []string
 }
 
-func (e *eventReader) newLayout(m *replication.TableMapEvent) (*layout, error) {
+func (e *eventReader) newLayout(m *replication.TableMapEvent, compressed []int) (*layout, error) {
 	table := joins.Name{Database: string(m.Schema), Table: string(m.Table)}
 	if len(m.ColumnName) == 0 {
 		return nil, fmt.Errorf("the rows of %s were written without column names, while binlog_row_metadata was not FULL", table)
 	}
-	l := &layout{name: table, stored: make([]storedColumn, m.ColumnCount)}
+	l := &layout{name: table, stored: make([]storedColumn, m.ColumnCount), compressed: len(compressed) > 0}
 	l.undecoded = bytes.ReplaceAll(m.ColumnType, []byte{mysql.MYSQL_TYPE_JSON}, []byte{mysql.MYSQL_TYPE_BLOB})
 	columns := make([]column, m.ColumnCount)
 	unsigned, collations, labelCollations := m.UnsignedMap(), m.CollationMap(), m.EnumSetCollationMap()
@@ -62,6 +64,8 @@ func (e *eventReader) newLayout(m *replication.TableMapEvent) (*layout, error) {
 			c.charset = e.charset(id)
 		}
 		switch {
+		case slices.Contains(compressed, i):
+			c.kind = unreadableKind
 		case m.IsEnumOrSetColumn(i):
 			c.kind, s.storage = textKind, byte(m.ColumnMeta[i]>>8)
 			s.labels, c.charset = convertLabels(slices.Concat(enums[i], sets[i]), e.charset(labelCollations[i]))

@@ -24,6 +24,10 @@ type plan struct {
 	definitions map[joins.Name]*definition
 	// patterns match every table and view whose definition the plan depends on.
 	patterns patterns
+	// read matches those of them that videos are read from. The rest are parents, which matter only for their cascades.
+	read patterns
+	// made, if the plan has parents, is where the binlog ended once the plan was complete.
+	made Position
 	// hidden are the tables whose foreign keys the user may not see.
 	hidden []joins.Name
 }
@@ -33,18 +37,27 @@ func (s *Source) newPlan(ctx context.Context) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{tables: tables, joined: tables[0].joined, effects: joins.Effects{}, patterns: slices.Clone(s.patterns)}
+	return s.planFor(ctx, tables)
+}
+
+func (s *Source) planFor(ctx context.Context, tables []Table) (p *plan, err error) {
+	p = &plan{tables: tables, effects: joins.Effects{}, patterns: slices.Clone(s.patterns)}
+	if len(tables) > 0 {
+		p.joined = tables[0].joined
+	}
 	cascades := joins.Cascades{Held: s.heldField(p.joined), AllHeld: p.joined == nil}
 	if p.joined != nil {
 		cascades.Graph, p.definitions = &p.joined.Graph, p.joined.definitions
 		p.effects.AddJoined(cascades.Graph)
 		p.follow(p.joined.Views...)
+		p.follow(p.followed()...)
 	} else {
 		cascades.Graph, p.definitions = graphOf(tables), map[joins.Name]*definition{}
 	}
 	if cascades.Keys, err = s.cascadingKeys(ctx, p, cascades.Graph); err != nil {
 		return nil, err
 	}
+	p.read = slices.Clone(p.patterns)
 	p.effects.AddCascades(cascades)
 	p.follow(p.followed()...)
 	return p, s.defineCascading(ctx, p, cascades.Keys)
@@ -91,7 +104,7 @@ func (p *plan) followed() []joins.Name {
 func graphOf(tables []Table) *joins.Graph {
 	g := &joins.Graph{Used: map[joins.Name][]string{}}
 	for _, t := range tables {
-		g.AddRoot(&joins.Relation{Name: t.name()}, t.reads[idColumn].name)
+		g.AddRoot(t.definition.fill(&joins.Relation{Name: t.name()}), t.reads[idColumn].name)
 		for _, d := range slices.Concat(t.reads, t.keys) {
 			g.Use(t.name(), d.name)
 		}
@@ -158,11 +171,18 @@ func (j *joined) copies(output string, root *joins.Node, column string, required
 // replan gives the event reader a plan for the tables as they are now. If they have changed since the next event
 // was written, the statement that changed them is yet to be read, and causes a reload.
 func (st *Stream) replan(ctx context.Context) error {
-	p, err := st.source.newPlan(ctx)
-	if errors.Is(err, errNoTable) {
-		p = &plan{patterns: st.source.patterns}
-	} else if err != nil {
+	// A stray table that matches a pattern is for Check to report, and must not hold up the others' changes.
+	tables, err := st.source.tables(ctx, true)
+	if err != nil && !errors.Is(err, errNoTable) {
 		return err
+	}
+	p, err := st.source.planFor(ctx, tables)
+	if err != nil {
+		return err
+	} else if len(p.patterns) > len(p.read) {
+		if p.made, err = st.source.Current(ctx); err != nil {
+			return err
+		}
 	}
 	st.events.plan, st.events.stale = p, false
 	clear(st.events.layouts)

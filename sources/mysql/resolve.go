@@ -74,10 +74,12 @@ func (r *resolver) follow(ctx context.Context, n *joins.Node, keys []string) err
 		limit = min(fewRows, fewKeys-r.found)
 	}
 	next, err := r.step(ctx, n, keys, limit+1)
+	// The event keeps a value that the server refuses, even after its row is mended. Such a key may lead to any video.
+	refused := isDataError(err)
 	switch {
-	case err != nil:
+	case err != nil && !refused:
 		return err
-	case len(next) <= limit:
+	case !refused && len(next) <= limit:
 		r.found += len(next)
 		for _, key := range next {
 			if key != "" && n.Next != nil {

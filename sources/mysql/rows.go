@@ -31,11 +31,12 @@ func (e *eventReader) mapTable(event, body []byte) error {
 		// The columns of tables outside the catalogue are never parsed, so an unsupported type there cannot stop the stream.
 		database, rest := description[1:1+description[0]], description[2+description[0]:]
 		if e.plan.patterns.match(string(database), string(rest[1:1+rest[0]])) {
-			parsed, err := e.metadataParser.Parse(event)
+			plain, compressed := withoutCompression(event)
+			parsed, err := e.metadataParser.Parse(plain)
 			if err != nil {
 				return err
 			}
-			if l, err = e.newLayout(parsed.Event.(*replication.TableMapEvent)); err != nil {
+			if l, err = e.newLayout(parsed.Event.(*replication.TableMapEvent), compressed); err != nil {
 				return err
 			}
 		}
@@ -43,6 +44,9 @@ func (e *eventReader) mapTable(event, body []byte) error {
 			clear(e.layouts)
 		}
 		e.layouts[string(description)] = l
+	}
+	if l != nil && l.compressed {
+		event, _ = withoutCompression(event)
 	}
 	e.mapped[id] = tableMap{l, event}
 	if l == nil {
@@ -54,6 +58,28 @@ func (e *eventReader) mapTable(event, body []byte) error {
 		parsed.Event.(*replication.TableMapEvent).ColumnType = l.undecoded
 	}
 	return err
+}
+
+// withoutCompression returns a copy of a table map event in which MariaDB's COMPRESSED columns have their plain types,
+// and the positions of those columns. go-mysql does not know their own types, which are stored alike.
+func withoutCompression(event []byte) (plain []byte, compressed []int) {
+	const blobCompressed, varcharCompressed = 140, 141
+	plain = slices.Clone(event)
+	rest := plain[replication.EventHeaderSize+tableIDBytes+2:]
+	for range 2 { // the names of the database and the table
+		rest = rest[2+int(rest[0]):]
+	}
+	count, _, width := mysql.LengthEncodedInt(rest)
+	types := rest[width:][:count]
+	for i, t := range types {
+		switch t {
+		case blobCompressed:
+			types[i], compressed = mysql.MYSQL_TYPE_BLOB, append(compressed, i)
+		case varcharCompressed:
+			types[i], compressed = mysql.MYSQL_TYPE_VARCHAR, append(compressed, i)
+		}
+	}
+	return plain, compressed
 }
 
 // image is one row as it was before or after a change.

@@ -123,10 +123,8 @@ func (s *Source) Check(ctx context.Context) (warnings []Warning, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, t := range p.followed() {
-		if len(sv.only) > 0 && !slices.Contains(sv.only, t.Database) || len(sv.only) == 0 && slices.Contains(sv.never, t.Database) {
-			return nil, s.remedies([]string{"change binlog-do-db or binlog-ignore-db in my.cnf so that " + t.Database + " is logged, and restart the server"})
-		}
+	if warnings, err = s.checkLogged(sv, p); err != nil {
+		return nil, err
 	}
 	if len(p.effects) > 0 && !sv.end.ByGTID && sv.variables["binlog_order_commits"] == "OFF" {
 		warnings = append(warnings, Warning{
@@ -135,6 +133,21 @@ func (s *Source) Check(ctx context.Context) (warnings []Warning, err error) {
 	}
 	some, err := s.warnings(ctx, p)
 	return append(warnings, some...), err
+}
+
+// checkLogged fails if the binlog leaves out a table that videos are read from. For a parent of such a table it only warns.
+func (s *Source) checkLogged(sv server, p *plan) (warnings []Warning, err error) {
+	for _, t := range p.followed() {
+		if slices.Contains(sv.only, t.Database) || len(sv.only) == 0 && !slices.Contains(sv.never, t.Database) {
+			continue
+		}
+		remedy := "change binlog-do-db or binlog-ignore-db in my.cnf so that " + t.Database + " is logged, and restart the server"
+		if p.read.match(t.Database, t.Table) {
+			return nil, s.remedies([]string{remedy})
+		}
+		warnings = append(warnings, Warning{"cascade", "the binlog leaves out " + t.String() + ", so its cascades go unnoticed", remedy})
+	}
+	return warnings, nil
 }
 
 // misconfigured returns a remedy for each wrong setting.

@@ -26,6 +26,7 @@ type Table struct {
 	Columns []string
 
 	joined     *joined
+	definition *definition
 	projection *projection
 	// reads are the mapped columns, in the projection's order, and keys the columns of the primary key.
 	reads, keys []columnDef
@@ -50,40 +51,47 @@ func (t Table) Quoted() string { return t.name().Quoted() }
 func QuoteName(name string) string { return sqltext.Quote(name) }
 
 // Tables returns the tables that match the settings, ordered by name. There is at least one.
-func (s *Source) Tables(ctx context.Context) ([]Table, error) {
+func (s *Source) Tables(ctx context.Context) ([]Table, error) { return s.tables(ctx, false) }
+
+// tables is Tables. With onlyUsable it leaves out any table that cannot hold videos, and may then return none.
+func (s *Source) tables(ctx context.Context, onlyUsable bool) ([]Table, error) {
 	if s.settings.Query != "" {
 		return s.joinedTables(ctx, joins.Name{})
 	}
-	var tables, views []Table
 	var t Table
-	var isView bool
-	err := s.each(ctx, []any{&t.Database, &t.Name, &t.Rows, &isView}, func() {
-		if matches := s.patterns.match(t.Database, t.Name); matches && isView {
-			views = append(views, t)
-		} else if matches {
-			tables = append(tables, t)
+	var kind string
+	byKind := map[string][]Table{}
+	err := s.each(ctx, []any{&t.Database, &t.Name, &t.Rows, &kind}, func() {
+		if s.patterns.match(t.Database, t.Name) {
+			byKind[kind] = append(byKind[kind], t)
 		}
-	}, `SELECT table_schema, table_name, COALESCE(table_rows, 0), table_type = 'VIEW' FROM information_schema.tables
-		WHERE table_type IN ('BASE TABLE', 'VIEW') AND table_schema NOT IN ('mysql', 'sys', 'performance_schema')`)
+	}, `SELECT table_schema, table_name, COALESCE(table_rows, 0), table_type FROM information_schema.tables
+		WHERE table_type IN ('BASE TABLE', 'VIEW', 'SYSTEM VERSIONED') AND table_schema NOT IN ('mysql', 'sys', 'performance_schema')`)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: list the tables: %w", err)
 	}
+	tables, views, versioned := byKind["BASE TABLE"], byKind["VIEW"], byKind["SYSTEM VERSIONED"]
 	if len(views) > 0 && !s.sharded {
 		return s.joinedTables(ctx, views[0].name())
 	} else if len(s.settings.Lookups) > 0 && len(tables) > 0 {
 		return nil, health.Stop("mysql.lookups is only for mysql.query or a view, and %s is a table", tables[0])
 	}
-	if len(tables) == 0 {
+	if len(tables) == 0 && len(versioned) > 0 {
+		return nil, fmt.Errorf("%w but %s, which is system-versioned; set mysql.query to SELECT * FROM %s", errNoTable, versioned[0], versioned[0].Quoted())
+	} else if len(tables) == 0 {
 		return nil, fmt.Errorf("%w (%s) that this user may read; create one as in configs/schema.sql, or grant SELECT on it",
 			errNoTable, strings.Join(s.settings.Tables, ", "))
 	}
 	slices.SortFunc(tables, func(a, b Table) int { return cmp.Compare(a.String(), b.String()) })
-	for i := range tables {
-		if err := s.describe(ctx, &tables[i]); err != nil {
-			return nil, fmt.Errorf("mysql: the table %s: %w", tables[i], err)
+	var usable []Table
+	for _, t := range tables {
+		if err := s.describe(ctx, &t); err == nil {
+			usable = append(usable, t)
+		} else if !onlyUsable || !health.IsPermanent(err) {
+			return nil, fmt.Errorf("mysql: the table %s: %w", t, err)
 		}
 	}
-	return tables, nil
+	return usable, nil
 }
 
 // describe fills in a table that holds whole videos.
@@ -105,7 +113,7 @@ func (s *Source) describe(ctx context.Context, t *Table) error {
 	for _, c := range t.projection.columns {
 		t.reads = append(t.reads, def.columns[c.position])
 	}
-	t.idKey = def.keyOn(t.reads[idColumn].name)
+	t.definition, t.idKey = def, def.keyOn(t.reads[idColumn].name)
 	return nil
 }
 

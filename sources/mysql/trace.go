@@ -1,11 +1,17 @@
 package mysql
 
 import (
+	"math"
 	"reflect"
 	"slices"
+	"time"
 
 	"freshet/sources/mysql/joins"
 )
+
+// transactionKeys is the most keys that one transaction may give. With more than its caller has room for, the stream would wait
+// inside the transaction. The server drops a reader that waits long, and the next one would start on the same transaction again.
+const transactionKeys = 1_000_000
 
 // traces is what the rows of a batch have given for videos to be read again.
 type traces struct {
@@ -65,11 +71,26 @@ func (b *boundEffect) happens(before, after image) bool {
 		return b.Insert
 	case after.values == nil:
 		return b.Delete
+	case b.Delete && endsPeriod(before, after):
+		return true
 	}
 	// A minimal image leaves out the unchanged columns after the change, and all but the key before it.
 	return slices.ContainsFunc(b.updated, func(at int) bool {
 		return !slices.Contains(after.absent, at) && (slices.Contains(before.absent, at) || !reflect.DeepEqual(before.values[at], after.values[at]))
 	})
+}
+
+// endsPeriod reports whether an update may be a delete from a system-versioned table. MariaDB logs that as a change
+// to the end of the row's period, which until then is the last instant that a TIMESTAMP can hold.
+func endsPeriod(before, after image) bool {
+	for i, value := range before.values {
+		if end, ok := value.(time.Time); ok && end.Nanosecond() == 999_999_000 && (end.Unix() == math.MaxInt32 || end.Unix() == math.MaxUint32) {
+			if now, ok := after.values[i].(time.Time); ok && !now.Equal(end) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // trace notes the keys by which a changed row leads to videos.
@@ -130,10 +151,15 @@ func (e *eventReader) traceImage(l *layout, effect int, row image, overlays bool
 	case key == "":
 	case tx.xa:
 		e.keepForXA(PreparedKey{l.name, effect, key})
+	case tx.keys+tx.lost >= transactionKeys:
+		e.reload("a transaction that changed over a million rows")
 	case b.Field != "":
 		e.traces.lost.add(b.Field, key)
+		tx.lost++
 	case tx.keys >= lookupIDs:
-		e.traces.many.add(b.Node, key)
+		if e.traces.many.add(b.Node, key) {
+			tx.keys++
+		}
 	case e.traces.few.add(b.Node, key):
 		tx.keys++
 	}

@@ -63,8 +63,17 @@ func (s *Source) warnings(ctx context.Context, p *plan) (all []Warning, err erro
 			return nil, fmt.Errorf("mysql: explain %s: %w", p.joined.name, err)
 		}
 	}
-	functions, err := s.storedFunctions(ctx, p.joined)
-	return slices.Concat(slow, functions, all), err
+	var functions []string
+	if len(s.settings.Lookups) == 0 {
+		functions, err = s.storedFunctions(ctx, p.joined)
+	}
+	for _, name := range functions {
+		slow = append(slow, Warning{
+			"function", fmt.Sprintf("%s calls the stored function %s, and changes to the tables that this reads are not followed", p.joined.name, name),
+			"list those tables in mysql.lookups, or write the function out in the query",
+		})
+	}
+	return slices.Concat(slow, all), err
 }
 
 // missingIndexes checks both ends of each step: a changed row finds its videos through one, and the query finds the row through the other.
@@ -117,21 +126,21 @@ func (s *Source) scans(ctx context.Context, t Table) (all []Warning, err error) 
 		}
 		return true, err
 	})
+	if isDataError(err) { // the server works out some values as it plans, and a bad row must not stop capture
+		return nil, nil
+	}
 	return all, s.Explain(err)
 }
 
-// storedFunctions warns of the stored functions that a query calls, unless the user has given lookups.
-func (s *Source) storedFunctions(ctx context.Context, j *joined) (all []Warning, err error) {
-	if len(s.settings.Lookups) > 0 || len(j.Functions) == 0 {
+// storedFunctions returns the stored functions that a query calls, and that may read tables.
+func (s *Source) storedFunctions(ctx context.Context, j *joined) (all []string, err error) {
+	if len(j.Functions) == 0 {
 		return nil, nil
 	}
 	var name string
 	err = s.each(ctx, []any{&name}, func() {
 		if slices.Contains(j.Functions, strings.ToLower(name)) {
-			all = append(all, Warning{
-				"function", fmt.Sprintf("%s calls the stored function %s, and changes to the tables that this reads are not followed", j.name, name),
-				"list those tables in mysql.lookups, or write the function out in the query",
-			})
+			all = append(all, name)
 		}
 	}, "SELECT DISTINCT routine_name FROM information_schema.routines WHERE routine_type = 'FUNCTION' AND sql_data_access <> 'NO SQL' AND routine_schema <> 'sys'")
 	return all, err

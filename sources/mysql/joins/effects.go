@@ -2,6 +2,7 @@ package joins
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -30,7 +31,7 @@ type Effects map[Name][]Effect
 // AddJoined adds the effects of changes to the tables that the graph reads.
 func (all Effects) AddJoined(g *Graph) {
 	for _, n := range g.Nodes {
-		e := Effect{Insert: true, Delete: true, Updated: g.Used[n.Table], From: n.Columns, Node: n}
+		e := Effect{Insert: true, Delete: true, Updated: n.relation.withBases(g.Used[n.Table]), From: n.Columns, Node: n}
 		if n.Reload {
 			e.From, e.Node, e.Cause = nil, nil, "a change to "+n.Table.String()
 		}
@@ -104,7 +105,7 @@ func (t *tracer) follow(key ForeignKey, deleted bool, known map[string]string, p
 	}
 	deleted = deleted && action == Cascade
 	for _, n := range t.Graph.Nodes {
-		if n.Table == key.Child && !n.leadsThrough(key) && (deleted || overlap(key.Columns, t.Graph.Used[n.Table])) {
+		if n.Table == key.Child && !n.leadsThrough(key) && (deleted || overlap(key.Columns, n.relation.withBases(t.Graph.Used[n.Table]))) {
 			t.reach(n, key, action, deleted, child)
 		}
 	}
@@ -116,9 +117,9 @@ func (t *tracer) follow(key ForeignKey, deleted bool, known map[string]string, p
 }
 
 // leadsThrough reports whether the node's way to its videos is through the key's parent row. The change to that
-// row then finds the same videos.
+// row then finds the same videos, unless other rows of the parent have its values too.
 func (n *Node) leadsThrough(key ForeignKey) bool {
-	if n.Next == nil || n.Next.Table != key.Parent {
+	if n.Next == nil || n.Next.Table != key.Parent || !n.Next.relation.identifiedBy(key.ParentColumns) {
 		return false
 	}
 	for i, name := range key.Columns {
@@ -131,6 +132,9 @@ func (n *Node) leadsThrough(key ForeignKey) bool {
 
 // reach adds the effects that find the videos of a node's rows, after a cascade has changed those.
 func (t *tracer) reach(n *Node, key ForeignKey, action Action, deleted bool, known map[string]string) {
+	known = maps.Clone(known)
+	maps.DeleteFunc(known, func(column, _ string) bool { return ref{node: n, column: column}.opaque() })
+	keepsWay := !overlap(key.Columns, n.relation.withBases(n.Columns))
 	from, isKnown := translate(n.Columns, known)
 	if isKnown && !n.Reload && (n.Lookup == "" || action == Cascade) { // a lookup may find videos by NULL too
 		t.add(Effect{From: from, Node: n})
@@ -138,13 +142,13 @@ func (t *tracer) reach(n *Node, key ForeignKey, action Action, deleted bool, kno
 	}
 	// After ON UPDATE CASCADE the rows are still there, and are found by their new values.
 	moved, isMoved := translate(key.Columns, known)
-	isMoved = isMoved && !deleted && action == Cascade && !overlap(key.Columns, n.Columns) && !n.Reload
+	isMoved = isMoved && !deleted && action == Cascade && keepsWay && !n.Reload
 	if isMoved {
 		t.add(Effect{From: moved, Node: &Node{Table: n.Table, Columns: key.Columns, Next: n, NextColumns: key.Columns}})
 	}
 	// A root's rows are also looked for among the videos that Freshet holds. Moved ones need that too, since they
 	// may be deleted under their new value before they are found. Rows that are set to NULL may become videos that it lacks.
-	if n.Root && (deleted || isMoved || t.AllHeld && !overlap(key.Columns, n.Columns)) {
+	if n.Root && (deleted || isMoved || t.AllHeld && keepsWay) {
 		for _, name := range key.Columns {
 			if field := t.Held(n, name); field != "" && known[name] != "" {
 				t.add(Effect{From: []string{known[name]}, Field: field})

@@ -97,8 +97,14 @@ func (g *Graph) link(edges []edge) error {
 		}
 	}
 	fixed := maps.Clone(cost)
+	unreadable := map[*Node]ref{}
 	edges = slices.DeleteFunc(edges, func(e edge) bool {
 		_, isFixed := fixed[e.from.node]
+		for _, r := range []ref{e.to, e.from} {
+			if r.opaque() {
+				unreadable[e.from.node] = r
+			}
+		}
 		return isFixed || e.from.opaque() || e.to.opaque()
 	})
 	for improved := true; improved; {
@@ -122,7 +128,11 @@ func (g *Graph) link(edges []edge) error {
 		}
 	}
 	for _, n := range g.Nodes {
-		if _, reached := cost[n]; !reached {
+		_, reached := cost[n]
+		if r, ok := unreadable[n]; ok && !reached {
+			return fmt.Errorf("nothing leads from a row of %s to its videos, because Freshet cannot read the type of %s.%s from the binlog; "+
+				"link the table by other columns, or add to mysql.lookups the line `%s: reload`", n.Table, r.node.Table, r.column, n.Table.Table)
+		} else if !reached {
 			return fmt.Errorf("no equality of two columns leads from a row of %s to its videos; link it with = or EXISTS, or add to mysql.lookups "+
 				"a line such as `%s: SELECT id FROM videos WHERE x = :%s`, or `%[2]s: reload`", n.Table, n.Table.Table, n.relation.Columns[0].Name)
 		}

@@ -15,6 +15,7 @@ func describe(name Name) (*Relation, error) {
 	}
 	return &Relation{Name: name, Keys: [][]string{{"k"}}, Columns: []Column{
 		{Name: "k"}, {Name: "r"}, {Name: "a", Nullable: true}, {Name: "b", Nullable: true}, {Name: "tenant"}, {Name: "shape", Opaque: true},
+		{Name: "due", Expression: "`a` < current_timestamp()"}, {Name: "live", Expression: "`due` and `b`"},
 	}}, nil
 }
 
@@ -25,32 +26,36 @@ func analyze(text string, lookups map[string]string) (*Query, error) {
 // An equality leads from a row to its videos only if the row has no effect where the equality is false.
 func TestOnlyEqualitiesThatRestrictARowLeadFromIt(t *testing.T) {
 	for rest, want := range map[string]string{
-		"FROM v JOIN x ON x.k = v.a":                                                                                   "k = v.a",
-		"FROM v JOIN x ON x.a = v.a AND (v.b = x.b AND x.r = 1)":                                                       "a, b = v.a, b",
-		"FROM v JOIN y ON y.k = v.a JOIN x ON x.tenant = v.tenant AND x.k = y.a":                                       "k = y.a, then k = v.a",
-		"FROM v WHERE v.r NOT IN (SELECT r FROM x)":                                                                    "r = v.r",
-		"FROM v WHERE v.a IN (SELECT a FROM x)":                                                                        "a = v.a",
-		"FROM v, LATERAL (SELECT b FROM x WHERE x.a = v.k ORDER BY b LIMIT 1) d":                                       "a = v.k",
-		"FROM v JOIN (SELECT a, COUNT(*) FROM x GROUP BY 1) d ON d.a = v.k":                                            "a = v.k",
-		"FROM v JOIN (SELECT a AS n FROM x GROUP BY k) d ON d.n = v.a COLLATE utf8mb4_uca1400_ai_ci AND d.n = v.k":     "a = v.k",
-		"FROM v NATURAL JOIN (SELECT b FROM x) d":                                                                      "b = v.b",
-		"FROM v JOIN x ON x.k = v.a OR x.k = v.b":                                                                      "",
-		"FROM v JOIN x ON x.k <=> v.a":                                                                                 "",
-		"FROM v JOIN x ON NOT x.k = v.a":                                                                               "",
-		"FROM v JOIN x ON x.k + 1 = v.a":                                                                               "",
-		"FROM v JOIN x ON x.shape = v.shape":                                                                           "",
-		"FROM v CROSS JOIN x LEFT JOIN y ON y.k = v.a AND x.k = v.b":                                                   "",
-		"FROM v, x WHERE NOT EXISTS (SELECT 1 FROM y WHERE y.k = v.a AND x.k = v.b)":                                   "",
-		"FROM v, x WHERE NOT EXISTS (SELECT 1 FROM y WHERE y.k = v.a AND x.k = y.b)":                                   "",
-		"FROM v WHERE v.r NOT IN (SELECT a FROM x)":                                                                    "",
-		"FROM v WHERE v.a NOT IN (SELECT r FROM x)":                                                                    "",
-		"FROM v JOIN (SELECT a FROM x ORDER BY b LIMIT 5) d ON d.a = v.k":                                              "",
-		"FROM v JOIN (SELECT a, RANK() OVER (ORDER BY b) FROM x) d ON d.a = v.k":                                       "",
-		"FROM v JOIN (SELECT a, MAX(b) FROM x) d ON d.a = v.k":                                                         "",
-		"FROM v JOIN (SELECT a, b FROM x GROUP BY b) d ON d.a = v.k":                                                   "",
-		"FROM v JOIN (SELECT a, COUNT(*) FROM x GROUP BY a WITH ROLLUP) d ON d.a = v.k":                                "",
-		"FROM v JOIN (SELECT k, a FROM y UNION SELECT 1, 2) d ON d.k = v.k JOIN x ON x.k = d.a":                        "",
-		"FROM v JOIN (WITH RECURSIVE c AS (SELECT k FROM x UNION SELECT k + 1 FROM c) SELECT * FROM c) d ON d.k = v.a": "",
+		"FROM v JOIN x ON x.k = v.a":                                                                                              "k = v.a",
+		"FROM v JOIN x ON x.a = v.a AND (v.b = x.b AND x.r = 1)":                                                                  "a, b = v.a, b",
+		"FROM v JOIN y ON y.k = v.a JOIN x ON x.tenant = v.tenant AND x.k = y.a":                                                  "k = y.a, then k = v.a",
+		"FROM v WHERE v.r NOT IN (SELECT r FROM x)":                                                                               "r = v.r",
+		"FROM v WHERE v.a IN (SELECT a FROM x)":                                                                                   "a = v.a",
+		"FROM v, LATERAL (SELECT b FROM x WHERE x.a = v.k ORDER BY b LIMIT 1) d":                                                  "a = v.k",
+		"FROM v JOIN (SELECT a, COUNT(*) FROM x GROUP BY 1) d ON d.a = v.k":                                                       "a = v.k",
+		"FROM v JOIN (SELECT a AS n FROM x GROUP BY k) d ON d.n = v.a COLLATE utf8mb4_uca1400_ai_ci AND d.n = v.k":                "a = v.k",
+		"FROM v NATURAL JOIN (SELECT b FROM x) d":                                                                                 "b = v.b",
+		"FROM v JOIN x ON x.k = v.a OR x.k = v.b":                                                                                 "",
+		"FROM v JOIN x ON x.k = CAST(v.a AS INT)":                                                                                 "",
+		"FROM v WHERE EXISTS (SELECT 1 FROM x WHERE x.k = v.a) AND 1 IN (SELECT 1 FROM JSON_TABLE(b,'$'COLUMNS(n INT PATH'$'))j)": "k = v.a",
+		"FROM v, JSON_TABLE(v.a, '$[*]' COLUMNS (n INT PATH '$')) j JOIN x ON x.k = j.n":                                          "",
+		"FROM v WHERE EXISTS (SELECT 1 FROM JSON_TABLE(v.a, '$' COLUMNS (n INT PATH '$', r INT PATH '$')) j JOIN x ON x.k = j.r)": "",
+		"FROM v JOIN x ON x.k <=> v.a":                                                                                            "",
+		"FROM v JOIN x ON NOT x.k = v.a":                                                                                          "",
+		"FROM v JOIN x ON x.k + 1 = v.a":                                                                                          "",
+		"FROM v JOIN x ON x.shape = v.shape":                                                                                      "",
+		"FROM v CROSS JOIN x LEFT JOIN y ON y.k = v.a AND x.k = v.b":                                                              "",
+		"FROM v, x WHERE NOT EXISTS (SELECT 1 FROM y WHERE y.k = v.a AND x.k = v.b)":                                              "",
+		"FROM v, x WHERE NOT EXISTS (SELECT 1 FROM y WHERE y.k = v.a AND x.k = y.b)":                                              "",
+		"FROM v WHERE v.r NOT IN (SELECT a FROM x)":                                                                               "",
+		"FROM v WHERE v.a NOT IN (SELECT r FROM x)":                                                                               "",
+		"FROM v JOIN (SELECT a FROM x ORDER BY b LIMIT 5) d ON d.a = v.k":                                                         "",
+		"FROM v JOIN (SELECT a, RANK() OVER (ORDER BY b) FROM x) d ON d.a = v.k":                                                  "",
+		"FROM v JOIN (SELECT a, MAX(b) FROM x) d ON d.a = v.k":                                                                    "",
+		"FROM v JOIN (SELECT a, b FROM x GROUP BY b) d ON d.a = v.k":                                                              "",
+		"FROM v JOIN (SELECT a, COUNT(*) FROM x GROUP BY a WITH ROLLUP) d ON d.a = v.k":                                           "",
+		"FROM v JOIN (SELECT k, a FROM y UNION SELECT 1, 2) d ON d.k = v.k JOIN x ON x.k = d.a":                                   "",
+		"FROM v JOIN (WITH RECURSIVE c AS (SELECT k FROM x UNION SELECT k + 1 FROM c) SELECT * FROM c) d ON d.k = v.a":            "",
 	} {
 		q, err := analyze("SELECT v.k AS id "+rest, nil)
 		if want == "" {
@@ -84,6 +89,7 @@ func TestAQueryWhoseRowsDoNotStandAloneIsRefused(t *testing.T) {
 		"SELECT k AS id FROM v WHERE a <= now()":                "available_from",
 		"SELECT k AS id, a < CURRENT_TIMESTAMP FROM v":          "available_from",
 		"SELECT k AS id FROM v WHERE a <= UNIX_TIMESTAMP()":     "available_from",
+		"SELECT k AS id FROM v WHERE live":                      "db.v.due is generated by",
 		"SELECT k AS id FROM v WHERE a = @tenant":               "variable",
 		"SELECT k AS id FROM v WHERE a = ?":                     "variable",
 		"SELECT k AS id FROM v FOR UPDATE":                      "only read",
@@ -192,4 +198,27 @@ func FuzzAnalyze(f *testing.F) {
 			t.Errorf("it became %s", restricted)
 		}
 	})
+}
+
+func TestJSONTableReadsItsDocumentAndHidesOuterNames(t *testing.T) {
+	q, err := analyze(`SELECT k AS id, (SELECT MAX(r + b + tenant) FROM JSON_TABLE(CAST(a AS JSON), '$[*]'
+		COLUMNS (n DECIMAL(4, 1) PATH '$', NESTED PATH '$' COLUMNS (r INT PATH '$', b FOR ORDINALITY))) j) FROM v`, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if used := q.Used[Name{"db", "v"}]; !slices.Equal(used, []string{"k", "a", "tenant"}) {
+		t.Errorf("it reads %v", used)
+	}
+}
+
+func TestACascadeFromOneOfSeveralEqualParentsReachesThemAll(t *testing.T) {
+	q, err := analyze("SELECT k AS id, (SELECT MAX(b) FROM x WHERE x.a = v.r) FROM v", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	all, v := Effects{}, Name{"db", "v"}
+	all.AddCascades(Cascades{Graph: &q.Graph, Keys: []ForeignKey{{"f", Name{"db", "x"}, v, []string{"a"}, []string{"r"}, Cascade, Restrict}}})
+	if len(all[v]) != 1 || all[v][0].Node.Via() != "a = v.r" {
+		t.Errorf("the effects are %+v", all)
+	}
 }

@@ -50,26 +50,6 @@ func parse(text, sqlMode string) (ast.ResultSetNode, error) {
 	return nil, errors.New("it must be one SELECT")
 }
 
-// portable replaces what the parser lacks, and keeps every offset. Any collation becomes one that it knows.
-// MariaDB's JSON_ARRAYAGG with DISTINCT or ORDER BY becomes GROUP_CONCAT, which has that syntax.
-func portable(text string) string {
-	b, tokens := []byte(text), sqltext.Tokens(text)
-	var open []int // for each open parenthesis, the index of the token before it
-	for i, t := range tokens {
-		switch last := len(open) - 1; {
-		case t.Is("("):
-			open = append(open, max(0, i-1))
-		case t.Is(")"):
-			open = open[:max(0, last)]
-		case t.Is("DISTINCT", "ORDER") && last >= 0 && tokens[open[last]].Is("JSON_ARRAYAGG"):
-			copy(b[tokens[open[last]].Start:], " GROUP_CONCAT")
-		case i > 0 && tokens[i-1].Is("COLLATE") && t.End-t.Start >= len("binary"):
-			copy(b[t.Start:], fmt.Sprintf("%-*s", t.End-t.Start, "binary"))
-		}
-	}
-	return string(b)
-}
-
 // visitor calls itself on each node of a tree, and goes into the node's children if that returns true.
 type visitor func(ast.Node) bool
 

@@ -35,6 +35,28 @@ type Column struct {
 	Nullable bool
 	// Opaque is set if the column's values cannot be read from the binlog and sent back in a query.
 	Opaque bool
+	// Expression is that of a generated column, as the server prints it.
+	Expression string
+}
+
+// withBases returns some columns, and all that they are generated from. A cascade or a minimal row image
+// changes a generated column without naming it.
+func (r *Relation) withBases(columns []string) []string {
+	all := slices.Clone(columns)
+	for i := 0; i < len(all); i++ {
+		generated, _ := r.column(all[i])
+		if generated.Expression == "" {
+			continue
+		}
+		// The server quotes every name, as sql_mode says. MySQL escapes the quotes of strings, so the text cannot be parsed.
+		text := strings.ToLower(strings.ReplaceAll(generated.Expression, `"`, "`"))
+		for _, c := range r.Columns {
+			if strings.Contains(text, sqltext.Quote(strings.ToLower(c.Name))) && !slices.Contains(all, c.Name) {
+				all = append(all, c.Name)
+			}
+		}
+	}
+	return all
 }
 
 func (r *Relation) column(name string) (Column, bool) {

@@ -24,10 +24,10 @@ func (w Word) Is(keywords ...string) bool {
 
 // Words returns a statement's keywords and names, without its strings, numbers and comments.
 func Words(statement string) []Word {
-	return slices.DeleteFunc(Tokens(statement), func(w Word) bool { return w.Is("(", ")", ";") })
+	return slices.DeleteFunc(Tokens(statement), func(w Word) bool { return w.Is("(", ")", ",", ";") })
 }
 
-// Tokens is Words with the parentheses and semicolons.
+// Tokens is Words with the parentheses, commas and semicolons.
 func Tokens(statement string) (words []Word) {
 	dotted := false
 	for s := statement; s != ""; {
@@ -44,7 +44,7 @@ func Tokens(statement string) (words []Word) {
 		case c == '`', c == '"':
 			w.Text, s = unquote(s)
 			w.Quoted = true
-		case c == '(', c == ')', c == ';':
+		case c == '(', c == ')', c == ',', c == ';':
 			w.Text, s, dotted = s[:1], s[1:], false
 		case isNameByte(c):
 			n := 1
