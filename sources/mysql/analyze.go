@@ -67,7 +67,8 @@ func (a *analysis) run(ctx context.Context, j *joined, view joins.Name) (_ []Tab
 		Text: s.settings.Query, ID: s.byName.mapping.Fields.WithDefaults().ID, Lookups: s.settings.Lookups, Database: s.config.DBName,
 		Describe: func(name joins.Name) (*joins.Relation, error) { return a.relation(ctx, name) },
 	}
-	if err := s.db.QueryRowContext(ctx, "SELECT @@session.sql_mode").Scan(&in.SQLMode); err != nil {
+	var isMaria bool
+	if err := s.db.QueryRowContext(ctx, "SELECT @@session.sql_mode, VERSION() LIKE '%MariaDB%'").Scan(&in.SQLMode, &isMaria); err != nil {
 		return nil, a.check(err)
 	}
 	if view.Table != "" {
@@ -83,6 +84,9 @@ func (a *analysis) run(ctx context.Context, j *joined, view joins.Name) (_ []Tab
 	if j.Query, err = joins.Analyze(in); err != nil {
 		return nil, err
 	}
+	if name := a.unconverted(in.Text); isMaria && name != "" {
+		return nil, fmt.Errorf("MariaDB garbles a JSON_ARRAYAGG of text that is not UTF-8; write CONVERT(%s USING utf8mb4) inside it", name)
+	}
 	if err := a.readColumns(ctx, j, in.Names); err != nil {
 		return nil, err
 	}
@@ -93,6 +97,25 @@ func (a *analysis) run(ctx context.Context, j *joined, view joins.Name) (_ []Tab
 		return nil, err
 	}
 	return a.roots(j)
+}
+
+// unconverted returns a column that a query or its views give to JSON_ARRAYAGG as it is, though it is not in UTF-8 in some table.
+func (a *analysis) unconverted(text string) string {
+	for _, r := range a.relations {
+		text += "\n" + r.View
+	}
+	words := slices.DeleteFunc(sqltext.Words(text), func(w sqltext.Word) bool { return w.Is("DISTINCT") })
+	for i := 1; i < len(words); i++ {
+		if !words[i-1].Is("JSON_ARRAYAGG") {
+			continue
+		}
+		for _, def := range a.definitions {
+			if d, ok := def.column(words[i].Text); ok && !isUTF8(d.charset) {
+				return d.name
+			}
+		}
+	}
+	return ""
 }
 
 // relation describes a table or a view.

@@ -21,7 +21,7 @@ func TestExpressionsAsUsersWriteThem(t *testing.T) {
 		both := []string{
 			`CASE WHEN v.order = 1 THEN 'it''s \\ "one"\n' ELSE s END`, `CONCAT('watch?v=', s) /* why? */`, `CONCAT('夜の é 🎬', s)`, `CONCAT(old, _latin1 x'e9')`,
 			`IF(s = '夜' COLLATE utf8mb4_bin, 'a', 'b')`, `CONCAT(_utf8mb3'é', N'é', s)`, `CONVERT(s USING utf16)`, `CAST(s AS CHAR(5) CHARACTER SET cp1251)`, `CONVERT(s, CHAR)`,
-			`CAST(COALESCE(at, day) AS CHAR)`, `DATE_FORMAT(day + INTERVAL v.order DAY, '%Y-%m-%d')`, `CONCAT(TIMESTAMPDIFF(DAY, day, '2027-01-01'), EXTRACT(YEAR FROM day))`,
+			`CAST(COALESCE(at, day + INTERVAL (NULLIF(v.order, 0) * 2) SECOND) AS CHAR)`, `CAST(COALESCE(at, day) AS CHAR)`, `DATE_FORMAT(day + INTERVAL v.order DAY, '%Y-%m-%d')`, `CONCAT(TIMESTAMPDIFF(DAY, day, '2027-01-01'), EXTRACT(YEAR FROM day))`,
 			`CONCAT(CAST(v.order AS DECIMAL(4, 1)), CAST(v.order AS UNSIGNED), CAST(v.order AS DOUBLE), v.order DIV 2, v.order IS TRUE, !v.order)`,
 			`JSON_UNQUOTE(JSON_EXTRACT(doc, '$.l[0].n'))`, `JSON_VALUE(doc, '$.a')`, `TRIM(LEADING 'H' FROM SUBSTRING(s FROM 1 FOR 4))`, `LOWER(HEX(bin))`,
 			`CONCAT(s REGEXP '^H\\w', s LIKE 'H|%' ESCAPE '|', BINARY s = 'x', POSITION('l' IN s))`,

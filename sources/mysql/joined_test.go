@@ -224,6 +224,21 @@ func TestListsAreWholeAndInOneOrder(t *testing.T) {
 	})
 }
 
+func TestAListOfLatin1IsRightOrRefused(t *testing.T) {
+	onBothServers(t, func(t *testing.T, d *testbed.Database) {
+		d.Exec(normalised + "; ALTER TABLE tag MODIFY name VARCHAR(32) CHARSET latin1; UPDATE tag SET name = 'café' WHERE id = 2")
+		d.Settings.Query = normalisedQuery
+		if isMaria(d) {
+			_, err := d.Source(videos.Mapping{}).Check(t.Context())
+			mustStop(t, err, nil, "CONVERT(name USING utf8mb4)")
+			d.Settings.Query = strings.Replace(normalisedQuery, "t.name", "CONVERT(name USING utf8mb4)", 1)
+		}
+		if tags := followQuery(t, d, d.Settings.Query, videos.Mapping{}).video("c").Tags; !slices.Equal(tags, []string{"café"}) {
+			t.Errorf("the tags are %q", tags)
+		}
+	})
+}
+
 func TestAReplacedViewIsFollowed(t *testing.T) {
 	onBothServers(t, func(t *testing.T, d *testbed.Database) {
 		d.Exec(normalised + "; CREATE VIEW inner_view AS SELECT public_id, author_id, title FROM video; CREATE VIEW listed (id, author_id, title) AS SELECT * FROM inner_view")

@@ -48,7 +48,7 @@ func (p patched) put(start, end int, text string) {
 
 // call replaces what the parser lacks in one call of a function. Calls inside it have had their turn.
 func (p patched) call(name sqltext.Word, inside, own []sqltext.Word, closing sqltext.Word) {
-	if !name.Is("CAST", "CONVERT", "JSON_VALUE", "GROUP_CONCAT", "JSON_ARRAYAGG", "JSON_TABLE") {
+	if !name.Is("CAST", "CONVERT", "JSON_VALUE", "GROUP_CONCAT", "JSON_ARRAYAGG", "JSON_TABLE", "INTERVAL") {
 		return
 	}
 	// first returns where the first of some phrases begins, or else the end of the arguments.
@@ -66,6 +66,10 @@ func (p patched) call(name sqltext.Word, inside, own []sqltext.Word, closing sql
 	case name.Is("CAST", "CONVERT"): // each server has types and character sets of its own
 		p.put(name.Start, name.End, "HEX")
 		p.put(first("AT TIME", "AS", "USING", ","), closing.Start, "")
+	case name.Is("INTERVAL"): // the parser takes INTERVAL (x) DAY for the function of that name, which has several arguments
+		if first(",") == closing.Start && p[name.End] == ' ' {
+			p[name.End] = '-'
+		}
 	case name.Is("JSON_VALUE"):
 		p.put(first("RETURNING", "NULL ON", "ERROR ON", "DEFAULT ON"), closing.Start, "")
 	case name.Is("JSON_TABLE"): // it is a subquery that reads the document, and whose columns come from no table
