@@ -10,8 +10,14 @@ import (
 	"freshet/sinks/shard"
 )
 
-// reportTransientAfter is how long a queue's writes may keep failing for a transient reason before that is reported.
-const reportTransientAfter = 10 * time.Second
+const (
+	// reportTransientAfter is how long a queue's writes may keep failing for a transient reason before that is reported.
+	reportTransientAfter = 10 * time.Second
+	// For yieldFor after a catalogue change, the serving index's fill queue gets one request of at most yieldingBatch videos
+	// at a time. The engine has only a thread for each core, so several large requests would make the next change wait there.
+	yieldFor      = 2 * time.Second
+	yieldingBatch = 250
+)
 
 // destination is the worker's state for one index. Each index has its own rate limiter, requests in flight
 // and errors, so that a failure in one index never slows the writes to another.
@@ -29,6 +35,8 @@ type destination struct {
 	failing map[shard.Queue]failure
 	// next is, for each class, the position in the list of shards at which the next batch starts, so that no shard starves.
 	next [shard.Classes]int
+	// changed is when a batch of catalogue changes was last made.
+	changed time.Time
 }
 
 func newDestination(s Settings, report health.Reporter) *destination {
@@ -47,12 +55,18 @@ func (d *destination) batches(now time.Time, shards []shard.Summary, target int)
 		if class == shard.Catalog {
 			limit++
 		}
+		size := settings.Batch
+		if class == shard.Fill && d.Serving && now.Sub(d.changed) < yieldFor {
+			limit, size = 0, min(size, yieldingBatch)
+		}
 		// Each class may always have one request in flight. Otherwise a steady trickle in an early class
 		// would take every request as it came free, and the later classes would never be written.
 		for ; out < limit || d.inFlight[class] == 0; d.inFlight[class]++ {
-			b := d.nextBatch(now, shards, target, class)
+			b := d.nextBatch(now, shards, target, class, size)
 			if b == nil {
 				break
+			} else if class == shard.Catalog {
+				d.changed = now
 			}
 			out++
 			all = append(all, b)
@@ -61,10 +75,10 @@ func (d *destination) batches(now time.Time, shards []shard.Summary, target int)
 	return all
 }
 
-// nextBatch makes a batch from the shards' queues of one class. It returns nil if they are empty or the rate limiter allows no write.
-func (d *destination) nextBatch(now time.Time, shards []shard.Summary, target int, class shard.Class) *batch {
+// nextBatch makes a batch of up to room videos from the shards' queues of one class. It returns nil if they are empty or the rate limiter allows no write.
+func (d *destination) nextBatch(now time.Time, shards []shard.Summary, target int, class shard.Class, room int) *batch {
 	b := &batch{to: d, target: d.Target, class: class}
-	room, start := d.limiter.settings.Batch, d.next[class]
+	start := d.next[class]
 	for i := 0; i < len(shards) && room > 0; i++ {
 		s := &shards[(start+i)%len(shards)]
 		queue := shard.Queue{Shard: s.Shard, Target: d.ID, Class: class}

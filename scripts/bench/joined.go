@@ -56,6 +56,10 @@ func (r *rig) joined(ctx context.Context) (err error) {
 	if err := j.fill(ctx); err != nil {
 		return err
 	}
+	// The server would take a minute to notice the new rows, and meanwhile choose plans that suit empty tables.
+	if _, err := j.mysql.db.ExecContext(ctx, "ANALYZE TABLE author, `show`, video, tag, video_tag, video_region"); err != nil {
+		return err
+	}
 	began := time.Now()
 	if j.index, j.process, err = j.startIndexing(ctx, "capture", "stats", "index", "serve"); err != nil {
 		return err

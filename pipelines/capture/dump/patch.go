@@ -7,7 +7,7 @@ import (
 )
 
 // patchLag replaces a greater MaxLag in a patch, which must delay live changes less than a whole dump may.
-const patchLag = 2000
+const patchLag = 500
 
 // Patch sends some videos as a dump would: under marks, so that they cannot undo a change that is made meanwhile.
 // It writes the marks and then calls read, which passes the rows to send. A row with no video removes that video.
