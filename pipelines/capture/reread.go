@@ -23,6 +23,8 @@ const (
 	maxWaitingKeys = 1 << 20
 	// rereadKey is the key in the meta topic for the checkpoint of a dump that replaces a reread.
 	rereadKey = "dump/capture-reread"
+	// longestRest bounds a large change's pause between two parts.
+	longestRest = time.Second
 	// storedEvery is how often a search checks whether a shard has caught up.
 	storedEvery = 20 * time.Millisecond
 )
@@ -46,7 +48,7 @@ func (t *term) reread(ctx context.Context, all []*mysql.Rereads) error {
 	defer t.room.Release(weightOf((*mysql.Rereads).Keys, all...))
 	job, stop := t.job("reread")
 	defer stop()
-	err := job.Patch(ctx, func(send func([]mysql.Row) error) error { return t.Source.Reread(ctx, all, send) })
+	err := job.Patch(ctx, func(send func([]mysql.Row) error) error { return t.Source.Reread(ctx, all, t.yielding(ctx, send)) })
 	if errors.Is(err, mysql.ErrTooMany) {
 		t.Report.Log().Info("loading the tables", "cause", err.Error())
 		if err := dump.Forget(ctx, t.Log, rereadKey); err != nil {
@@ -59,6 +61,20 @@ func (t *term) reread(ctx context.Context, all []*mysql.Rereads) error {
 		return fmt.Errorf("read the videos of a large change: %w", err)
 	}
 	return nil
+}
+
+// yielding makes send rest for a third of the time while the stream has changes of its own. The time that one part takes
+// includes the wait for the shards, so the rest leaves room wherever the bottleneck is.
+func (t *term) yielding(ctx context.Context, send func([]mysql.Row) error) func([]mysql.Row) error {
+	began := time.Now()
+	return func(rows []mysql.Row) error {
+		err := send(rows)
+		if t.streamed.Swap(false) {
+			health.Sleep(ctx, min(time.Since(began)/2, longestRest))
+		}
+		began = time.Now()
+		return err
+	}
 }
 
 // search finds, among the shards' rows, the videos that cascades may have changed, and sends them as they are now.

@@ -68,6 +68,8 @@ type term struct {
 	nextSearch time.Time
 	// redefined tells audit that a table's definition may have changed.
 	redefined atomic.Bool
+	// streamed tells a reread that the stream has sent rows.
+	streamed atomic.Bool
 }
 
 // inFlight is a batch that Kafka has yet to confirm, or else the error that ended the stream.
@@ -155,6 +157,9 @@ func (t *term) send(ctx context.Context, stream *mysql.Stream, batches chan<- in
 		batch, err := stream.Next(ctx)
 		next := inFlight{batch, len(batch.Rows), t.Log.Send(ctx, t.encode(batch.Rows)...), err}
 		next.Rows = nil
+		if next.changes > 0 {
+			t.streamed.Store(true)
+		}
 		if r := batch.Rereads; r != nil {
 			if err := t.room.Acquire(ctx, weightOf((*mysql.Rereads).Keys, r)+weightOf((*mysql.Rereads).Lost, r)); err != nil {
 				return err

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"freshet/internal/health"
 	"freshet/sinks/shard"
 )
 
@@ -68,6 +69,34 @@ func TestABacklogOfStatisticsDoesNotStopAFill(t *testing.T) {
 	written, _ := f.run(10 * time.Second)
 	if stats, fill := written[shard.Stats], written[shard.Fill]; stats < 8800 || fill < 950 || stats+fill > 10_100 {
 		t.Errorf("in 10 s at a ceiling of 1,000: %d with new statistics, want 9,000, and %d filled, want 1,000", stats, fill)
+	}
+}
+
+func TestAFillOfTheServingIndexGivesWayToChanges(t *testing.T) {
+	now := time.Unix(1_800_000_000, 0)
+	filling := func(serving bool, changes int) (requests, videos int) {
+		d := newDestination(Defaults(), health.Reporter{})
+		d.Serving = serving
+		var shards []shard.Summary
+		for n := range 8 {
+			shards = append(shards, shard.Summary{Shard: n, Backlogs: [][shard.Classes]shard.Backlog{{shard.Catalog: {Due: changes}, shard.Fill: {Due: 5000}}}})
+		}
+		d.limiter.plan(now.Add(-time.Second), d.survey(shards, 0), 0)
+		for _, b := range d.batches(now, shards, 0) {
+			if b.class == shard.Fill {
+				requests, videos = requests+1, videos+b.wants[0].Count
+			}
+		}
+		return requests, videos
+	}
+	if requests, videos := filling(true, 1); requests != 1 || videos != yieldingBatch {
+		t.Errorf("beside changes, it sent %d requests of %d videos", requests, videos)
+	}
+	if requests, _ := filling(true, 0); requests != Defaults().Concurrency {
+		t.Errorf("with no changes, it sent %d requests", requests)
+	}
+	if _, videos := filling(false, 1); videos <= yieldingBatch {
+		t.Errorf("an index that does not serve got %d videos", videos)
 	}
 }
 
