@@ -67,9 +67,12 @@ func (d *deployment) prepareBodies(ctx context.Context) (bodies [][]byte, err er
 	}
 	p.signal(syscall.SIGTERM)
 	var items [][]byte
+	layout := index.Schema{}.Layout()
 	if err := x.Scan(ctx, x.target, func(s index.Stored) error {
-		items = append(items, fmt.Appendf(nil, "{\"index\":{\"_id\":%q,\"routing\":%q}}\n%s\n", s.ID, s.Routing, s.Body))
-		return nil
+		// A scan leaves out the search fields, and the loader must give the server the same work as the worker does.
+		body, err := layout.AppendSearchable(nil, s.Body)
+		items = append(items, fmt.Appendf(nil, "{\"index\":{\"_id\":%q,\"routing\":%q}}\n%s\n", s.ID, s.Routing, body))
+		return err
 	}); err != nil {
 		return nil, err
 	}
