@@ -57,13 +57,13 @@ func (r *run) begin(ctx context.Context) error {
 		return nil
 	}
 	r.checkpoint = checkpoint{Format: format, Identity: r.Identity}
-	r.checkpoint.T1, err = MarkT1(ctx, r.Log)
+	r.checkpoint.T1, err = markT1(ctx, r.Log)
 	return err
 }
 
-// MarkT1 writes a mark to every shard, and returns the marks' offsets by shard. A row that is read from MySQL
+// markT1 writes a mark to every shard, and returns the marks' offsets by shard. A row that is read from MySQL
 // afterwards includes every change before the mark, so it may be sent with that offset as its catalog.Change.At.
-func MarkT1(ctx context.Context, log *kafka.Log) ([]int64, error) {
+func markT1(ctx context.Context, log *kafka.Log) ([]int64, error) {
 	t1, err := catalog.MarkAll(ctx, log)
 	if err != nil {
 		return nil, fmt.Errorf("mark t1: %w", err)

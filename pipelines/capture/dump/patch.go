@@ -16,7 +16,7 @@ func (j *Job) Patch(ctx context.Context, read func(send func([]mysql.Row) error)
 	job := *j
 	job.Settings.MaxLag = min(job.Settings.MaxLag, patchLag)
 	r := &run{Job: &job, patch: true, ends: make([]int64, j.Log.Shards())}
-	if r.checkpoint.T1, err = MarkT1(ctx, j.Log); err != nil {
+	if r.checkpoint.T1, err = markT1(ctx, j.Log); err != nil {
 		return err
 	}
 	if err := read(func(rows []mysql.Row) error { return r.send(ctx, mysql.Chunk{Rows: rows}) }); err != nil {

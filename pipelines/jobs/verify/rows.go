@@ -5,11 +5,9 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/video"
 	"freshet/pipelines/capture/dump"
-	"freshet/sinks/topics/catalog"
 	"freshet/sources/mysql"
 )
 
@@ -140,21 +138,15 @@ func (p *pass) repairRows(ctx context.Context, tables []mysql.Table, ids []strin
 	if !p.repair || len(ids) == 0 {
 		return nil
 	}
-	t1, err := dump.MarkT1(ctx, p.Log)
-	if err != nil {
-		return err
-	}
-	rows, err := p.Source.LookupIn(ctx, tables, ids)
-	if err != nil {
-		return err
-	}
-	records := make([]*kgo.Record, len(ids))
-	for i, id := range ids {
-		change := catalog.Change{Kind: catalog.Dumped, ID: id, Video: rows[id].Video, At: t1[video.Shard(id, len(t1))]}
-		if change.Video == nil {
-			change.Kind = catalog.Absent
+	return (&dump.Job{Log: p.Log}).Patch(ctx, func(send func([]mysql.Row) error) error {
+		found, err := p.Source.LookupIn(ctx, tables, ids)
+		if err != nil {
+			return err
 		}
-		records[i] = change.Record(p.Log)
-	}
-	return p.Log.Produce(ctx, records...)
+		rows := make([]mysql.Row, len(ids))
+		for i, id := range ids {
+			rows[i] = mysql.Row{ID: id, Video: found[id].Video} // without its fault, so that a repair writes no dead letter
+		}
+		return send(rows)
+	})
 }

@@ -98,7 +98,7 @@ func TestAQueryWhoseRowsDoNotStandAloneIsRefused(t *testing.T) {
 		"SHOW TABLES":                                           "one SELECT",
 		"":                                                      "one SELECT",
 		deep:                                                    "more than 1024 SELECTs",
-		"SELECT k AS id FROM v" + strings.Repeat(" ", MaxBytes): "the limit is",
+		"SELECT k AS id FROM v" + strings.Repeat(" ", maxBytes): "the limit is",
 	} {
 		if _, err := analyze(text, nil); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("%.80s gave %v", text, err)

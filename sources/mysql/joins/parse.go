@@ -13,8 +13,8 @@ import (
 	"freshet/sources/mysql/sqltext"
 )
 
-// MaxBytes bounds the text of a query, a view or a lookup.
-const MaxBytes = 256 << 10
+// maxBytes bounds the text of a query, a view or a lookup.
+const maxBytes = 256 << 10
 
 // trimEnd removes the semicolon that ends a statement, with any comments after it.
 func trimEnd(text string) string {
@@ -27,8 +27,8 @@ func trimEnd(text string) string {
 
 // parse returns the syntax tree of one SELECT. The tree is only analysed: the server is sent the user's own text.
 func parse(text, sqlMode string) (ast.ResultSetNode, error) {
-	if len(text) > MaxBytes {
-		return nil, fmt.Errorf("it has %d bytes; the limit is %d", len(text), MaxBytes)
+	if len(text) > maxBytes {
+		return nil, fmt.Errorf("it has %d bytes; the limit is %d", len(text), maxBytes)
 	}
 	p := parser.New()
 	var mode mysql.SQLMode
