@@ -71,6 +71,7 @@ linters:
             - "${config-path}/internal/history/**"
             - "${config-path}/internal/shardstate/**"
             - "${config-path}/internal/repeats/**"
+            - "${config-path}/internal/features/**"
             - "!$test"
           allow:
             - freshet/internal/kafka
@@ -84,6 +85,7 @@ linters:
             - freshet/internal/history
             - freshet/internal/shardstate
             - freshet/internal/repeats
+            - freshet/internal/features
           deny:
             - pkg: freshet/
               desc: Workers, jobs and the API share this package, so it imports none of them.
@@ -105,6 +107,7 @@ linters:
             - freshet/internal/history
             - freshet/internal/shardstate
             - freshet/internal/repeats
+            - freshet/internal/features
             - freshet/pipelines/capture/dump
           deny:
             - pkg: freshet/

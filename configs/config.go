@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"log/slog"
 
+	"freshet/internal/features"
 	"freshet/internal/history"
 	"freshet/internal/kafka"
 	"freshet/internal/serve/cache"
@@ -142,7 +143,7 @@ func (c *Config) ContentMySQL() mysql.Settings {
 
 // Schema describes the index that these settings ask for. It has no log id.
 func (c *Config) Schema() index.Schema {
-	return index.Schema{Counters: c.Counters(), Filterable: c.Videos.Filterable, FoldTags: c.Videos.FoldTags}
+	return index.Schema{Counters: c.Counters(), Features: c.Stats.Features(), Filterable: c.Videos.Filterable, FoldTags: c.Videos.FoldTags}
 }
 
 // URL returns the address of the API, with no path.
@@ -151,4 +152,9 @@ func (c *Config) URL() string {
 		return "https://" + c.Listen
 	}
 	return "http://" + c.Listen
+}
+
+// Features returns the reader of the features that these settings ask for.
+func (c *Config) Features(source features.Source) *features.Reader {
+	return &features.Reader{Source: source, Counters: c.Counters(), Features: c.Stats.Features(), Weights: c.Stats.WeightsOf(c.Counters())}
 }

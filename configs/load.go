@@ -80,6 +80,7 @@ var structured = []string{
 	"events.topics", "events.type_values", "events.flags", "events.attrs",
 	"events.ignore_types", "events.position_types", "events.play_time_types",
 	"videos.attrs", "videos.filterable", "mysql.lookups",
+	"stats.horizons", "stats.dimensions", "stats.of", "stats.weights",
 }
 
 // set gives a key the value of a variable or a flag, in place of any that it has.

@@ -49,7 +49,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"Listen: a:1":                                   "did you mean listen?",
 		"flush_every: 1s":                               "did you mean history.flush_every or window.flush_every?",
 		"window.flush_every: 1s":                        "nested keys",
-		"stats: {colour: red}":                          "the keys there are max_unknown, snapshot_every",
+		"stats: {colour: red}":                          "the keys there are dimensions, horizons, max_unknown",
 		"events: {topics: [{name: a, feilds: {}}]}":     "did you mean events.topics.fields?",
 		"window: {flush_every: 10}":                     "not a duration",
 		"mysql: {query: SELECT 1}":                      "mysql.query needs mysql.dsn",

@@ -46,6 +46,7 @@ func (c *Config) validate() error {
 		within("window.max_panes", c.Window.MaxPanes, 1, 50_000_000),
 		within("stats.snapshot_every", c.Stats.SnapshotEvery, 0, 7*24*time.Hour),
 		within("stats.max_unknown", c.Stats.MaxUnknown, 0, 1<<30),
+		inSection("stats", c.Stats.Validate(c.Counters())),
 		within("index.min_rate", c.Index.MinRate, 1, 1e9),
 		within("index.max_rate", c.Index.MaxRate, c.Index.MinRate, 1e9),
 		within("index.freshness", c.Index.Freshness, 100*time.Millisecond, time.Hour),

@@ -126,7 +126,7 @@ func (b *backends) runAggregate(ctx context.Context) error {
 	}
 	return (&aggregate.Worker{
 		Settings: b.config.Window, Log: b.log, Topics: b.config.EventTopics(), Counters: b.config.Counters(),
-		Registry: schemas, Report: b.board.For(aggregate.Name), Now: time.Now,
+		Features: b.config.Stats.Features(), Registry: schemas, Report: b.board.For(aggregate.Name), Now: time.Now,
 	}).Run(ctx)
 }
 

@@ -49,7 +49,7 @@ func (v *Videos) get(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, struct {
 		*video.Video
 		Stats video.Totals `json:"stats"`
-	}{e.Row.Video, e.Stats.Totals(v.minute(), e.Head.Counters, v.Counters)})
+	}{e.Row.Video, e.Stats.Totals(v.minute(), e.Head.Counters, v.Counters, video.Features{})})
 }
 
 func (v *Videos) series(w http.ResponseWriter, r *http.Request) error {

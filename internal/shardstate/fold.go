@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -28,6 +27,8 @@ import (
 const (
 	// BatchVideos ends a fold, so that the script that writes it does not block Redis for long.
 	BatchVideos = 4096
+	// featuresBatch takes its place in a shard that has features, whose values are larger.
+	featuresBatch = 1024
 	// batchPanes ends a fold that has few videos but very many panes.
 	batchPanes = 32 * BatchVideos
 	// recordCost is the fixed cost of replaying one record, expressed in bytes of a snapshot.
@@ -37,8 +38,16 @@ const (
 var errTooManyTypes = health.Stop("more than %d event types have been used over this deployment's life: "+
 	"start a new one under another kafka.prefix", shard.MaxCounters)
 
-// Fold is a batch of one shard's records, grouped by video. The caller reads the videos named by RowIDs
-// and StatsIDs, passes them through MergeRow and MergeStats, and stores them together with Head.
+// BatchSize returns how many videos and users one fold of a shard should change.
+func BatchSize(head *shard.Head) int {
+	if head.Features.Used {
+		return featuresBatch
+	}
+	return BatchVideos
+}
+
+// Fold is a batch of one shard's records, grouped by video and by user. The caller reads the values named by RowIDs
+// and StatsKeys, passes them through MergeRow and MergeStats, and stores them together with Head.
 type Fold struct {
 	// Head is the shard's head after the batch.
 	Head shard.Head
@@ -51,7 +60,10 @@ type Fold struct {
 
 	before  shard.SequenceIDs
 	changes map[string][]change
-	panes   map[string][]window.Pane
+	// panes are listed under the key of the first stored value that they change.
+	panes map[string][]window.Pane
+	// origins has the record of each pane that sets imported features, by the pane's key.
+	origins map[string]*kgo.Record
 	// drops holds the statistics to subtract from each video. Its ids are also keys of panes.
 	drops map[string][]video.Stats
 	// size counts the panes and the ids to refill.
@@ -69,8 +81,8 @@ func NewFold(head shard.Head, ids shard.SequenceIDs) *Fold {
 // A record of any topic but catalogTopic is a delta.
 func (f *Fold) Add(catalogTopic string, records []*kgo.Record) (rest []*kgo.Record, err error) {
 	for i, record := range records {
-		full := len(f.changes)+len(f.panes) >= BatchVideos || f.size >= batchPanes || f.prune != nil
-		if full || i > 0 && record.Topic == catalogTopic && catalog.KindOf(record) == catalog.Prune {
+		full := len(f.changes)+len(f.panes) >= BatchSize(&f.Head) || f.size >= batchPanes || f.prune != nil
+		if full || i > 0 && f.mustBeFirst(catalogTopic, record) {
 			return records[i:], nil
 		}
 		offset, add := &f.Head.Offsets.Deltas, f.addDelta
@@ -92,6 +104,18 @@ func (f *Fold) Add(catalogTopic string, records []*kgo.Record) (rest []*kgo.Reco
 		}
 	}
 	return nil, nil
+}
+
+// mustBeFirst reports whether a record changes how stored values are read, so that the records before it must be stored first.
+func (f *Fold) mustBeFirst(catalogTopic string, record *kgo.Record) bool {
+	if record.Topic == catalogTopic {
+		return catalog.KindOf(record) == catalog.Prune
+	}
+	if len(f.panes) == 0 || !deltas.HasFeatures(record.Value) {
+		return false
+	}
+	h, _ := deltas.DecodeHeader(record.Value)
+	return !f.Head.Features.Counts(h.Options)
 }
 
 func (f *Fold) addChange(record *kgo.Record) error {
@@ -122,41 +146,11 @@ func (f *Fold) addChange(record *kgo.Record) error {
 	case catalog.Prune:
 		c.At = cmp.Or(c.At, record.Offset)
 		f.prune, f.Head.Pruned = &change{c, record.Offset}, max(f.Head.Pruned, c.At)
+		f.Head.Features.Summed = false
 	default:
 		f.changes[c.ID] = append(f.changes[c.ID], change{c, record.Offset})
 	}
 	f.Head.Saved.Changed = true
-	return nil
-}
-
-func (f *Fold) addDelta(record *kgo.Record) error {
-	d, err := deltas.Decode(record.Value)
-	if err != nil {
-		return err
-	}
-	if f.SequenceIDs == nil {
-		f.SequenceIDs = maps.Clone(f.before)
-	}
-	last := f.SequenceIDs[d.Source]
-	if !d.SequenceID.Follows(last.SequenceID) {
-		return nil
-	}
-	f.SequenceIDs[d.Source] = last.Next(d.SequenceID, deltas.SpanOf(record), d.Clock)
-	f.Head.Clock = max(f.Head.Clock, d.Clock)
-	f.Head.Saved.Changed = true
-	if err := f.addCounters(d.Counters); err != nil {
-		return err
-	}
-	aligned := slices.Equal(d.Counters, f.Head.Counters[:min(len(d.Counters), len(f.Head.Counters))])
-	for _, pane := range d.Panes {
-		if !aligned {
-			counts := make([]int64, len(f.Head.Counters))
-			video.AddNamed(counts, f.Head.Counters, pane.Counts, d.Counters)
-			pane.Counts = counts
-		}
-		f.panes[string(pane.Key)] = append(f.panes[string(pane.Key)], pane)
-	}
-	f.size += len(d.Panes)
 	return nil
 }
 

@@ -79,8 +79,8 @@ func TestAMalformedRecordIsSkippedAndANewerOneStopsTheFold(t *testing.T) {
 	if len(f.Letters) != 2 || f.Letters[0].Origin != "catalog/0/0" || f.Letters[1].Origin != "deltas/0/1" {
 		t.Errorf("the dead letters are %+v", f.Letters)
 	}
-	if f.Head.Offsets != (video.Offsets{Catalog: 2, Deltas: 2}) || !slices.Equal(f.RowIDs(), []string{"x"}) || !slices.Equal(f.StatsIDs(), []string{"y"}) {
-		t.Errorf("the fold is at %v, with the rows %v and the statistics %v", f.Head.Offsets, f.RowIDs(), f.StatsIDs())
+	if f.Head.Offsets != (video.Offsets{Catalog: 2, Deltas: 2}) || !slices.Equal(f.RowIDs(), []string{"x"}) || !slices.Equal(f.StatsKeys(), []string{"y"}) {
+		t.Errorf("the fold is at %v, with the rows %v and the statistics %v", f.Head.Offsets, f.RowIDs(), f.StatsKeys())
 	}
 	if len(before) > 0 || len(f.SequenceIDs) != 1 {
 		t.Errorf("the sequence ids were %v before the batch, and are %v after it", before, f.SequenceIDs)
@@ -124,12 +124,12 @@ func TestStatisticsExpireInTheEnd(t *testing.T) {
 	check(t, err)
 	stats.Add(start, []int64{1, 0, 0, 0, 0, 0})
 	now := int64(start)
-	for next := Expire(&stats, now); next != Never; now, next = next, Expire(&stats, next) {
+	for next := Expire(&stats, now); next != video.Forever; now, next = next, Expire(&stats, next) {
 		if next <= now || stats.Empty() {
 			t.Fatalf("at minute %d the next expiry is %d, with %d events left", now, next, stats.Events())
 		}
 	}
-	if !stats.Empty() || !video.Expired(start, now) {
+	if !stats.Empty() || !video.Week.Expired(start, now) {
 		t.Errorf("after %d minutes nothing more expires, and %d events are left", now-start, stats.Events())
 	}
 }

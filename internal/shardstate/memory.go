@@ -1,6 +1,7 @@
 package shardstate
 
 import (
+	"context"
 	"iter"
 	"maps"
 	"slices"
@@ -9,68 +10,147 @@ import (
 
 	"freshet/internal/video"
 	"freshet/sinks/shard"
+	"freshet/sinks/topics/deltas"
+	"freshet/window"
 )
 
-// Memory is a shard that is held in memory instead of Redis.
+// Memory is a shard that is held in memory instead of Redis. It is not safe for concurrent use.
 type Memory struct {
 	Head        shard.Head
 	SequenceIDs shard.SequenceIDs
-	// Covers selects the videos to keep, so that a large shard can be folded a slice at a time.
+	// Covers selects the ids to keep, of videos and of users, so that a large shard can be folded a slice at a time.
+	// An author's statistics are right only if all the videos are covered.
 	Covers func(id string) bool
 
-	videos map[string]encoded
+	// values holds, by encoded video.Key, each value of the statistics together with the row of that key, if any.
+	values map[string]encoded
 }
 
-type encoded struct{ row, stats []byte }
+type encoded struct{ row, stats string }
 
 // NewMemory returns a shard that has applied no record.
 func NewMemory(covers func(id string) bool) *Memory {
-	return &Memory{Head: shard.Head{Counters: video.BuiltinCounters()}, SequenceIDs: shard.SequenceIDs{}, Covers: covers, videos: map[string]encoded{}}
+	return &Memory{Head: shard.Head{Counters: video.BuiltinCounters()}, SequenceIDs: shard.SequenceIDs{}, Covers: covers, values: map[string]encoded{}}
 }
 
-// Put stores a copy of a video's encoded row or statistics, if the video is covered.
-func (m *Memory) Put(part shard.Part, id string, data []byte) {
-	if !m.Covers(id) {
+// CoversKey is Covers for the id in an encoded video.Key.
+func (m *Memory) CoversKey(key string) bool {
+	if video.KindOf(key) == video.VideoKind {
+		return m.Covers(key)
+	}
+	return m.Covers(string(video.ParseKey([]byte(key)).ID))
+}
+
+// Put stores a copy of an encoded row or of a value of the statistics, if its id is covered.
+func (m *Memory) Put(part shard.Part, key string, data []byte) {
+	if !m.CoversKey(key) {
 		return
 	}
-	v := m.videos[id]
+	v := m.values[key]
 	if part == shard.RowsPart {
-		v.row = append(v.row[:0], data...)
+		v.row = string(data)
 	} else {
-		v.stats = append(v.stats[:0], data...)
+		v.stats = string(data)
 	}
-	m.videos[id] = v
+	if len(data) == 0 && video.KindOf(key) == video.SketchKind { // every minute has new keys, so old ones must not pile up
+		delete(m.values, key)
+	} else {
+		m.values[key] = v
+	}
 }
 
-// Has reports whether a video has had a row or statistics.
-func (m *Memory) Has(id string) bool {
-	_, ok := m.videos[id]
+// Has reports whether a key has had a row or a value.
+func (m *Memory) Has(key string) bool {
+	_, ok := m.values[key]
 	return ok
 }
 
-// IDs yields the videos that have had a row or statistics. It may skip those that Apply adds meanwhile.
-func (m *Memory) IDs() iter.Seq[string] { return maps.Keys(m.videos) }
+// Keys yields the keys that have had a row or a value. It may skip those that Apply adds meanwhile.
+func (m *Memory) Keys() iter.Seq[string] { return maps.Keys(m.values) }
 
-// Entry returns one video. Its statistics may still hold buckets that have expired since its last delta.
-func (m *Memory) Entry(id string) (e shard.Entry, err error) {
-	_, err = e.Decode(&m.Head, id, m.videos[id].row, m.videos[id].stats)
+// IDs yields the Keys that are videos' ids.
+func (m *Memory) IDs() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for key := range m.values {
+			if video.KindOf(key) == video.VideoKind && !yield(key) {
+				return
+			}
+		}
+	}
+}
+
+// Entry returns one video, or the statistics under the key of an author or a user. They may still
+// hold buckets that have expired since their last delta.
+func (m *Memory) Entry(key string) (e shard.Entry, err error) {
+	_, err = e.Decode(&m.Head, key, []byte(m.values[key].row), []byte(m.values[key].stats))
 	return e, err
 }
 
-// KeepHours forgets the rows, the videos that are no longer covered, and the statistics of the hours
-// outside a span of minutes. It returns how many buckets are left.
-func (m *Memory) KeepHours(from, to int64) (buckets int, err error) {
-	kept := map[string]encoded{}
-	var stats video.Stats
-	for id, v := range m.videos {
-		if _, err := stats.Decode(v.stats, len(m.Head.Counters)); err != nil {
-			return 0, err
+// Read is the shard's Read. It never fails.
+func (m *Memory) Read(rowIDs, keys []string) (rows, values []string, _ error) {
+	rows, values = make([]string, len(rowIDs)), make([]string, len(keys))
+	for i, id := range rowIDs {
+		rows[i] = m.values[id].row
+	}
+	for i, key := range keys {
+		values[i] = m.values[key].stats
+	}
+	return rows, values, nil
+}
+
+// Shards returns 1. With Fetch, it lets a Memory that covers everything stand for a whole deployment.
+func (m *Memory) Shards() int { return 1 }
+
+// Fetch answers as a shard.Store would once the stats worker had expired old counts.
+func (m *Memory) Fetch(_ context.Context, lookups []shard.Lookup) ([]shard.Values, error) {
+	found := make([]shard.Values, len(lookups))
+	for i, l := range lookups {
+		if err := m.Expire(l.Keys); err != nil {
+			return nil, err
 		}
-		if n := stats.KeepHours(from, to); n > 0 && m.Covers(id) {
-			kept[id], buckets = encoded{stats: stats.Append(nil, 0)}, buckets+n
+		rows, values, _ := m.Read(l.RowIDs, l.Keys)
+		found[i] = shard.Values{Head: &m.Head, Rows: rows, Stats: values}
+	}
+	return found, nil
+}
+
+// Expire does for some keys what the stats worker does when their next expiry comes. Only viewers need it, since
+// counts can be read at any later minute.
+func (m *Memory) Expire(keys []string) error {
+	var due []string
+	for _, key := range keys {
+		if video.KindOf(key) == video.VideoKind && video.StoredViewers(m.values[key].stats).Due(m.Head.Clock) {
+			due = append(due, key)
 		}
 	}
-	m.videos = kept
+	if len(due) == 0 {
+		return nil
+	}
+	slices.Sort(due)
+	return m.mergeStats(NewFold(m.Head, m.SequenceIDs), slices.Compact(due))
+}
+
+// KeepSpan forgets the rows, the authors, the imported features, the ids that are no longer covered, and the counts
+// of the hours outside a span of minutes. It returns how many buckets are left.
+func (m *Memory) KeepSpan(from, to int64) (buckets int, err error) {
+	kept := map[string]encoded{}
+	for key, v := range m.values {
+		switch kind := video.KindOf(key); {
+		case !m.CoversKey(key) || v.stats == "":
+		case kind == video.ViewersKind || kind == video.SketchKind:
+			kept[key], buckets = encoded{stats: v.stats}, buckets+1+len(v.stats)/16
+		case kind == video.VideoKind || kind == video.UserKind:
+			var e shard.Entry
+			if _, err := e.DecodePart(&m.Head, shard.StatsPart, key, []byte(v.stats)); err != nil {
+				return 0, err
+			}
+			buckets += e.Stats.KeepSpan(from, to)
+			if !e.Stats.Empty() {
+				kept[key] = encoded{stats: string(e.Stats.Append(nil, 0))}
+			}
+		}
+	}
+	m.values = kept
 	return buckets, nil
 }
 
@@ -85,19 +165,34 @@ func (m *Memory) Apply(catalogTopic string, records []*kgo.Record) (err error) {
 	return err
 }
 
+// Count folds panes into the shard as a delta would that was closed at the minute now. Their counts must be in the order
+// of the shard's Head.Counters. It is for a shard that has no log, which the caller has given its rows with Put.
+func (m *Memory) Count(now int64, options []string, panes *window.Panes) error {
+	f := NewFold(m.Head, m.SequenceIDs)
+	if err := f.addHeader(&deltas.Header{Source: "memory", Clock: now, Counters: m.Head.Counters, Options: options}); err != nil {
+		return err
+	}
+	for pane := range panes.All() {
+		f.addPane(pane)
+	}
+	return m.merge(f)
+}
+
 func (m *Memory) merge(f *Fold) error {
 	m.Head = f.Head
 	if f.SequenceIDs != nil {
 		m.SequenceIDs = f.SequenceIDs
+	}
+	if err := m.mergeStats(f, f.StatsKeys()); err != nil {
+		return err
 	}
 	rowIDs := f.RowIDs()
 	if f.Prunes() {
 		rowIDs = slices.Collect(m.IDs())
 	}
 	var scratch []byte
-	uncovered := func(id string) bool { return !m.Covers(id) }
-	for _, id := range slices.DeleteFunc(rowIDs, uncovered) {
-		row, err := video.DecodeRow(id, m.videos[id].row)
+	for _, id := range slices.DeleteFunc(rowIDs, func(id string) bool { return !m.Covers(id) }) {
+		row, err := video.DecodeRow(id, []byte(m.values[id].row))
 		if err != nil {
 			return err
 		}
@@ -105,14 +200,17 @@ func (m *Memory) merge(f *Fold) error {
 		scratch = row.Append(scratch[:0])
 		m.Put(shard.RowsPart, id, scratch)
 	}
-	var stats video.Stats
-	for _, id := range slices.DeleteFunc(f.StatsIDs(), uncovered) {
-		if _, err := stats.Decode(m.videos[id].stats, len(m.Head.Counters)); err != nil {
-			return err
-		}
-		f.MergeStats(id, &stats)
-		scratch = stats.Append(scratch[:0], 0)
-		m.Put(shard.StatsPart, id, scratch)
+	if m.Head.Settled() {
+		return nil
 	}
-	return nil
+	counted := slices.DeleteFunc(slices.Collect(m.IDs()), func(id string) bool { return m.values[id].stats == "" })
+	err := m.mergeStats(NewFold(m.Head, m.SequenceIDs), counted)
+	m.Head.Features.Summed = true
+	return err
+}
+
+func (m *Memory) mergeStats(f *Fold, keys []string) error {
+	keys = slices.DeleteFunc(keys, func(key string) bool { return !m.CoversKey(key) })
+	_, stored, _ := m.Read(nil, keys)
+	return f.MergeStats(keys, stored, m.Read, func(u Update) { m.Put(shard.StatsPart, u.Key, u.Data) })
 }

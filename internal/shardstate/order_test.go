@@ -116,7 +116,7 @@ func (l *randomLog) tick() {
 
 func (l *randomLog) drop() {
 	id := fmt.Sprint(8 + l.IntN(4))
-	if stored := l.shard.videos[id].stats; stored != nil {
+	if stored := l.shard.values[id].stats; stored != nil {
 		l.change(catalog.Change{Kind: catalog.Mark, At: l.shard.Head.Offsets.Catalog}, DropHeader(l.shard.Head, map[string]string{id: string(stored)}))
 		l.repeatable = append(l.repeatable, l.partitions[catalogPartition][l.shard.Head.Offsets.Catalog-1])
 		delete(l.events, id)
@@ -177,13 +177,13 @@ func (l *randomLog) checkTotals() {
 	for id := range l.shard.IDs() {
 		want := make([]int64, len(counters))
 		for _, event := range l.events[id] {
-			if !video.Expired(event.minute, now) {
+			if !video.Week.Expired(event.minute, now) {
 				want[slices.Index(counters, event.counter)]++
 			}
 		}
 		e, err := l.shard.Entry(id)
 		check(l.t, err)
-		if got := e.Stats.Totals(now, counters, counters).Counts[video.LastWeek]; !slices.Equal(got, want) {
+		if got := e.Stats.Totals(now, counters, counters, video.Features{}).Counts[video.LastWeek]; !slices.Equal(got, want) {
 			l.t.Fatalf("video %s has the counts %v of %v, want %v", id, got, counters, want)
 		}
 	}

@@ -27,6 +27,6 @@ func BenchmarkTotals(b *testing.B) {
 	}
 	counters := BuiltinCounters()
 	for b.Loop() {
-		s.Totals(now, counters, counters)
+		s.Totals(now, counters, counters, Features{})
 	}
 }

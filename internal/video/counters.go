@@ -1,12 +1,9 @@
 package video
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 )
 
 // The built-in counters, as indices of every list of counts.
@@ -61,67 +58,13 @@ func NewCounters(added []string) (Counters, error) {
 	return names, nil
 }
 
-// Totals are a video's counts over each horizon. In JSON they are the "stats" object.
-type Totals struct {
-	Counters Counters
-	Counts   [Horizons][]int64
-}
-
-// NewTotals returns zero totals for the given counters.
-func NewTotals(counters Counters) Totals {
-	t, n := Totals{Counters: counters}, len(counters)
-	all := make([]int64, Horizons*n)
-	for h := range t.Counts {
-		t.Counts[h], all = all[:n:n], all[n:]
-	}
-	return t
-}
-
-// AppendJSON appends the "stats" object. Counter names need no escaping, because NewCounters allows only plain ones.
-func (t Totals) AppendJSON(b []byte) []byte {
-	b = append(b, '{')
-	for h, horizon := range HorizonNames {
-		if h > 0 {
-			b = append(b, ',')
-		}
-		b = append(append(append(b, '"'), horizon...), `":{`...)
-		b = append(AppendCounts(b, t.Counters, t.Counts[h]), '}')
-	}
-	return append(b, '}')
-}
-
-// AppendCounts appends counts as the members of a JSON object, without its braces.
-func AppendCounts(b []byte, counters Counters, counts []int64) []byte {
-	for i, name := range counters {
-		if i > 0 {
-			b = append(b, ',')
-		}
-		b = append(append(append(b, '"'), name...), `":`...)
-		b = strconv.AppendInt(b, counts[i], 10)
-	}
-	return b
-}
-
-// MarshalJSON implements json.Marshaler.
-func (t Totals) MarshalJSON() ([]byte, error) { return t.AppendJSON(nil), nil }
-
-// UnmarshalJSON implements json.Unmarshaler. Added event types come back in alphabetical order.
-func (t *Totals) UnmarshalJSON(data []byte) error {
-	var horizons map[string]map[string]int64
-	if err := json.Unmarshal(data, &horizons); err != nil {
-		return err
-	}
-	counters := BuiltinCounters()
-	for _, name := range slices.Sorted(maps.Keys(horizons[HorizonNames[LastWeek]])) {
-		if !slices.Contains(counters, name) {
-			counters = append(counters, name)
+// AddNamed adds src into dst, matching counters by name. One that dst lacks is left out.
+func AddNamed(dst []int64, dstNames Counters, src []int64, srcNames Counters) {
+	for i, n := range src {
+		if i < Builtin {
+			dst[i] += n
+		} else if j := slices.Index(dstNames, srcNames[i]); j >= 0 {
+			dst[j] += n
 		}
 	}
-	*t = NewTotals(counters)
-	for h, horizon := range HorizonNames {
-		for i, name := range counters {
-			t.Counts[h][i] = horizons[horizon][name]
-		}
-	}
-	return nil
 }

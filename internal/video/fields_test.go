@@ -66,22 +66,18 @@ func TestValuesOfEveryKindRoundTrip(t *testing.T) {
 }
 
 func TestTheBucketsCoverEveryHorizon(t *testing.T) {
-	kept := map[int64]int64{1: keptMinutes, hourMinutes: keptHours}
+	const now = 29_000_000
 	var shorter int64
 	for h, horizon := range horizons {
-		length := horizon.unit * horizon.span
-		switch {
+		switch _, length := HorizonMinutes(h); {
 		case horizon.name == "" || strings.ContainsAny(horizon.name, `_." `):
 			t.Errorf("horizon %d has the name %q, which cannot end a sort key", h, horizon.name)
-		case horizon.span > kept[horizon.unit]:
-			t.Errorf("the horizon %s spans %d buckets of %d minutes, but Stats keeps only %d of those, so its totals would be too low",
-				horizon.name, horizon.span, horizon.unit, kept[horizon.unit])
+		case HorizonStart(h, now) < horizon.level.Oldest(now):
+			t.Errorf("the horizon %s spans more buckets than its level keeps, so its totals would be too low", horizon.name)
 		case length <= shorter:
 			t.Errorf("the horizon %s is out of order: list them shortest first", horizon.name)
+		default:
+			shorter = length
 		}
-		shorter = length
-	}
-	if horizons[LastHour].span != keptMinutes || horizons[LastWeek].span != keptHours {
-		t.Error("the series route, verify and backfill walk LastHour and LastWeek to see all the buckets")
 	}
 }

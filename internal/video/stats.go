@@ -2,241 +2,140 @@ package video
 
 import (
 	"slices"
-
-	"freshet/internal/wire"
+	"strings"
 )
 
-// Times in this file are minutes or hours since the epoch.
-const (
-	hourMinutes = 60
-	// keptMinutes and keptHours are how many buckets of each length Stats keeps.
-	keptMinutes = 60
-	keptHours   = 7 * 24
-	// skew is how many minutes longer a bucket is kept, so that a worker whose clock is ahead
-	// cannot trim what a reader with the right time still needs.
-	skew = 10
+// maxStoredSegments bounds the segments of one video, including those that the settings no longer list.
+const maxStoredSegments = 128
 
-	statsFormat = 1
-)
-
-// Expired reports whether an event of the given minute is older than every horizon at minute now.
-func Expired(minute, now int64) bool { return minute/hourMinutes <= now/hourMinutes-keptHours }
-
-// buckets are counts per unit of time, oldest first, with no entry for an empty unit.
-type buckets struct {
-	starts []int64
-	counts []int64 // one row of Stats.width per start
-}
-
-// Stats are one video's counts: by minute for the last hour and by hour for 7 days.
+// Stats are the statistics of one video, one user, or one author's videos in one shard. All have a Series of counts.
+// The other fields are empty unless some of the Features are on. Decode sets a Stats up, even from no data.
 type Stats struct {
-	width          int
-	minutes, hours buckets
+	Series
+	reach Reach
+	// trimmed is the minute of the latest Trim since Decode, or 0.
+	trimmed int64
+
+	// Segments are a video's counts for each value of a dimension, sorted by name.
+	Segments []Segment
+	// Viewers are the estimates of a video's distinct viewers.
+	Viewers Viewers
+	// Author is the one whose statistics in this shard include the video's, if any.
+	Author string
+
+	// Taste is what a user has done with their latest videos.
+	Taste Taste
+	// Erased is when a user was last erased, in epoch milliseconds. Their events up to then count for nothing.
+	Erased int64
 }
 
-func (s *Stats) row(b *buckets, i int) []int64 { return b.counts[i*s.width : (i+1)*s.width] }
-
-// Add adds counts to the minute bucket and the hour bucket that hold the given minute.
-func (s *Stats) Add(minute int64, counts []int64) {
-	s.add(&s.minutes, minute, counts)
-	s.add(&s.hours, minute/hourMinutes, counts)
+// Segment is the counts of the events that have one value of a dimension.
+type Segment struct {
+	// Name is the dimension and the value, such as "surface:home".
+	Name string
+	Series
 }
 
-var noCounts [64]int64
+// Viewers are estimates that were made from a video's sketches, which are too large to read with its counts.
+type Viewers struct {
+	Estimates [Horizons]int64
+	// Until is the minute at which they must be made again. It is 0 if the video has no sketches.
+	Until int64
+}
 
-func (s *Stats) add(b *buckets, start int64, counts []int64) {
-	i, found := slices.BinarySearch(b.starts, start)
-	if !found {
-		b.starts = slices.Insert(b.starts, i, start)
-		b.counts = slices.Insert(b.counts, i*s.width, noCounts[:s.width]...)
-	}
-	row := s.row(b, i)
-	for c, n := range counts {
-		row[c] += n
-	}
-	if !slices.ContainsFunc(row, func(n int64) bool { return n != 0 }) {
-		b.starts = slices.Delete(b.starts, i, i+1)
-		b.counts = slices.Delete(b.counts, i*s.width, (i+1)*s.width)
+// Due reports whether the estimates are out of date at the minute now.
+func (v Viewers) Due(now int64) bool { return v.Until != 0 && v.Until <= now }
+
+// AddToSegment adds counts to the segment of that name. They are left out if the video has no room for another segment.
+func (s *Stats) AddToSegment(name string, minute int64, counts []int64) {
+	if segment := s.segment(name); segment != nil {
+		segment.Add(minute, counts)
 	}
 }
 
-// Subtract takes away other's counts, which must not have more counters than s. A count may fall below zero.
+func (s *Stats) segment(name string) *Segment {
+	i, found := slices.BinarySearchFunc(s.Segments, name, func(g Segment, name string) int { return strings.Compare(g.Name, name) })
+	if !found && len(s.Segments) >= maxStoredSegments {
+		return nil
+	} else if !found {
+		s.Segments = slices.Insert(s.Segments, i, Segment{Name: name, Series: Series{width: s.width}})
+	}
+	return &s.Segments[i]
+}
+
+// each calls visit with the main series and then with each segment's. It removes the segments that end up empty.
+func (s *Stats) each(visit func(*Series)) {
+	visit(&s.Series)
+	for i := range s.Segments {
+		visit(&s.Segments[i].Series)
+	}
+	s.Segments = slices.DeleteFunc(s.Segments, func(g Segment) bool { return !g.HasCounts() })
+}
+
+// Subtract takes away other's counts, in its segments too.
 func (s *Stats) Subtract(other *Stats) {
-	negated := make([]int64, other.width)
-	for _, pair := range [...][2]*buckets{{&s.minutes, &other.minutes}, {&s.hours, &other.hours}} {
-		for i, start := range pair[1].starts {
-			for c, n := range other.row(pair[1], i) {
-				negated[c] = -n
-			}
-			s.add(pair[0], start, negated)
+	s.AddSeries(&other.Series, -1)
+	for i := range other.Segments {
+		if segment := s.segment(other.Segments[i].Name); segment != nil {
+			segment.AddSeries(&other.Segments[i].Series, -1)
 		}
 	}
 }
 
-// Events returns how many events the stats hold.
-func (s *Stats) Events() (n int64) {
-	for i := range s.hours.starts {
-		n += Events(s.row(&s.hours, i))
+// Extend gives statistics that were just decoded the reach that their shard keeps now. A shard trims
+// a value only when it changes it, so one may still have buckets that had expired when a longer horizon
+// was turned on. Those are dropped first, or the totals would depend on when the value last changed.
+func (s *Stats) Extend(kept *Kept) {
+	for ; s.reach < kept.Reach(); s.reach++ {
+		first := kept.Firsts[s.reach]
+		s.each(func(series *Series) { series.keep(first, Forever) })
+		s.Taste.dropBefore(first)
 	}
-	return n
 }
 
-// Trim drops the buckets that no horizon needs at minute now.
+// Trim moves on, or drops, the buckets that are too old at the minute now.
 func (s *Stats) Trim(now int64) {
-	s.trim(&s.minutes, oldestMinute(now))
-	s.trim(&s.hours, (now-skew)/hourMinutes-keptHours+1)
+	s.trimmed = now
+	s.each(func(series *Series) { series.trim(now, s.reach) })
+	s.Taste.dropBefore(s.reach.Level().Oldest(now))
 }
 
-func (s *Stats) trim(b *buckets, oldest int64) {
-	i, _ := slices.BinarySearch(b.starts, oldest)
-	b.starts = slices.Delete(b.starts, 0, i)
-	b.counts = slices.Delete(b.counts, 0, i*s.width)
-}
-
-// KeepHours drops the buckets of the hours that have no minute from one minute up to another, and returns how many buckets are left.
-func (s *Stats) KeepHours(from, to int64) int {
-	first, end := from/hourMinutes, (to-1)/hourMinutes+1
-	s.keep(&s.hours, first, end)
-	s.keep(&s.minutes, first*hourMinutes, end*hourMinutes)
-	return len(s.hours.starts) + len(s.minutes.starts)
-}
-
-func (s *Stats) keep(b *buckets, first, end int64) {
-	i, _ := slices.BinarySearch(b.starts, end)
-	b.starts, b.counts = b.starts[:i], b.counts[:i*s.width]
-	s.trim(b, first)
-}
-
-// Bucket returns the first minute of the shortest bucket that holds a minute, in stats that were trimmed no later than the minute now.
-func Bucket(minute, now int64) int64 {
-	if minute >= oldestMinute(now) {
-		return minute
+// KeepSpan drops the buckets that are wholly outside the hours from one minute up to another, and returns how many are left.
+// It keeps all of a user's taste, since what that forgets depends on all of it, and all the counts of a video
+// that has viewers, since those go when the counts do.
+func (s *Stats) KeepSpan(from, to int64) (buckets int) {
+	if s.Viewers.Until != 0 {
+		from, to = 0, Forever
 	}
-	return minute / hourMinutes * hourMinutes
+	s.each(func(series *Series) {
+		series.keep(Hours.Start(from), Hours.Start(to-1)+hourMinutes)
+		buckets += series.size()
+	})
+	return buckets + len(s.Taste.Entries)
 }
 
-// BucketEnd rounds a minute up to the edge of a bucket, as Bucket rounds it down.
-func BucketEnd(minute, now int64) int64 {
-	if Bucket(minute, now) == minute {
-		return minute
-	}
-	return (minute/hourMinutes + 1) * hourMinutes
+// Erase removes all that the statistics hold, and notes the time in epoch milliseconds.
+func (s *Stats) Erase(at int64) {
+	*s = Stats{Series: Series{width: s.width}, reach: s.reach, Erased: at}
 }
 
-// Oldest returns the first minute that has not Expired at the minute now.
-func Oldest(now int64) int64 { return (now/hourMinutes - keptHours + 1) * hourMinutes }
-
-func oldestMinute(now int64) int64 { return now - skew - keptMinutes + 1 }
-
-// Panes yields counts that give s again when they are passed to Add, each under its Bucket at the minute now.
-// An hour's first minute has the counts of all its minutes that are no longer kept.
-func (s *Stats) Panes(now int64, visit func(minute int64, counts []int64)) {
-	rest := make([]int64, s.width)
-	m, _ := slices.BinarySearch(s.minutes.starts, oldestMinute(now))
-	for h, hour := range s.hours.starts {
-		copy(rest, s.row(&s.hours, h))
-		for ; m < len(s.minutes.starts) && s.minutes.starts[m]/hourMinutes <= hour; m++ {
-			visit(s.minutes.starts[m], s.row(&s.minutes, m))
-			for c, n := range s.row(&s.minutes, m) {
-				rest[c] -= n
-			}
-		}
-		if slices.ContainsFunc(rest, func(n int64) bool { return n != 0 }) {
-			visit(hour*hourMinutes, rest)
-		}
-	}
+// Empty reports whether nothing is left to store.
+func (s *Stats) Empty() bool {
+	return !s.HasCounts() && len(s.Segments) == 0 && len(s.Taste.Entries) == 0 && s.Erased == 0
 }
 
-// Empty reports whether no bucket is left.
-func (s *Stats) Empty() bool { return len(s.hours.starts) == 0 }
-
-// horizon returns the buckets that a horizon is made of, their length in minutes, and how many it spans.
-func (s *Stats) horizon(h int) (b *buckets, unit, span int64) {
-	b = &s.hours
-	if horizons[h].unit == 1 {
-		b = &s.minutes
-	}
-	return b, horizons[h].unit, horizons[h].span
-}
-
-// Walk calls visit for each bucket of a horizon at minute now, oldest first, with its first minute.
-func (s *Stats) Walk(horizon int, now int64, visit func(minute int64, counts []int64)) {
-	b, unit, span := s.horizon(horizon)
-	i, _ := slices.BinarySearch(b.starts, now/unit-span+1)
-	for ; i < len(b.starts) && b.starts[i] <= now/unit; i++ {
-		visit(b.starts[i]*unit, s.row(b, i))
-	}
-}
-
-// Totals sums each horizon at minute now. stored names the counters that s holds, and wanted those of the result.
-func (s *Stats) Totals(now int64, stored, wanted Counters) Totals {
-	totals := NewTotals(wanted)
-	for h := range Horizons {
-		s.Walk(h, now, func(_ int64, counts []int64) { AddNamed(totals.Counts[h], wanted, counts, stored) })
-	}
-	return totals
-}
-
-// AddNamed adds src into dst, matching counters by name. One that dst lacks is left out.
-func AddNamed(dst []int64, dstNames Counters, src []int64, srcNames Counters) {
-	for i, n := range src {
-		if i < Builtin {
-			dst[i] += n
-		} else if j := slices.Index(dstNames, srcNames[i]); j >= 0 {
-			dst[j] += n
-		}
-	}
-}
-
-// NextChange returns the first minute after now at which a bucket enters or leaves a horizon. If
-// none will, it returns the minute at which Trim drops the last bucket. The stats must not be empty.
+// NextChange returns the first minute after now at which the passing of time alone changes the totals, or
+// lets Trim drop all that is left. It returns Forever if neither will happen.
 func (s *Stats) NextChange(now int64) int64 {
-	next := (s.hours.starts[len(s.hours.starts)-1]+keptHours)*hourMinutes + skew
-	for h := range Horizons {
-		b, unit, span := s.horizon(h)
-		if i, _ := slices.BinarySearch(b.starts, now/unit-span+1); i < len(b.starts) {
-			next = min(next, (b.starts[i]+span)*unit)
-		}
-		if i, _ := slices.BinarySearch(b.starts, now/unit+1); i < len(b.starts) {
-			next = min(next, b.starts[i]*unit)
-		}
+	next := s.nextChange(now, s.reach)
+	for i := range s.Segments {
+		next = min(next, s.Segments[i].nextChange(now, s.reach))
+	}
+	if s.Viewers.Until != 0 {
+		next = min(next, s.Viewers.Until)
+	}
+	if n := len(s.Taste.Entries); n > 0 {
+		next = min(next, s.reach.Level().Leaves(s.Taste.Entries[n-1].Minute))
 	}
 	return next
-}
-
-// Append encodes the stats, and the minute at which the shard must next look at them (see NextChange).
-func (s *Stats) Append(out []byte, nextExpiry int64) []byte {
-	out = wire.AppendUint(wire.AppendHeader(out, statsFormat), nextExpiry)
-	for _, b := range [...]*buckets{&s.minutes, &s.hours} {
-		out = wire.AppendUint(out, len(b.starts))
-		var last int64
-		for i, start := range b.starts {
-			out = wire.AppendCounts(wire.AppendUint(out, start-last), s.row(b, i))
-			last = start
-		}
-	}
-	return out
-}
-
-// Decode replaces s with what Append wrote, as rows of width counters, and reuses its memory.
-// Empty data gives empty stats and a next expiry of 0.
-func (s *Stats) Decode(data []byte, width int) (nextExpiry int64, err error) {
-	s.width = width
-	s.minutes = buckets{s.minutes.starts[:0], s.minutes.counts[:0]}
-	s.hours = buckets{s.hours.starts[:0], s.hours.counts[:0]}
-	if len(data) == 0 {
-		return 0, nil
-	}
-	r := wire.Open("a video's statistics", data, statsFormat)
-	nextExpiry = r.Uint()
-	for _, b := range [...]*buckets{&s.minutes, &s.hours} {
-		var start int64
-		for i := range r.Len() {
-			start += r.Uint()
-			b.starts = append(b.starts, start)
-			b.counts = append(b.counts, noCounts[:width]...)
-			r.Counts(s.row(b, i))
-		}
-	}
-	return nextExpiry, r.Close()
 }

@@ -13,10 +13,10 @@ func TestStatsEqualAPlainRecount(t *testing.T) {
 	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		now, byMinute := 29_000_000+r.Int64N(1440), map[int64]int64{}
-		recount := func(now int64) (want [Horizons]int64) {
+		recount := func(now int64) (want [BuiltinHorizons]int64) {
 			for minute, n := range byMinute {
-				for h, horizon := range horizons {
-					if age := now/horizon.unit - minute/horizon.unit; age >= 0 && age < horizon.span {
+				for h, horizon := range horizons[:BuiltinHorizons] {
+					if age := now/horizon.level.Length() - minute/horizon.level.Length(); age >= 0 && age < horizon.span {
 						want[h] += n
 					}
 				}
@@ -35,8 +35,8 @@ func TestStatsEqualAPlainRecount(t *testing.T) {
 				byMinute[minute] += n
 			}
 			s.Trim(now)
-			got, want := s.Totals(now, counters, counters), recount(now)
-			for h := range Horizons {
+			got, want := s.Totals(now, counters, counters, Features{}), recount(now)
+			for h := range BuiltinHorizons {
 				if got.Counts[h][Click] != want[h] {
 					t.Fatalf("seed %d: %s is %d, want %d", seed, HorizonNames[h], got.Counts[h][Click], want[h])
 				}
@@ -65,8 +65,8 @@ func TestSilentStatsEndEmpty(t *testing.T) {
 		expiries = append(expiries, now-born)
 	}
 	want := []int64{65} // the minute bucket leaves the last hour, and then the hour bucket leaves each longer horizon
-	for _, horizon := range horizons[LastHour+1:] {
-		want = append(want, horizon.unit*horizon.span)
+	for _, horizon := range horizons[LastHour+1:BuiltinHorizons] {
+		want = append(want, horizon.level.Length()*horizon.span)
 	}
 	if want = append(want, 168*60+skew); !slices.Equal(expiries, want) || !slices.Contains(want, 24*60) || !slices.Contains(want, 168*60) {
 		t.Errorf("changed at %v, want %v", expiries, want)
@@ -78,7 +78,7 @@ func TestTotalsMatchAddedTypesByName(t *testing.T) {
 	var s Stats
 	_, _ = s.Decode(nil, len(stored))
 	s.Add(100, []int64{1, 0, 0, 0, 0, 0, 2, 3})
-	if got := s.Totals(100, stored, wanted).Counts[LastHour]; !reflect.DeepEqual(got, []int64{1, 0, 0, 0, 0, 0, 3, 0}) {
+	if got := s.Totals(100, stored, wanted, Features{}).Counts[LastHour]; !reflect.DeepEqual(got, []int64{1, 0, 0, 0, 0, 0, 3, 0}) {
 		t.Errorf("got %v", got)
 	}
 }

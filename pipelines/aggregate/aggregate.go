@@ -59,6 +59,7 @@ type Worker struct {
 	Topics   map[string]events.Mapping
 	Registry *registry.Client // may be nil
 	Counters video.Counters
+	Features video.Features
 	Report   health.Reporter
 	Now      func() time.Time
 }
@@ -182,7 +183,7 @@ func (p *partition) emit(ctx context.Context, b *batcher) error {
 	c, open := &p.checkpoint, p.checkpoint.Open
 	source, id := c.Source(p.claim.Partition), video.SequenceID{Start: c.Offset, End: open.End}
 	records, sent := c.Sent.Encode(p.Log.Topics.Deltas, p.Log.Shards(), deltas.Header{
-		Source: source, SequenceID: id, Clock: window.Minute(open.Closed), Counters: b.rules.Counters,
+		Source: source, SequenceID: id, Clock: window.Minute(open.Closed), Counters: b.rules.Counters, Options: b.options,
 	}, b.panes)
 	forwarded := b.forward.Records(p.Log.Topics.Events, rekeyed.Header{Source: source, SequenceID: id, Counters: b.rules.Counters})
 	if err := p.Log.Produce(ctx, slices.Concat(records, b.letters, forwarded)...); err != nil {

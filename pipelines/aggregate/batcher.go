@@ -36,8 +36,11 @@ const (
 // batcher counts a partition's records into one micro-batch after another.
 type batcher struct {
 	*partition
-	rules    rules
-	decoder  *events.Decoder
+	rules   rules
+	decoder *events.Decoder
+	// splitter and options follow from the rules' features.
+	splitter *video.Splitter
+	options  []string
 	maxPanes int
 	schemas  registry.Reader
 	// saved has the hashes of the schemas that are known to be in the checkpoint store.
@@ -63,6 +66,7 @@ func (p *partition) newBatcher(r rules) (*batcher, error) {
 	decoder, err := r.decoder()
 	return &batcher{
 		partition: p, rules: r, decoder: decoder, batch: checkpoints.Batch{Rules: r.key()}, reasons: reasons{},
+		splitter: video.NewSplitter(r.Features), options: r.Features.Options(),
 		panes: window.New(len(r.Counters)), maxPanes: max(minPanes, p.Settings.MaxPanes/p.claim.Owned),
 		schemas: registry.Reader{Client: p.Registry, Topic: p.claim.Partition.Topic, Mapping: r.Mapping},
 		saved:   map[schemaHash]bool{}, pinned: map[uint32]*registry.Schema{},
@@ -85,7 +89,7 @@ func (b *batcher) gather(ctx context.Context) error {
 	b.panes.Reset()
 	clear(b.reasons)
 	clear(b.pinned)
-	b.batch, b.forward = checkpoints.Batch{Rules: b.batch.Rules, Rekey: b.batch.Rekey}, rekeyed.NewBatch(b.batch.Rekey)
+	b.batch, b.forward = checkpoints.Batch{Rules: b.batch.Rules, Rekey: b.batch.Rekey}, rekeyed.NewBatch(b.batch.Rekey, b.rules.Features)
 	b.tally, b.letters, b.letterBytes = checkpoints.Tally{}, nil, 0
 	b.receivedBefore = b.received.Clone()
 	deadline := b.closed.Add(b.Settings.FlushEvery)
@@ -182,7 +186,7 @@ func (b *batcher) countItems(record *kgo.Record, items []events.Item) {
 		key, identified := b.keyOf(item)
 		switch {
 		case identified && b.batch.Rekey > 0 && item.Err == nil:
-			b.forward.Add(rekeyed.Event{Key: key, TS: item.TS, VideoID: item.VideoID, Counts: item.Counts})
+			b.forward.Add(rekeyed.Event{Key: key, Event: item.Event})
 			continue // the partition that receives it does the tally
 		case identified && b.batch.Rekey == 0 && b.lookBack.Repeat(key):
 			b.tally.Repeats++
@@ -206,15 +210,15 @@ func (b *batcher) keyOf(item *events.Item) (uint64, bool) {
 	return repeats.KeyOf(b.claim.Partition.Topic, item, b.rules.Counters)
 }
 
-// add counts an event into its pane, unless it is too old for every horizon.
+// add counts an event into its panes, unless it is too old for every horizon.
 func (b *batcher) add(e *video.Event) {
-	if video.Expired(window.Minute(e.TS), window.Minute(b.batch.Began)) {
+	if b.rules.Features.Reach().Expired(window.Minute(e.TS), window.Minute(b.batch.Began)) {
 		b.tally.Expired++
 		return
 	}
 	b.tally.Counted++
 	if e.Counted() {
-		b.panes.Add(e.VideoID, e.TS, e.Counts)
+		b.splitter.Add(b.panes, e)
 	}
 }
 

@@ -17,14 +17,14 @@ const queueLength = 32
 type queue struct {
 	events []queued
 	keys   []uint64
-	// videos and counts hold those of all the events, end to end.
-	videos []byte
+	// texts and counts hold those of all the events, end to end. An event's texts are its video, and its user and attrs if features need them.
+	texts  []byte
 	counts []int64
 }
 
 type queued struct {
-	ts       int64
-	videoLen int
+	ts                          int64
+	videoLen, userLen, attrsLen int
 	// These describe the event's record. items is 0 unless it is the first event to be queued from that record.
 	offset, millis int64
 	items          int
@@ -49,8 +49,10 @@ func (b *batcher) enqueue(record *kgo.Record, items []events.Item) bool {
 	for i := range items {
 		if key, ok := b.keyOf(&items[i]); ok {
 			e := &items[i].Event
-			q.events = append(q.events, queued{e.TS, len(e.VideoID), record.Offset, record.Timestamp.UnixMilli(), n})
-			q.keys, q.videos, q.counts, n = append(q.keys, key), append(q.videos, e.VideoID...), append(q.counts, e.Counts...), 0
+			user, attrs := b.rules.Features.Needs(e)
+			q.events = append(q.events, queued{e.TS, len(e.VideoID), len(user), len(attrs), record.Offset, record.Timestamp.UnixMilli(), n})
+			q.texts = append(append(append(q.texts, e.VideoID...), user...), attrs...)
+			q.keys, q.counts, n = append(q.keys, key), append(q.counts, e.Counts...), 0
 		}
 		if len(q.events) == queueLength {
 			b.drain()
@@ -66,17 +68,18 @@ func (b *batcher) drain() {
 		return
 	}
 	b.lookBack.Prefetch(q.keys)
-	videos, width := q.videos, len(b.rules.Counters)
+	texts, width := q.texts, len(b.rules.Counters)
 	for i, e := range q.events {
 		if e.items > 0 {
 			b.lookBack.Next(e.offset, e.millis, e.items)
 		}
+		user, attrs, end := e.videoLen, e.videoLen+e.userLen, e.videoLen+e.userLen+e.attrsLen
 		if b.lookBack.Repeat(q.keys[i]) {
 			b.tally.Repeats++
 		} else {
-			b.add(&video.Event{TS: e.ts, VideoID: videos[:e.videoLen], Counts: q.counts[i*width : (i+1)*width]})
+			b.add(&video.Event{TS: e.ts, VideoID: texts[:user], UserID: texts[user:attrs], Attrs: texts[attrs:end], Counts: q.counts[i*width : (i+1)*width]})
 		}
-		videos = videos[e.videoLen:]
+		texts = texts[end:]
 	}
-	*q = queue{q.events[:0], q.keys[:0], q.videos[:0], q.counts[:0]}
+	*q = queue{q.events[:0], q.keys[:0], q.texts[:0], q.counts[:0]}
 }

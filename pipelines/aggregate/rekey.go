@@ -64,7 +64,8 @@ func (b *batcher) receive(ctx context.Context, record *kgo.Record) (bool, error)
 		}
 		clear(counts)
 		video.AddNamed(counts, b.rules.Counters, e.Counts, forwarded.Counters)
-		b.add(&video.Event{TS: e.TS, VideoID: e.VideoID, Counts: counts})
+		e.Counts = counts
+		b.add(&e.Event)
 	}
 	return true, nil
 }

@@ -91,10 +91,10 @@ func TestAForwardedRecordThatArrivesBeforeItsTurnCountsOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(t *testing.T, r *rig) {
 				const n = 9000
-				batch, counts := rekeyed.NewBatch(1), make([]int64, video.Builtin)
+				batch, counts := rekeyed.NewBatch(1, video.Features{}), make([]int64, video.Builtin)
 				counts[video.Play] = 1
 				for key := range uint64(n) {
-					batch.Add(rekeyed.Event{Key: (key + 1) * 0x9e3779b97f4a7c15, TS: r.now().UnixMilli(), VideoID: []byte("7"), Counts: counts})
+					batch.Add(rekeyed.Event{Key: (key + 1) * 0x9e3779b97f4a7c15, Event: video.Event{TS: r.now().UnixMilli(), VideoID: []byte("7"), Counts: counts}})
 				}
 				records := func() []*kgo.Record {
 					return batch.Records(r.log.Topics.Events, rekeyed.Header{

@@ -23,18 +23,19 @@ type rules struct {
 	Format   int            `json:"format"`
 	Mapping  events.Mapping `json:"mapping"`
 	Counters video.Counters `json:"counters"`
+	Features video.Features `json:"features,omitzero"`
 }
 
-// rulesFor returns a topic's rules in the given version, or in the latest if its mapping has a setting that the first lacks.
+// rulesFor returns a topic's rules in the given version, or in the latest if they have a setting that the first lacks.
 func (w *Worker) rulesFor(topic string, version int) rules {
 	m := w.Topics[topic]
-	first, all := rules{firstRules, m.Released(), w.Counters}, rules{firstRules, m, w.Counters}
+	first, all := rules{Format: firstRules, Mapping: m.Released(), Counters: w.Counters}, rules{firstRules, m, w.Counters, w.Features}
 	all.Mapping.Canonical = false
 	if version == firstRules && first.key() == all.key() {
 		return first
 	}
 	m.Repeats = m.Repeats.OrDefaults()
-	return rules{rulesFormat, m, w.Counters}
+	return rules{rulesFormat, m, w.Counters, w.Features}
 }
 
 func (r rules) decoder() (*events.Decoder, error) {

@@ -165,7 +165,7 @@ func (d *documents) add(counters video.Counters, priors index.Priors, from *shar
 	rowMayHaveChanged := from.Class == shard.Catalog || from.Class == shard.Fill
 	switch {
 	case e.Row.Live():
-		totals := e.Stats.Totals(e.Head.Clock, e.Head.Counters, counters)
+		totals := e.Stats.Totals(e.Head.Clock, e.Head.Counters, counters, video.Features{})
 		d.put(e.ID, v.AuthorID, version+1, index.AppendDocument(d.bodies, v, totals, priors))
 	case v != nil && rowMayHaveChanged:
 		d.put(e.ID, v.AuthorID, version+1, index.AppendTombstone(d.bodies, e.ID, v.AuthorID))

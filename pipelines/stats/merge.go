@@ -19,7 +19,7 @@ func (o *owner) apply(ctx context.Context, records []*kgo.Record) (rest []*kgo.R
 	if rest, err = f.Add(o.catalog.Topic, records); err != nil {
 		return nil, err
 	}
-	if err := o.merge(ctx, f, f.StatsIDs(), shard.Stats); err != nil {
+	if err := o.merge(ctx, f, f.StatsKeys(), shard.Stats); err != nil {
 		return nil, err
 	}
 	o.progress()
@@ -32,11 +32,12 @@ func (o *owner) decay(ctx context.Context) error {
 	if o.head.Phase != shard.Ready || o.decayed == o.head.Clock {
 		return nil
 	}
-	ids, err := o.writer.Expiring(ctx, o.head.Clock, shardstate.BatchVideos)
+	limit := shardstate.BatchSize(&o.head)
+	ids, err := o.writer.Expiring(ctx, o.head.Clock, limit)
 	if err != nil {
 		return err
 	}
-	if len(ids) < shardstate.BatchVideos {
+	if len(ids) < limit {
 		o.decayed = o.head.Clock
 	}
 	if len(ids) == 0 {
@@ -45,11 +46,11 @@ func (o *owner) decay(ctx context.Context) error {
 	return o.merge(ctx, shardstate.NewFold(o.head, o.sequenceIDs), ids, shard.Decay)
 }
 
-// merge reads the fold's rows and the given videos' statistics from Redis, applies the fold to them, and
+// merge reads the fold's rows and the given keys' statistics from Redis, applies the fold to them, and
 // writes them back together with the new head. The statistics are queued for the index in the given class.
-func (o *owner) merge(ctx context.Context, f *shardstate.Fold, statsIDs []string, class shard.Class) error {
+func (o *owner) merge(ctx context.Context, f *shardstate.Fold, keys []string, class shard.Class) error {
 	rowIDs := f.RowIDs()
-	rows, stats, err := o.writer.Read(ctx, rowIDs, statsIDs)
+	rows, stats, err := o.writer.Read(ctx, rowIDs, keys)
 	if err != nil {
 		return err
 	}
@@ -59,10 +60,11 @@ func (o *owner) merge(ctx context.Context, f *shardstate.Fold, statsIDs []string
 			return shard.Unreadable(id, err)
 		}
 	}
-	for i, id := range statsIDs {
-		if err := m.mergeStats(id, stats[i]); err != nil {
-			return shard.Unreadable(id, err)
-		}
+	read := func(rowIDs, keys []string) (rows, values []string, err error) {
+		return o.writer.Read(ctx, rowIDs, keys)
+	}
+	if err := f.MergeStats(keys, stats, read, m.put); err != nil {
+		return err
 	}
 	for _, c := range f.Refills {
 		m.batch.Refill(c.Target, c.IDs)
@@ -108,8 +110,11 @@ func (o *owner) prune(ctx context.Context, m *merger) error {
 
 // write stores a batch with a new head, and marks the shard as ready once it has caught up. If ids is nil, the sequence ids do not change.
 func (o *owner) write(ctx context.Context, head shard.Head, ids shard.SequenceIDs, batch *shard.Batch) error {
-	if head.Offsets.Covers(o.readyAt) {
+	if head.Offsets.Covers(o.readyAt) || head.Phase == shard.Ready {
 		head.Phase = shard.Ready
+		if !head.Settled() {
+			head.Phase = shard.Resuming
+		}
 	}
 	if err := o.writer.Write(ctx, head, ids, batch); err != nil {
 		return err
@@ -132,10 +137,6 @@ type merger struct {
 	// gained and lost are the videos that had no statistics and now have some, and the reverse.
 	// They are not yet queued for the index, because they may have no row: recountUnknown decides.
 	gained, lost []string
-
-	// stats is reused for each video, and encoded holds the encoded statistics of all of them end to end.
-	stats   video.Stats
-	encoded []byte
 }
 
 // mergeRow applies the fold to a video's stored row, which is "" if it has none.
@@ -162,30 +163,24 @@ func (m *merger) mergeRow(id, stored string) error {
 	return nil
 }
 
-// mergeStats applies the fold to a video's stored statistics, which are "" if it has none.
-func (m *merger) mergeStats(id, stored string) error {
-	oldExpiry, err := m.stats.Decode([]byte(stored), len(m.fold.Head.Counters))
-	if err != nil {
-		return err
-	}
-	expiry := m.fold.MergeStats(id, &m.stats)
-	switch had, has := stored != "", !m.stats.Empty(); {
-	case had == has:
-		m.batch.Due(id, m.class)
+// put adds a change of the statistics to the batch.
+func (m *merger) put(u shardstate.Update) {
+	kind, has := video.KindOf(u.Key), u.Data != nil
+	switch {
+	case kind != video.VideoKind: // only a video's own statistics are in its document
+	case u.Had == has:
+		m.batch.Due(u.Key, m.class)
 	case has:
-		m.gained = append(m.gained, id)
+		m.gained = append(m.gained, u.Key)
 	default:
-		m.lost = append(m.lost, id)
+		m.lost = append(m.lost, u.Key)
 	}
-	if m.stats.Empty() {
-		m.batch.DropStats(id)
-		return nil
+	if !has {
+		m.batch.DropStats(u.Key)
+		return
 	}
-	if expiry != oldExpiry || m.class == shard.Decay {
-		m.batch.SetNextExpiry(id, expiry)
+	m.batch.PutStats(u.Key, u.Data)
+	if kind.HoldsStats() && (u.Expiry != u.OldExpiry || m.class == shard.Decay) {
+		m.batch.SetNextExpiry(u.Key, u.Expiry)
 	}
-	start := len(m.encoded)
-	m.encoded = m.stats.Append(m.encoded, expiry)
-	m.batch.PutStats(id, m.encoded[start:])
-	return nil
 }

@@ -2,6 +2,7 @@ package stats
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -51,9 +52,8 @@ func BenchmarkMerge(b *testing.B) {
 				for _, id := range m.fold.RowIDs() {
 					check(m.mergeRow(id, ""))
 				}
-				for _, id := range m.fold.StatsIDs() {
-					check(m.mergeStats(id, stored))
-				}
+				keys := m.fold.StatsKeys()
+				check(m.fold.MergeStats(keys, slices.Repeat([]string{stored}, len(keys)), nil, m.put))
 			}
 		})
 	}

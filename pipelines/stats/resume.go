@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"freshet/internal/health"
+	"freshet/internal/shardstate"
 	"freshet/internal/video"
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/snapshot"
@@ -40,6 +41,9 @@ func (o *owner) resume(ctx context.Context) error {
 		o.damaged = false
 	}
 	if err := o.tick(ctx); err != nil {
+		return err
+	}
+	if err := o.turnOn(ctx); err != nil {
 		return err
 	}
 	if _, o.readyAt, err = o.bounds(ctx); err != nil {
@@ -103,15 +107,17 @@ func (o *owner) restore(ctx context.Context, first video.Offsets) error {
 		var batch shard.Batch
 		var e shard.Entry
 		for _, v := range values {
-			expiry, err := e.DecodePart(&head, part, v.ID, v.Data)
+			expiry, err := shardstate.Decode(&e, &head, part, v.ID, v.Data)
 			if err != nil {
 				return err
 			}
 			if part == shard.RowsPart {
 				batch.PutRow(v.ID, v.Data)
 				batch.Relist(nil, e.Row.Video)
-			} else {
-				batch.PutStats(v.ID, v.Data)
+				continue
+			}
+			batch.PutStats(v.ID, v.Data)
+			if video.KindOf(v.ID).HoldsStats() {
 				batch.SetNextExpiry(v.ID, expiry)
 			}
 		}

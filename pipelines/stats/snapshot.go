@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"freshet/internal/health"
+	"freshet/internal/shardstate"
 	"freshet/internal/video"
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/snapshot"
@@ -107,7 +108,7 @@ func (o *owner) saveIfDue(ctx context.Context) (*shard.Saved, error) {
 	}
 	head := o.head
 	age := time.Duration(head.Clock-head.Saved.Clock) * time.Minute
-	due := head.Saved.Tail >= max(minTail, head.Saved.Bytes) || head.Saved.Changed && age >= o.Settings.SnapshotEvery
+	due := head.Saved.Urgent || head.Saved.Tail >= max(minTail, head.Saved.Bytes) || head.Saved.Changed && age >= o.Settings.SnapshotEvery
 	if s.onlyCopy == nil && (!due || head.Phase != shard.Ready) {
 		return nil, nil
 	}
@@ -208,7 +209,7 @@ func explainUntrimmed(err error) error {
 func (o *owner) scanChecked(ctx context.Context, part shard.Part, visit func(id, value string) error) error {
 	var e shard.Entry
 	return o.writer.Scan(ctx, part, func(id, value string) error {
-		if _, err := e.DecodePart(&o.head, part, id, []byte(value)); err != nil {
+		if _, err := shardstate.Decode(&e, &o.head, part, id, []byte(value)); err != nil {
 			return shard.Unreadable(id, err)
 		}
 		return visit(id, value)

@@ -28,12 +28,14 @@ const (
 	clockSlack = int64(2*kafka.MaxSkew/time.Minute) + 1
 )
 
-// Settings say how often shards are saved, and how much they hold.
+// Settings say how often shards are saved, and what they hold.
 type Settings struct {
 	// SnapshotEvery is the longest that a change goes without a snapshot. A busy shard is saved sooner.
 	SnapshotEvery time.Duration `koanf:"snapshot_every"`
 	// MaxUnknown, unless 0, bounds the ids that have statistics and are not in the catalogue. Each shard gets an equal share.
 	MaxUnknown int `koanf:"max_unknown"`
+
+	video.FeatureSettings `koanf:",squash"`
 }
 
 // Defaults returns the settings that hold unless the user says otherwise.
@@ -133,6 +135,9 @@ func (o *owner) fold(ctx context.Context) error {
 func (o *owner) step(ctx context.Context, records []*kgo.Record) (err error) {
 	for more := true; more; more = len(records) > 0 {
 		if records, err = o.apply(ctx, records); err != nil {
+			return err
+		}
+		if err := o.sumAuthors(ctx); err != nil {
 			return err
 		}
 		// The limit is checked after each batch, because one fetch can hold a great many unknown ids.

@@ -88,7 +88,9 @@ func (o *owner) scanUnknown(ctx context.Context) error {
 		return err
 	}
 	err := o.writer.Scan(ctx, shard.StatsPart, func(id, _ string) error {
-		ids = append(ids, id)
+		if video.KindOf(id) == video.VideoKind {
+			ids = append(ids, id)
+		}
 		if len(ids) < shardstate.BatchVideos {
 			return nil
 		}

@@ -128,7 +128,7 @@ func (d *deployment) checkTopVideo(ctx context.Context, p *process, batches []*w
 	if err != nil {
 		return err
 	}
-	if got := counts(entries[0].Stats.Totals(entries[0].Head.Clock, counters, counters).Counts[video.LastWeek]); got != want {
+	if got := counts(entries[0].Stats.Totals(entries[0].Head.Clock, counters, counters, video.Features{}).Counts[video.LastWeek]); got != want {
 		return fmt.Errorf("video %s has %v in Redis, and should have %v", id, got, want)
 	}
 	return nil

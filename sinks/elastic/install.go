@@ -62,7 +62,7 @@ func (x *Index) putTemplate(ctx context.Context) error {
 // addCounters extends an index's mapping if it lacks some counter in some horizon.
 func (x *Index) addCounters(ctx context.Context, d description) error {
 	complete := true
-	for _, horizon := range video.HorizonNames {
+	for _, horizon := range video.HorizonNames[:video.BuiltinHorizons] {
 		for _, counter := range x.schema.Counters {
 			_, mapped := d.stats.Properties[horizon].Properties[counter]
 			complete = complete && mapped

@@ -81,7 +81,7 @@ func (x *Index) statsMapping() object {
 		for _, name := range names {
 			members[name] = object{"type": fieldType, "index": false}
 		}
-		for _, horizon := range video.HorizonNames {
+		for _, horizon := range video.HorizonNames[:video.BuiltinHorizons] {
 			horizons[horizon] = object{"properties": members}
 		}
 		return object{"properties": horizons}

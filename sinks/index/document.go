@@ -78,7 +78,7 @@ func appendIdentity(b []byte, id, authorID string) []byte {
 
 func appendRates(b []byte, t video.Totals, durationMS int64, p Priors) []byte {
 	b = append(b, '{')
-	for h, horizon := range video.HorizonNames {
+	for h, horizon := range video.HorizonNames[:video.BuiltinHorizons] {
 		b = append(append(append(b, '"'), horizon...), `":{`...)
 		for i, rate := range p.rates(t.Counts[h], durationMS) {
 			b = append(append(append(b, '"'), video.RateNames[i]...), `":`...)

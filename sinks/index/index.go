@@ -12,6 +12,7 @@ import (
 // Schema is what every engine needs to know about the documents.
 type Schema struct {
 	Counters video.Counters
+	Features video.Features
 	// Filterable and FoldTags are the settings videos.filterable and videos.fold_tags.
 	Filterable video.Filterable
 	FoldTags   bool

@@ -158,7 +158,7 @@ func TestAppendDocumentDoesNotAllocate(t *testing.T) {
 
 func BenchmarkAppendDocument(b *testing.B) {
 	v, totals := fullVideo(), video.NewTotals(counters)
-	for h := range totals.Counts {
+	for h := range totals.Counts[:video.BuiltinHorizons] {
 		totals.Counts[h] = []int64{9001, 1953, 1400, 48, 7, 22_000_000}
 	}
 	var document []byte

@@ -103,7 +103,7 @@ func (s Schema) valuesOfField(pointer any) (values []video.Value) {
 // Totals that are unset count as zeros.
 func valueOfStatistic(key string, t video.Totals, durationMS int64, p Priors) float64 {
 	last := strings.LastIndexByte(key, '_')
-	name, counts := key[:last], t.Counts[slices.Index(video.HorizonNames[:], key[last+1:])]
+	name, counts := key[:last], t.Counts[slices.Index(video.HorizonNames[:video.BuiltinHorizons], key[last+1:])]
 	if len(counts) == 0 {
 		counts = make([]int64, video.Builtin)
 	}

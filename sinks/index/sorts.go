@@ -28,7 +28,7 @@ func SortKeys(counters video.Counters) (keys []string) {
 		keys = append(keys, video.Fields[i].Name)
 	}
 	for _, name := range slices.Concat(counters, video.RateNames[:]) {
-		for _, horizon := range video.HorizonNames {
+		for _, horizon := range video.HorizonNames[:video.BuiltinHorizons] {
 			keys = append(keys, name+"_"+horizon)
 		}
 	}
@@ -38,7 +38,7 @@ func SortKeys(counters video.Counters) (keys []string) {
 // isSortKey reports whether SortKeys has key. It runs for every search, so it does not build that list.
 func isSortKey(key string, counters video.Counters) bool {
 	last := strings.LastIndexByte(key, '_')
-	if last >= 0 && slices.Contains(video.HorizonNames[:], key[last+1:]) {
+	if last >= 0 && slices.Contains(video.HorizonNames[:video.BuiltinHorizons], key[last+1:]) {
 		return slices.Contains(counters, key[:last]) || slices.Contains(video.RateNames[:], key[:last])
 	}
 	return slices.ContainsFunc(sortFields, func(i int) bool { return video.Fields[i].Name == key })
@@ -56,7 +56,7 @@ func sortField(sort string) Field {
 // SortValues returns a video's value for each of SortKeys(t.Counters). A time is in epoch
 // milliseconds, and a field with no value is less than all others.
 func SortValues(v *video.Video, t video.Totals, p Priors) []float64 {
-	values := make([]float64, len(sortFields)+(len(t.Counters)+len(video.RateNames))*video.Horizons)
+	values := make([]float64, len(sortFields)+(len(t.Counters)+len(video.RateNames))*video.BuiltinHorizons)
 	for at, i := range sortFields {
 		n, ok := video.Number(v.Pointers()[i])
 		if !ok {
@@ -65,12 +65,12 @@ func SortValues(v *video.Video, t video.Totals, p Priors) []float64 {
 		values[at] = float64(n)
 	}
 	stats := values[len(sortFields):]
-	for h, counts := range t.Counts {
+	for h, counts := range t.Counts[:video.BuiltinHorizons] {
 		for i, n := range counts {
-			stats[i*video.Horizons+h] = float64(n)
+			stats[i*video.BuiltinHorizons+h] = float64(n)
 		}
 		for i, rate := range p.rates(counts, v.DurationMS) {
-			stats[(len(counts)+i)*video.Horizons+h] = rate
+			stats[(len(counts)+i)*video.BuiltinHorizons+h] = rate
 		}
 	}
 	return values

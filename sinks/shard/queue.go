@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -180,6 +181,9 @@ func parseTaken(q Queue, reply []any) (Taken, error) {
 		_, err = t.Entries[i].Decode(head, ids[i], []byte(rows[i]), []byte(stats[i]))
 		err = Unreadable(ids[i], err)
 	}
+	// The stats worker is about to estimate these videos' viewers again, under the same version. One version must
+	// never stand for two documents, so they stay in the queue until then.
+	t.Entries = slices.DeleteFunc(t.Entries, func(e Entry) bool { return e.Row.Live() && e.Stats.Viewers.Due(head.Clock) })
 	return t, err
 }
 

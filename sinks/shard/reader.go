@@ -29,7 +29,9 @@ type Entry struct {
 func (e *Entry) DecodePart(head *Head, part Part, id string, data []byte) (nextExpiry int64, err error) {
 	e.ID, e.Head = id, head
 	if part == StatsPart {
-		return e.Stats.Decode(data, len(head.Counters))
+		nextExpiry, err = e.Stats.Decode(data, len(head.Counters))
+		e.Stats.Extend(&head.Features)
+		return nextExpiry, err
 	}
 	e.Row, err = video.DecodeRow(id, data)
 	return 0, err
@@ -143,7 +145,7 @@ func (s *Store) readMigrating(ctx context.Context, shard int, ids []string) ([]a
 // Unreadable turns the error from decoding a stored value into ErrDamaged, unless a later release wrote the value. Nil stays nil.
 func Unreadable(id string, err error) error {
 	if errors.Is(err, wire.ErrMalformed) {
-		return fmt.Errorf("%w: video %q: %w", ErrDamaged, id, err)
+		return fmt.Errorf("%w: %s: %w", ErrDamaged, video.Describe(id), err)
 	}
 	return err
 }

@@ -18,7 +18,8 @@ import (
 	"freshet/internal/wire"
 )
 
-const format = 1
+// A head has format 2 once its shard has had any feature. Freshet's first release would drop those, so it must stop.
+const format, featuresFormat = 1, 2
 
 // The ways in which a shard can fail its reader or writer.
 var (
@@ -66,10 +67,22 @@ type Head struct {
 	// Fence is the latest fencing token applied. A catalog record whose token is not later is ignored.
 	Fence video.FencingToken `json:"fence"`
 	// Pruned is the catalog offset at which the latest finished dump began. Rows from earlier dumps are ignored.
-	Pruned  int64   `json:"pruned,omitempty"`
-	Saved   Saved   `json:"saved"`
-	Unknown Unknown `json:"unknown,omitzero"`
+	Pruned   int64      `json:"pruned,omitempty"`
+	Saved    Saved      `json:"saved"`
+	Unknown  Unknown    `json:"unknown,omitzero"`
+	Features video.Kept `json:"features,omitzero"`
 }
+
+// version returns the format to store the head under.
+func (h *Head) version() int {
+	if h.Features.Used {
+		return featuresFormat
+	}
+	return format
+}
+
+// Settled reports whether the authors' statistics, if the shard has any, agree with its rows. Until then it is not Ready.
+func (h *Head) Settled() bool { return !h.Features.Authors || h.Features.Summed }
 
 // Unknown accounts for the ids that have statistics in a shard but no row, because the catalogue has
 // never had them. Freshet's first release does not know this field, and erases it when it writes the head.
@@ -93,6 +106,9 @@ type Saved struct {
 	Tail int64 `json:"tail"`
 	// Changed is set if those records do more than advance the clock.
 	Changed bool `json:"changed"`
+	// Urgent is set if one of those records turned on a longer horizon. Which old counts that keeps depends on the
+	// shard's clock at that record, which a rebuild may not find the same, so a snapshot is due at once.
+	Urgent bool `json:"urgent,omitempty"`
 	// Location is zero if Freshet's first release wrote the head last. The stats worker then looks it up again.
 	Location Location `json:"place,omitzero"`
 }
@@ -119,8 +135,8 @@ func parseHead(text string) (Head, error) {
 		return h, nil
 	}
 	err := json.Unmarshal([]byte(text), &h)
-	if h.Format > format {
-		return Head{}, wire.CheckFormat("a shard in Redis", h.Format, format)
+	if h.Format > featuresFormat {
+		return Head{}, wire.CheckFormat("a shard in Redis", h.Format, featuresFormat)
 	}
 	if err != nil || h.Phase != "" && (len(h.Counters) < video.Builtin || len(h.Counters) > MaxCounters) {
 		return Head{}, fmt.Errorf("%w: its head is unreadable", ErrDamaged)

@@ -121,7 +121,7 @@ func appendAll(args []any, ids []string) []any {
 	return args
 }
 
-// Expiring returns up to limit videos whose next expiry is at or before the given minute.
+// Expiring returns up to limit keys of statistics whose next expiry is at or before the given minute.
 func (w *Writer) Expiring(ctx context.Context, minute int64, limit int) ([]string, error) {
 	ids, err := w.store.client.ZRangeArgs(ctx, redis.ZRangeArgs{
 		Key: w.store.key(w.shard, "wake"), ByScore: true, Start: "-inf", Stop: minute, Count: int64(limit),
@@ -146,13 +146,13 @@ func (b *Batch) Rows() int { return len(b.rows) / 2 }
 // PutRow stores a video's encoded row. Unlike ReplaceRow, it changes nothing else.
 func (b *Batch) PutRow(id string, row []byte) { b.rows = append(b.rows, id, row) }
 
-// PutStats stores a video's encoded statistics.
+// PutStats stores a value among the statistics, by its encoded video.Key.
 func (b *Batch) PutStats(id string, stats []byte) { b.stats = append(b.stats, id, stats) }
 
-// SetNextExpiry sets the minute from which Writer.Expiring returns the video.
+// SetNextExpiry sets the minute from which Writer.Expiring returns the key.
 func (b *Batch) SetNextExpiry(id string, minute int64) { b.expiries = append(b.expiries, minute, id) }
 
-// DropStats removes a video's statistics.
+// DropStats removes a value from the statistics.
 func (b *Batch) DropStats(id string) { b.dropped = append(b.dropped, id) }
 
 // Due queues a video for every target index.
@@ -165,7 +165,7 @@ func (b *Batch) Refill(target string, ids []string) {
 
 // Write applies a batch and replaces the head. If ids is nil, the stored sequence ids stay as they are.
 func (w *Writer) Write(ctx context.Context, head Head, ids SequenceIDs, b *Batch) error {
-	head.Format = format
+	head.Format = head.version()
 	headJSON, err := json.Marshal(head)
 	idsJSON := []byte{}
 	if ids != nil && err == nil {
@@ -206,7 +206,8 @@ func parseVersion(text string) (o video.Offsets) {
 	return o
 }
 
-// Part is one of the two hashes that hold a shard's videos. The numbers are stored in snapshots.
+// Part is one of the two hashes that hold a shard's data. The numbers are stored in snapshots.
+// Rows are keyed by their videos' ids, and statistics by a video.Key, which for a video's own is its id too.
 type Part uint8
 
 // The parts.

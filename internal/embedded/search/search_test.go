@@ -216,7 +216,7 @@ func catalogue(n int) []index.Write {
 			Tags: []string{strconv.Itoa(i % 40)}, PublishedAt: time.Unix(1650000000+int64(i), 0), DurationMS: 50_000,
 		}
 		totals := video.NewTotals(video.BuiltinCounters())
-		for h, counts := range totals.Counts {
+		for h, counts := range totals.Counts[:video.BuiltinHorizons] {
 			for c := range counts {
 				counts[c] = int64(i * (h + 1) % (997 - 100*c))
 			}

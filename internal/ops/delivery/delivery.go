@@ -171,7 +171,7 @@ func (c *check) checkTail(shard int, source Source, received video.Received) {
 }
 
 func (c *check) addLoss(shard int, source string, loss video.Loss) {
-	if loss.Counts > 0 && !video.Expired(loss.Clock, c.now) {
+	if loss.Counts > 0 && !video.Week.Expired(loss.Clock, c.now) {
 		c.Lost += loss.Counts
 		c.Losses = append(c.Losses, Loss{shard, partitionOf(source), loss.Counts, loss.Start, loss.End, minuteEnd(loss.Clock)})
 	}
@@ -179,7 +179,7 @@ func (c *check) addLoss(shard int, source string, loss video.Loss) {
 
 // uncheckedUntil notes that a loss before the given time could have gone unnoticed.
 func (c *check) uncheckedUntil(at time.Time) {
-	if at.After(c.Since) && !video.Expired(window.Minute(at.UnixMilli()), c.now) {
+	if at.After(c.Since) && !video.Week.Expired(window.Minute(at.UnixMilli()), c.now) {
 		c.Since = at
 	}
 }

@@ -39,7 +39,7 @@ func document(n, videos int) index.Write {
 		v.Tags = append(v.Tags, "t"+strconv.Itoa(random.IntN(1+random.IntN(benchTags))))
 	}
 	totals := video.NewTotals(video.BuiltinCounters())
-	for horizon, counts := range totals.Counts {
+	for horizon, counts := range totals.Counts[:video.BuiltinHorizons] {
 		exposures := int64(random.ExpFloat64() * 100 * float64(1+10*horizon))
 		for i := range counts {
 			counts[i] = exposures / int64(1+i*(1+random.IntN(5)))

@@ -119,7 +119,7 @@ func (g *generator) sample(n int, now time.Time) sample {
 	}
 	v.Attrs, _ = json.Marshal(attrs)
 
-	for _, counts := range s.totals.Counts {
+	for _, counts := range s.totals.Counts[:video.BuiltinHorizons] {
 		for i := range counts {
 			counts[i] = pick[int64](g, 0, 1, 2, 18, 16777217, 3e9)
 		}

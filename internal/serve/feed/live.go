@@ -110,7 +110,7 @@ func (l *live) decode(source []byte) (*Video, error) {
 		return nil, err
 	}
 	stats := video.NewTotals(l.Schema.Counters)
-	for h, horizon := range video.HorizonNames {
+	for h, horizon := range video.HorizonNames[:video.BuiltinHorizons] {
 		for i, name := range l.Schema.Counters {
 			stats.Counts[h][i] = document.Stats[horizon][name]
 		}
@@ -153,7 +153,7 @@ func (l *live) Current(ctx context.Context, ids []string) ([]*Video, error) {
 	videos, minute := make([]*Video, len(ids)), window.Minute(l.Now().UnixMilli())
 	for i, e := range entries {
 		if e.Row.Live() && !l.TakenDown(e.ID) {
-			videos[i] = NewVideo(e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, l.Schema.Counters), l.Priors)
+			videos[i] = NewVideo(e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, l.Schema.Counters, video.Features{}), l.Priors)
 		}
 	}
 	return videos, nil

@@ -61,7 +61,7 @@ func (w *world) add(id, author string, clicks int64, options ...func(*video.Vide
 	minute := window.Minute(now.UnixMilli())
 	e.Stats.Add(minute, []int64{2 * clicks, clicks, 0, 0, 0, 0, clicks % 3})
 	w.entries[id] = e
-	w.indexed = append(w.indexed, feed.NewVideo(v, e.Stats.Totals(minute, counters, counters), priors))
+	w.indexed = append(w.indexed, feed.NewVideo(v, e.Stats.Totals(minute, counters, counters, video.Features{}), priors))
 }
 
 // ladder adds v0, v1 and so on, each with its own author and each less popular than the one before.

@@ -35,7 +35,7 @@ var (
 	}}}}
 	forwarded = rekeyed.Record{
 		Header: rekeyed.Header{Source: "app/0@0102", SequenceID: video.SequenceID{Start: 300, End: 1 << 40}, Counters: counters},
-		Events: []rekeyed.Event{{Key: 1<<63 + 5, TS: millis, VideoID: []byte("5239"), Counts: counts}},
+		Events: []rekeyed.Event{{Key: 1<<63 + 5, Event: video.Event{TS: millis, VideoID: []byte("5239"), Counts: counts}}},
 	}
 	received = checkpoints.Received{Format: 1, TopicID: "0304", Offset: 77, Last: map[string]video.SequenceID{"app/0@0102": sequenceID}}
 	mapping  = events.Mapping{
@@ -185,7 +185,7 @@ var logFormats = []Format{{
 }, {
 	Name: "rekeyed", Version: 1, Want: forwarded, Later: []Later{Binary("a record of re-keyed events")},
 	Write: func(*testing.T) Sample {
-		batch := rekeyed.NewBatch(1)
+		batch := rekeyed.NewBatch(1, video.Features{})
 		batch.Add(forwarded.Events[0])
 		return sampleOf(batch.Records("", forwarded.Header)[0])
 	},

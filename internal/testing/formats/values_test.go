@@ -100,7 +100,7 @@ func statistics() []byte {
 }
 
 func totalsOf(s *video.Stats) string {
-	c := s.Totals(minute, counters, counters).Counts
+	c := s.Totals(minute, counters, counters, video.Features{}).Counts
 	return fmt.Sprint(c[video.LastHour], c[video.LastDay], c[video.LastWeek])
 }
 

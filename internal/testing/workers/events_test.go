@@ -142,7 +142,7 @@ func TestBacklogWithOnePartitionHeldUp(t *testing.T) {
 	r.wait()
 	r.wantPlays("first", 1)
 	for id := range 5 {
-		now := r.entry(fmt.Sprint(id)).Stats.Totals(window.Minute(now.UnixMilli()), r.counters, r.counters).Counts
+		now := r.entry(fmt.Sprint(id)).Stats.Totals(window.Minute(now.UnixMilli()), r.counters, r.counters, video.Features{}).Counts
 		if now[video.LastHour][video.Play] != 4*59 || now[video.LastDay][video.Play] != 4*360 {
 			t.Errorf("video %d: %v", id, now)
 		}

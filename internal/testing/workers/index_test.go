@@ -183,7 +183,7 @@ func TestASilentVideoDecaysToZero(t *testing.T) {
 	r.send(0, event(start, "7", "play"), event(start.Add(9*time.Minute), "7", "play"))
 	for _, step := range []struct {
 		after time.Duration
-		want  [video.Horizons]int64
+		want  [video.BuiltinHorizons]int64
 	}{
 		{0, [...]int64{1, 2, 2}}, // the second event's minute has not come yet
 		{30 * time.Minute, [...]int64{2, 2, 2}},

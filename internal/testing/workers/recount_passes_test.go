@@ -137,11 +137,11 @@ func TestARecountKeepsEventsThatWereForwardedFromBeyondItsCut(t *testing.T) {
 		check(t, err)
 		decoder, err := events.NewDecoder(r.mapping, r.counters)
 		check(t, err)
-		batch := rekeyed.NewBatch(len(ends))
+		batch := rekeyed.NewBatch(len(ends), video.Features{})
 		for _, id := range []string{"0", "late"} {
 			item := &decoder.Events([]byte(r.act(0, "u", "7", "play", id)), r.now().UnixMilli())[0]
 			key, _ := repeats.KeyOf(r.topic, item, r.counters)
-			batch.Add(rekeyed.Event{Key: key, TS: item.TS, VideoID: item.VideoID, Counts: item.Counts})
+			batch.Add(rekeyed.Event{Key: key, Event: video.Event{TS: item.TS, VideoID: item.VideoID, Counts: item.Counts}})
 		}
 		source := kafka.Partition{Topic: r.topic, Number: 1}
 		forward := func() []*kgo.Record {

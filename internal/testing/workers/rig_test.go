@@ -284,7 +284,7 @@ func (r *rig) entry(id string) *shard.Entry {
 
 func (r *rig) totals(id string) video.Totals {
 	e := r.entry(id)
-	return e.Stats.Totals(window.Minute(r.now().UnixMilli()), e.Head.Counters, r.counters)
+	return e.Stats.Totals(window.Minute(r.now().UnixMilli()), e.Head.Counters, r.counters, video.Features{})
 }
 
 // wantPlays checks a video's plays over 7 days in Redis.

@@ -87,7 +87,7 @@ func (r *replay) counts(ctx context.Context) error {
 	visit := func(record *kgo.Record) error {
 		d, err := deltas.Decode(record.Value)
 		for _, pane := range d.Panes {
-			if _, seen := r.ids[string(pane.Key)]; !seen && err == nil {
+			if _, seen := r.ids[string(pane.Key)]; !seen && err == nil && video.KindOf(pane.Key) == video.VideoKind {
 				err = r.touch(ctx, string(pane.Key))
 			}
 		}
@@ -104,13 +104,16 @@ func (r *replay) decays(ctx context.Context) error {
 	since, until, now := window.Minute(r.Since.UnixMilli()), window.Minute(r.Until.UnixMilli()), window.Minute(time.Now().UnixMilli())
 	var stats video.Stats
 	return r.Store.Scan(ctx, r.shard, shard.StatsPart, func(id, value string) error {
+		if video.KindOf(id) != video.VideoKind {
+			return nil
+		}
 		if _, err := stats.Decode([]byte(value), shard.MaxCounters); err != nil {
 			return shard.Unreadable(id, err)
 		}
 		decayed := false
 		stats.Walk(video.LastWeek, now, func(start int64, _ []int64) {
 			// Only hourly buckets remain of old counts. For a horizon that moves by the minute, they may have left in any minute of an hour.
-			for h := range video.Horizons {
+			for h := range video.BuiltinHorizons {
 				step, length := video.HorizonMinutes(h)
 				decayed = decayed || start+length <= until && start+length+60-step >= since
 			}

@@ -103,7 +103,7 @@ func (r *rig) wantPlays(want int64) {
 			if e.Head.Offsets.Deltas < ends[kafka.Partition{Topic: r.Log.Topics.Deltas, Number: int32(video.Shard(e.ID, r.Log.Shards()))}] {
 				return errors.New("deltas are left")
 			}
-			got += e.Stats.Totals(window.Minute(time.Now().UnixMilli()), e.Head.Counters, r.Counters).Counts[video.LastWeek][video.Play]
+			got += e.Stats.Totals(window.Minute(time.Now().UnixMilli()), e.Head.Counters, r.Counters, video.Features{}).Counts[video.LastWeek][video.Play]
 		}
 		return err
 	})

@@ -110,7 +110,7 @@ func (r *Lease) findForwarded(ctx context.Context, first firstCopies, keys []uin
 		return err
 	}
 	if !r.DryRun {
-		reservations := rekeyed.NewBatch(len(partitions))
+		reservations := rekeyed.NewBatch(len(partitions), video.Features{})
 		for _, key := range keys {
 			reservations.Add(rekeyed.Event{Key: key})
 		}

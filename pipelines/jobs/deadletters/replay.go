@@ -259,7 +259,7 @@ func (r *Lease) flush(ctx context.Context) error {
 			size += len(entry.Origin) + len(entry.Event.VideoID) + len(entry.Event.UserID) + 64
 			switch {
 			case len(entry.Event.VideoID) == 0:
-			case video.Expired(window.Minute(entry.Event.TS), batch.Clock):
+			case video.Week.Expired(window.Minute(entry.Event.TS), batch.Clock):
 				after.Expired++
 			default:
 				after.Counted++

@@ -52,7 +52,7 @@ func heartbeats(log *kafka.Log, b *replays.Batch) (records []*kgo.Record) {
 func deltasOf(log *kafka.Log, source string, b *replays.Batch, sent deltas.Sent) ([]*kgo.Record, deltas.Sent) {
 	panes := window.New(len(b.Counters))
 	for _, entry := range b.Entries {
-		if e := &entry.Event; e.Counted() && !video.Expired(window.Minute(e.TS), b.Clock) {
+		if e := &entry.Event; e.Counted() && !video.Week.Expired(window.Minute(e.TS), b.Clock) {
 			panes.Add(e.VideoID, e.TS, e.Counts)
 		}
 	}

@@ -174,7 +174,7 @@ func TestSearchesMatchARecount(t *testing.T) {
 	w := newWorld(log, index.Schema{}, index.DefaultPriors())
 	for minute := start.Unix() / 60; minute < start.Unix()/60+400*60; minute += 1 + r.Int64N(150) {
 		w.advance(minute)
-		horizon := r.IntN(video.Horizons)
+		horizon := r.IntN(video.BuiltinHorizons)
 		q := index.Query{Sort: "click_" + video.HorizonNames[horizon], Limit: 12, Tags: [][]string{nil, {"1"}, {"0", "2"}}[r.IntN(3)]}
 		since := []int64{minute - 59, (minute/60 - 23) * 60, (minute/60 - 167) * 60}[horizon]
 		clicks, exists := map[string]int64{}, map[string]bool{}

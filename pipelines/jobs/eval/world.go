@@ -53,7 +53,7 @@ func newWorld(log *Log, schema index.Schema, priors index.Priors) *world {
 	}
 	for n, v := range log.videos {
 		_, _ = w.entries[n].stats.Decode(nil, len(log.counters)) // sets the width, and cannot fail
-		w.entries[n].nextExpiry = shardstate.Never
+		w.entries[n].nextExpiry = video.Forever
 		if v.Enabled && !v.PublishedAt.IsZero() {
 			w.upcoming = append(w.upcoming, int32(n))
 		}
@@ -78,7 +78,7 @@ func (w *world) advance(minute int64) {
 	for n := range w.entries {
 		if e := &w.entries[n]; e.row != nil && e.nextExpiry <= minute {
 			e.changed, e.nextExpiry = minute, shardstate.Expire(&e.stats, minute)
-			e.shown = feed.NewVideo(e.row, e.stats.Totals(minute, w.log.counters, w.log.counters), w.priors)
+			e.shown = feed.NewVideo(e.row, e.stats.Totals(minute, w.log.counters, w.log.counters, video.Features{}), w.priors)
 		}
 	}
 }

@@ -189,7 +189,7 @@ func (c *counter) room(items []events.Item) (n int) {
 
 func (c *counter) addEvent(videoID []byte, ts int64, counts []int64) {
 	if c.covers(videoID, ts) {
-		c.counted.Add(videoID, video.Bucket(window.Minute(ts), c.clock)*60_000, counts)
+		c.counted.Add(videoID, bucket(window.Minute(ts), c.clock)*60_000, counts)
 	}
 }
 

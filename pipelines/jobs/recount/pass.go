@@ -62,7 +62,7 @@ func (p *pass) load(ctx context.Context, n int, s span) (buckets int, err error)
 		err = verify.Replicate(ctx, p.Log, p.LogID, n, func(r *verify.Replica) error {
 			inSlice := r.Covers
 			r.Covers = func(id string) bool { return inSlice(id) && (p.Video == "" || id == p.Video) }
-			kept, err := r.KeepHours(s.from, s.to)
+			kept, err := r.KeepSpan(s.from, s.to)
 			buckets, p.replicas[n] = buckets+kept, append(p.replicas[n], r)
 			return err
 		})
@@ -107,7 +107,7 @@ func (p *pass) run(ctx context.Context) error {
 // since the aggregate worker reads its clock later, and may have counted that.
 func (p *pass) fitSpan() {
 	p.span = p.spanAt(p.clock)
-	p.span.to = min(p.span.to, video.Bucket(window.Minute(p.now+events.MaxAhead), p.clock))
+	p.span.to = min(p.span.to, bucket(window.Minute(p.now+events.MaxAhead), p.clock))
 }
 
 // covers reports whether an event is one that the pass counts.

@@ -112,9 +112,9 @@ const endless = video.MaxEpochMS / 60_000
 
 // spanAt returns the job's span, widened to the edges of the buckets that are stored at the minute now.
 func (j Job) spanAt(now int64) span {
-	s := span{max(video.Oldest(now), video.Bucket(window.Minute(j.Since.UnixMilli()), now)), endless}
+	s := span{max(video.Week.Oldest(now), bucket(window.Minute(j.Since.UnixMilli()), now)), endless}
 	if !j.Until.IsZero() {
-		s.to = video.BucketEnd(window.Minute(j.Until.UnixMilli()-1)+1, now)
+		s.to = video.Week.BucketEnd(window.Minute(j.Until.UnixMilli()-1)+1, now)
 	}
 	return s
 }
@@ -133,4 +133,9 @@ func (j Job) until(ctx context.Context, condition func() (string, error)) error 
 			return fmt.Errorf("gave up %s: %w", waiting, context.Cause(ctx))
 		}
 	}
+}
+
+func bucket(minute, now int64) int64 {
+	start, _ := video.Week.Bucket(minute, now)
+	return start
 }

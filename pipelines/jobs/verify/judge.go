@@ -49,7 +49,7 @@ func (j *judge) current(c *index.Stored, e *shard.Inspection) bool {
 	if c.Unsearchable {
 		return false
 	}
-	totals := e.Stats.Totals(e.Head.Clock, e.Head.Counters, j.counters)
+	totals := e.Stats.Totals(e.Head.Clock, e.Head.Counters, j.counters, video.Features{})
 	j.body = index.AppendDocument(j.body[:0], e.Row.Video, totals, j.priors)
 	if e.Pending == shard.NothingPending {
 		return bytes.Equal(c.Body, j.body)

@@ -77,6 +77,9 @@ func (p *pass) checkSlice(ctx context.Context, n int, r *Replica, damaged *bool)
 	}
 	for _, part := range []shard.Part{shard.RowsPart, shard.StatsPart} {
 		err := p.Store.Scan(ctx, n, part, func(id, _ string) error {
+			if video.KindOf(id) != video.VideoKind {
+				return nil
+			}
 			if video.Shard(id, p.Store.Shards()) != n {
 				*damaged = true
 				p.note(Difference{InRedis, Extra, id, fmt.Sprintf("it is in shard %d, which is not its own", n)})
@@ -110,7 +113,7 @@ func compareEntries(stored *shard.Inspection, want *shard.Entry) (Kind, string) 
 
 // series flattens the buckets that a reader can see at the given minute.
 func series(s *video.Stats, now int64) (flat []int64) {
-	for horizon := range video.Horizons {
+	for horizon := range video.BuiltinHorizons {
 		s.Walk(horizon, now, func(minute int64, counts []int64) { flat = append(append(flat, minute), counts...) })
 	}
 	return flat

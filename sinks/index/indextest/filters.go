@@ -100,7 +100,7 @@ func (d dice) video(id string, s index.Schema) (video.Video, video.Totals) {
 		v.Attrs, _ = json.Marshal(attrs)
 	}
 	totals := video.NewTotals(s.Counters)
-	for _, counts := range totals.Counts {
+	for _, counts := range totals.Counts[:video.BuiltinHorizons] {
 		for c := range counts {
 			counts[c] = pick(d, someCounts...)
 		}

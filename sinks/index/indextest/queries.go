@@ -121,7 +121,7 @@ func order(f *Fixture) {
 	var writes []index.Write
 	for i := range 200 {
 		totals := video.NewTotals(video.BuiltinCounters())
-		for _, counts := range totals.Counts {
+		for _, counts := range totals.Counts[:video.BuiltinHorizons] {
 			for c := range counts {
 				counts[c] = values[random.IntN(len(values))]
 			}

@@ -12,19 +12,24 @@ import (
 )
 
 const (
-	format = 1
+	// Format 2 is for a delta that has anything to do with features. It names them, and its panes' keys are a video.Key.
+	format, featuresFormat = 1, 2
 	// panesPerDelta is part of the format: a repeated batch must be split as it was the first time.
 	panesPerDelta = 1024
 )
 
 // Header is what all the panes of a delta share.
 type Header struct {
-	// Source identifies the behaviour partition, and differs once its topic is recreated.
+	// Source identifies the behaviour partition, and differs once its topic is recreated. It is empty in a Command.
 	Source     string
 	SequenceID video.SequenceID
 	// Clock is the minute in which the batch was closed.
 	Clock    int64
 	Counters video.Counters
+	// Options are those of the video.Features that the events were counted with.
+	Options []string
+	// Filled, unless 0, is the minute from which a recount has now given the shard every event under those options.
+	Filled int64
 }
 
 // encode turns a batch's panes into records, and also returns what each record adds to its source's running total.
@@ -36,7 +41,7 @@ func encode(topic string, shards int, h Header, panes *window.Panes) (records []
 	drafts := make([]draft, shards)
 	size := 128 + 24*min(panesPerDelta, panes.Len()/shards)
 	for pane := range panes.All() {
-		shard := video.ShardOf(pane.Key, shards)
+		shard := ShardOf(pane.Key, shards)
 		d := &drafts[shard]
 		if d.panes%panesPerDelta == 0 {
 			h.SequenceID.Seq = int64(d.panes / panesPerDelta)
@@ -45,10 +50,41 @@ func encode(topic string, shards int, h Header, panes *window.Panes) (records []
 			records, weights = append(records, d.record), append(weights, 0)
 		}
 		d.panes++
-		weights[d.index] += max(1, video.Events(pane.Counts))
+		if video.KindOf(pane.Key) == video.VideoKind { // the other panes count the same events again
+			weights[d.index] += max(1, video.Events(pane.Counts))
+		}
 		d.record.Value = h.appendPane(d.record.Value, pane)
 	}
+	for i := range weights {
+		weights[i] = max(1, weights[i])
+	}
 	return records, weights
+}
+
+// ShardOf returns the shard that a pane's key belongs to.
+func ShardOf(key []byte, shards int) int { return video.ShardOf(video.ParseKey(key).ID, shards) }
+
+// Command returns a delta that counts nothing. It turns on some options, or its panes erase users or set imported
+// features. Applying it again straight away changes nothing, so it needs no sequence id. Its clock may be 0 if it has no options.
+func Command(topic string, shard int, clock int64, options []string, keys ...[]byte) *kgo.Record {
+	h := Header{Clock: clock, Counters: video.BuiltinCounters(), Options: options}
+	value := h.append(nil)
+	for _, key := range keys {
+		value = h.appendPane(value, window.Pane{Key: key, Minute: clock})
+	}
+	return &kgo.Record{Topic: topic, Partition: int32(shard), Value: value}
+}
+
+// Erasure returns the command that removes a user's statistics and imported features. The shard
+// then ignores all that it is sent of the user with a time up to at, in epoch milliseconds.
+func Erasure(topic string, shards int, user string, at int64) *kgo.Record {
+	return Command(topic, video.Shard(user, shards), 0, nil, video.AppendStamp([]byte(video.KeyOf(video.EraseKind, user)), at))
+}
+
+// ImportKey returns the key, for a Command, that sets the members of a JSON object among an id's imported features.
+// The kind is one of the three imported ones, and at is the time of the import in epoch milliseconds.
+func ImportKey(kind video.KeyKind, id string, at int64, members []byte) []byte {
+	return append(video.AppendStamp([]byte(video.KeyOf(kind, id)), at), members...)
 }
 
 // Correction returns one delta for a shard, whose counts may be negative. A shard applies a delta all at once.
@@ -67,12 +103,30 @@ func (h *Header) appendPane(b []byte, pane window.Pane) []byte {
 }
 
 func (h *Header) append(b []byte) []byte {
-	b = wire.AppendBytes(wire.AppendHeader(b, format), h.Source)
+	version := byte(format)
+	if h.HasFeatures() {
+		version = featuresFormat
+	}
+	b = wire.AppendBytes(wire.AppendHeader(b, version), h.Source)
 	for _, n := range [...]int64{h.SequenceID.Start, h.SequenceID.End, h.SequenceID.Seq, h.Clock} {
 		b = wire.AppendUint(b, n)
 	}
-	return AppendCounters(b, h.Counters)
+	b = AppendCounters(b, h.Counters)
+	if version == format {
+		return b
+	}
+	b = wire.AppendUint(wire.AppendUint(b, h.Filled), len(h.Options))
+	for _, id := range h.Options {
+		b = wire.AppendBytes(b, id)
+	}
+	return b
 }
+
+// IsCommand reports whether the delta was made by Command.
+func (h *Header) IsCommand() bool { return h.Source == "" }
+
+// HasFeatures reports whether the delta has anything that Freshet's first release does not know.
+func (h *Header) HasFeatures() bool { return h.IsCommand() || len(h.Options) > 0 }
 
 // AppendCounters appends the names of the counters that the user has added to the built-in ones.
 func AppendCounters(b []byte, counters video.Counters) []byte {
@@ -102,24 +156,36 @@ type Delta struct {
 	Panes []window.Pane
 }
 
-// DecodeHeader reads the start of a record's value.
+// DecodeHeader reads the start of a record's value. It reports whether that is a delta with a sequence id.
 func DecodeHeader(value []byte) (Header, bool) {
-	r := wire.Open("a delta", value, format)
-	h := readHeader(&r)
-	return h, h.Source != ""
+	_, h := readHeader(value)
+	return h, !h.IsCommand()
 }
 
-func readHeader(r *wire.Reader) Header {
-	return Header{
+// HasFeatures is Header.HasFeatures for a record's value.
+func HasFeatures(value []byte) bool { return len(value) > 1 && value[1] == featuresFormat }
+
+func readHeader(value []byte) (wire.Reader, Header) {
+	r := wire.Open("a delta", value, featuresFormat)
+	h := Header{
 		Source: r.Text(), SequenceID: video.SequenceID{Start: r.Uint(), End: r.Uint(), Seq: r.Uint()},
-		Clock: r.Uint(), Counters: ReadCounters(r),
+		Clock: r.Uint(), Counters: ReadCounters(&r),
 	}
+	if HasFeatures(value) {
+		h.Filled = r.Uint()
+		for range r.Len() {
+			h.Options = append(h.Options, r.Text())
+		}
+	} else if h.IsCommand() {
+		r.Fail()
+	}
+	return r, h
 }
 
 // Decode reads a record's value.
 func Decode(value []byte) (Delta, error) {
-	r := wire.Open("a delta", value, format)
-	d := Delta{Header: readHeader(&r)}
+	r, h := readHeader(value)
+	d := Delta{Header: h}
 	width := len(d.Counters)
 	var spare []int64
 	for r.More() {

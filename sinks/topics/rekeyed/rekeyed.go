@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	format = 1
+	// Format 2 is used if features are on. Its events also have the user and the attrs, where those need them.
+	format, featuresFormat = 1, 2
 	// header is the Kafka header that tells these records from canonical events.
 	header = "rekeyed"
 	// recordBytes ends a record. It is part of the format: a repeated batch must be split as it was the first time.
@@ -32,13 +33,11 @@ type Header struct {
 	Counters   video.Counters
 }
 
-// Event is what is needed to count an event once. Its user and its id are only in the hash Key.
+// Event is what is needed to count an event once: its time, video and counts, and what the features need. Its id is only in the hash Key.
 // One with no video is a reservation: a replay of dead letters counts that event, so later copies are repeats.
 type Event struct {
-	Key     uint64
-	TS      int64
-	VideoID []byte
-	Counts  []int64
+	Key uint64
+	video.Event
 }
 
 // Batch collects the events that one micro-batch forwards.
@@ -46,11 +45,21 @@ type Batch struct {
 	// Events and Bytes say how much has been added.
 	Events, Bytes int
 	// bodies has, for each partition, the encoded events of each of its records.
-	bodies [][][]byte
+	bodies   [][][]byte
+	features video.Features
 }
 
 // NewBatch returns an empty batch for a topic that has so many partitions.
-func NewBatch(partitions int) *Batch { return &Batch{bodies: make([][][]byte, partitions)} }
+func NewBatch(partitions int, features video.Features) *Batch {
+	return &Batch{bodies: make([][][]byte, partitions), features: features}
+}
+
+func (b *Batch) version() byte {
+	if b.features.IsZero() {
+		return format
+	}
+	return featuresFormat
+}
 
 // Add adds a copy of an event.
 func (b *Batch) Add(e Event) {
@@ -61,6 +70,10 @@ func (b *Batch) Add(e Event) {
 	body := &(*bodies)[len(*bodies)-1]
 	before := len(*body)
 	*body = wire.AppendCounts(wire.AppendBytes(wire.AppendUint(binary.AppendUvarint(*body, e.Key), e.TS), e.VideoID), e.Counts)
+	if b.version() == featuresFormat {
+		user, attrs := b.features.Needs(&e.Event)
+		*body = wire.AppendBytes(wire.AppendBytes(*body, user), attrs)
+	}
 	b.Events, b.Bytes = b.Events+1, b.Bytes+len(*body)-before
 }
 
@@ -68,7 +81,7 @@ func (b *Batch) Add(e Event) {
 func (b *Batch) Records(topic string, h Header) (records []*kgo.Record) {
 	for partition, bodies := range b.bodies {
 		for seq, body := range bodies {
-			value := wire.AppendBytes(wire.AppendHeader(nil, format), h.Source)
+			value := wire.AppendBytes(wire.AppendHeader(nil, b.version()), h.Source)
 			value = wire.AppendUint(wire.AppendUint(wire.AppendUint(value, h.SequenceID.Start), h.SequenceID.End), seq)
 			records = append(records, &kgo.Record{
 				Topic: topic, Partition: int32(partition), Headers: []kgo.RecordHeader{{Key: header}},
@@ -91,7 +104,7 @@ type Record struct {
 
 // Decode reads a record's value.
 func Decode(value []byte) (Record, error) {
-	r := wire.Open("a record of re-keyed events", value, format)
+	r := wire.Open("a record of re-keyed events", value, featuresFormat)
 	record := Record{Header: Header{
 		Source: r.Text(), SequenceID: video.SequenceID{Start: r.Uint(), End: r.Uint(), Seq: r.Uint()}, Counters: deltas.ReadCounters(&r),
 	}}
@@ -101,9 +114,12 @@ func Decode(value []byte) (Record, error) {
 		if len(spare) == 0 {
 			spare = make([]int64, width*min(128, len(value)/8))
 		}
-		e := Event{Key: uint64(r.Uint()), TS: r.Uint(), VideoID: r.Bytes(), Counts: spare[:width:width]}
+		e := Event{Key: uint64(r.Uint()), Event: video.Event{TS: r.Uint(), VideoID: r.Bytes(), Counts: spare[:width:width]}}
 		spare = spare[width:]
 		r.Counts(e.Counts)
+		if value[1] == featuresFormat {
+			e.UserID, e.Attrs = r.Bytes(), r.Bytes()
+		}
 		record.Events = append(record.Events, e)
 	}
 	return record, r.Close()

@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	format = 1
+	// Format 2 is for a shard that has had any feature, which Freshet's first release would drop.
+	format, featuresFormat = 1, 2
 	// pieceBytes ends a piece, so that any broker accepts it even with the largest row added.
 	pieceBytes = 256 << 10
 	// manifestKind marks a manifest. A piece has its shard.Part in the same position.
@@ -60,8 +61,12 @@ func (t Topic) Save(ctx context.Context, head shard.Head, ids shard.SequenceIDs,
 	scan func(context.Context, shard.Part, func(id, value string) error) error,
 ) (*Manifest, error) {
 	m := &Manifest{Head: head, SequenceIDs: ids, id: rand.Text()}
+	version := byte(format)
+	if head.Features.Used {
+		version = featuresFormat
+	}
 	begin := func(kind shard.Part) []byte {
-		return wire.AppendUint(append(wire.AppendHeader(nil, format), byte(kind)), m.Pieces)
+		return wire.AppendUint(append(wire.AppendHeader(nil, version), byte(kind)), m.Pieces)
 	}
 	send := func(value []byte) error {
 		record := &kgo.Record{Topic: t.Partition.Topic, Partition: t.Partition.Number, Key: []byte(m.id), Value: value}
@@ -114,7 +119,7 @@ func (t Topic) Latest(ctx context.Context, logID string) (*Manifest, error) {
 	err := t.log.Scan(ctx, t.Partition, func(record *kgo.Record) error {
 		t.Progress()
 		id := string(record.Key)
-		r := wire.Open("a snapshot", record.Value, format)
+		r := wire.Open("a snapshot", record.Value, featuresFormat)
 		kind, number := r.Uint(), r.Uint()
 		seen, ok := runs[id]
 		if !ok {
@@ -140,7 +145,7 @@ func (t Topic) Latest(ctx context.Context, logID string) (*Manifest, error) {
 	return latest, err
 }
 
-// Value is one encoded row or one video's statistics.
+// Value is one encoded row or one value among the statistics.
 type Value struct {
 	ID   string
 	Data []byte
@@ -153,7 +158,7 @@ func (t Topic) Load(ctx context.Context, m *Manifest, visit func(shard.Part, []V
 		if string(record.Key) != m.id {
 			return nil
 		}
-		r := wire.Open("a snapshot", record.Value, format)
+		r := wire.Open("a snapshot", record.Value, featuresFormat)
 		part, _ := shard.Part(r.Uint()), r.Uint() // the second number is the piece's, which Latest has checked
 		if part == manifestKind {
 			return nil

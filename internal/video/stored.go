@@ -1,0 +1,172 @@
+package video
+
+// This file is the stored form of Stats. Format 1 has the minutes and hours of one series. Format 2 is
+// for statistics that have anything more, and also holds their totals, so that most readers decode no bucket.
+
+import (
+	"encoding/binary"
+
+	"freshet/internal/wire"
+)
+
+const (
+	plainFormat, statsFormat = 1, 2
+	statsName                = "a video's statistics"
+	// summaryFrom is the number of buckets from which the totals are stored too. Fewer are about as quick to add up.
+	summaryFrom = 16
+)
+
+func (s *Stats) isPlain() bool {
+	return s.reach == Week && len(s.Segments) == 0 && s.Viewers.Until == 0 && s.Author == "" && s.Taste.isZero() && s.Erased == 0
+}
+
+// Append encodes the statistics, and the minute at which the shard must next look at them, which is their NextChange or 0.
+func (s *Stats) Append(out []byte, nextExpiry int64) []byte {
+	if s.isPlain() {
+		return s.append(wire.AppendUint(wire.AppendHeader(out, plainFormat), nextExpiry), Hours)
+	}
+	out = wire.AppendUint(wire.AppendUint(wire.AppendHeader(out, statsFormat), nextExpiry), int(s.reach))
+	out = wire.AppendUint(out, s.Viewers.Until)
+	if s.Viewers.Until != 0 {
+		out = wire.AppendCounts(out, s.Viewers.Estimates[:])
+	}
+	var summary [512]byte
+	out = wire.AppendBytes(out, s.appendSummary(summary[:0]))
+	out = wire.AppendUint(s.append(out, s.reach.Level()), len(s.Segments))
+	for i := range s.Segments {
+		out = s.Segments[i].append(wire.AppendBytes(out, s.Segments[i].Name), s.reach.Level())
+	}
+	return s.Taste.append(wire.AppendUint(wire.AppendBytes(out, s.Author), s.Erased))
+}
+
+// appendSummary encodes the minute of the latest Trim and each series' totals then. They hold until the next expiry.
+func (s *Stats) appendSummary(out []byte) []byte {
+	buckets := s.size()
+	for i := range s.Segments {
+		buckets += s.Segments[i].size()
+	}
+	if s.trimmed == 0 || buckets < summaryFrom {
+		return out
+	}
+	out = s.appendSums(wire.AppendUint(wire.AppendHeader(out, statsFormat), s.trimmed), &s.Series)
+	for i := range s.Segments {
+		out = s.appendSums(wire.AppendBytes(out, s.Segments[i].Name), &s.Segments[i].Series)
+	}
+	return out
+}
+
+func (s *Stats) appendSums(out []byte, series *Series) []byte {
+	for h := range BuiltinHorizons + int(s.reach) {
+		sums := noCounts
+		series.sum(h, s.trimmed, sums[:s.width])
+		out = wire.AppendCounts(out, sums[:s.width])
+	}
+	return out
+}
+
+// preamble is what comes before the buckets.
+type preamble struct {
+	plain      bool
+	nextExpiry int64
+	reach      Reach
+	viewers    Viewers
+	summary    []byte
+}
+
+func readPreamble(data []byte) (wire.Reader, preamble) {
+	r := wire.Open(statsName, data, statsFormat)
+	p := preamble{plain: len(data) < 2 || data[1] == plainFormat, nextExpiry: r.Uint()}
+	if p.plain {
+		return r, p
+	}
+	p.reach, p.viewers.Until = Reach(r.Uint()), r.Uint()
+	if p.reach < Week || p.reach > Always {
+		p.reach = Week
+		r.Fail()
+	}
+	if p.viewers.Until != 0 {
+		r.Counts(p.viewers.Estimates[:])
+	}
+	p.summary = r.Bytes()
+	return r, p
+}
+
+// StoredViewers returns the Viewers of statistics in their stored form, without decoding the rest.
+func StoredViewers(data string) Viewers {
+	const longest = 2 + (4+Horizons)*binary.MaxVarintLen64 // of all that comes before the summary
+	_, p := readPreamble([]byte(data[:min(len(data), longest)]))
+	return p.viewers
+}
+
+// Decode replaces s with what Append wrote, as rows of width counters, and reuses its memory.
+// Empty data gives empty statistics and a next expiry of 0.
+func (s *Stats) Decode(data []byte, width int) (nextExpiry int64, err error) {
+	*s = Stats{Series: s.Series, Segments: s.Segments[:0]}
+	s.reset(width)
+	if len(data) == 0 {
+		return 0, nil
+	}
+	r, p := readPreamble(data)
+	s.reach, s.Viewers = p.reach, p.viewers
+	s.read(&r, s.reach.Level())
+	if p.plain {
+		return p.nextExpiry, r.Close()
+	}
+	n := r.Len()
+	if n > maxStoredSegments {
+		n = 0
+		r.Fail()
+	}
+	for i := range n {
+		if i == cap(s.Segments) {
+			s.Segments = append(s.Segments, Segment{})
+		}
+		s.Segments = s.Segments[:i+1] // the segment that was there before lends its memory
+		segment := &s.Segments[i]
+		if name := r.Bytes(); segment.Name != string(name) {
+			segment.Name = string(name)
+		}
+		segment.reset(width)
+		segment.read(&r, s.reach.Level())
+	}
+	s.Author, s.Erased = r.Text(), r.Uint()
+	s.Taste.read(&r, width)
+	return p.nextExpiry, r.Close()
+}
+
+// AddStored is Add for statistics in their stored form, from a shard that keeps what is given. It decodes
+// their buckets, into scratch, only if they do not have the totals of the minute now.
+func (t *Totals) AddStored(data []byte, now int64, stored Counters, kept *Kept, scratch *Stats) error {
+	if len(data) == 0 {
+		return nil
+	}
+	if _, p := readPreamble(data); len(p.summary) > 0 && now < p.nextExpiry && p.reach == kept.Reach() {
+		if r := wire.Open(statsName, p.summary, statsFormat); r.Uint() <= now {
+			t.addSums(&r, &t.Counts, p.reach, stored)
+			for r.More() {
+				t.addSums(&r, t.segment(string(r.Bytes())), p.reach, stored)
+			}
+			t.setViewers(p.viewers)
+			return r.Close()
+		}
+	}
+	if _, err := scratch.Decode(data, len(stored)); err != nil {
+		return err
+	}
+	scratch.Extend(kept)
+	t.Add(scratch, now, stored)
+	return nil
+}
+
+// addSums reads what appendSums wrote, and adds it to counts unless that is nil.
+func (t *Totals) addSums(r *wire.Reader, counts *Counts, reach Reach, stored Counters) {
+	var sums [len(noCounts)]int64
+	for h := range Horizons {
+		if h < BuiltinHorizons+int(reach) { // a longer horizon has what the longest that is kept has
+			r.Counts(sums[:len(stored)])
+		}
+		if counts != nil && counts[h] != nil {
+			AddNamed(counts[h], t.Counters, sums[:len(stored)], stored)
+		}
+	}
+}
