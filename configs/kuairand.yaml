@@ -21,6 +21,9 @@ events:
     like: is_like
     comment: is_comment
     play: play_time_ms
+  # tab numbers the part of the app that showed the video, from 0 to 14. To count the busiest apart, give the deployment
+  # stats: {dimensions: {surface: ["0", "1", "2", "4", "6"]}}. A log without the column loads with no surface.
+  attrs: {surface: tab}
 
 # The catalogue, video_features_basic_pure.csv. It has no titles, and every video is enabled.
 videos:

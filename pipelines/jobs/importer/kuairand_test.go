@@ -20,16 +20,35 @@ import (
 // kuairand returns the options that import one of the data set's files by the shipped mapping.
 func kuairand(t *testing.T, file string) Options {
 	t.Helper()
+	return withKuaiRandMapping(t, Options{Path: testbed.Data(t, "kuairand/"+file), ShiftToNow: true, Now: func() time.Time { return now }})
+}
+
+func withKuaiRandMapping(t *testing.T, opts Options) Options {
+	t.Helper()
 	text, err := os.ReadFile(filepath.Join(testbed.Root(), "configs/kuairand.yaml"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	opts := Options{Path: testbed.Data(t, "kuairand/"+file), ShiftToNow: true, Now: func() time.Time { return now }}
 	k := koanf.New(".")
 	if err := errors.Join(k.Load(rawbytes.Provider(text), yaml.Parser()), k.Unmarshal("videos", &opts.Videos), k.Unmarshal("events", &opts.Events)); err != nil {
 		t.Fatal(err)
 	}
 	return opts
+}
+
+func TestKuaiRandsTabIsTheSurface(t *testing.T) {
+	const columns, cells = "user_id,video_id,time_ms,is_click,is_like,is_comment,play_time_ms", "7,5,1650812741000,0,0,0,0"
+	const line = `{"ts":1650812741000,"user_id":"7","video_id":"5","type":"exposure","position_ms":0`
+	withTab := withKuaiRandMapping(t, fileOf(t, columns+",tab\n"+cells+",4\n"))
+	wantLines(t, withTab, line+`,"attrs":{"surface":4}}`)
+	wantLines(t, withKuaiRandMapping(t, fileOf(t, columns+"\n"+cells+"\n")), line+"}")
+
+	// The first release's mapping had no surface, and so neither has the fingerprint of what it imported.
+	var sum fingerprint
+	sum.add([]byte(line + "}\n"))
+	receipt := `{"format":1,"source":"log.csv","started":"2026-12-01T00:00:00Z","finished":"2026-12-01T00:00:01Z"}`
+	_, err := Events(t.Context(), &memoryLog{memory: map[string][]byte{sum.key(): []byte(receipt)}}, withTab)
+	wantError(t, err, "already imported from log.csv")
 }
 
 func TestKuaiRandCatalogue(t *testing.T) {
