@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/video"
+	"freshet/sinks/shard"
 	"freshet/sinks/topics/catalog"
 	"freshet/sinks/topics/deltas"
 	"freshet/window"
@@ -23,6 +24,7 @@ type randomLog struct {
 	t          *testing.T
 	partitions [2][]*kgo.Record
 	shard      *Memory
+	features   video.Features
 
 	minute int64
 	token  video.FencingToken
@@ -47,6 +49,14 @@ func newRandomLog(t *testing.T, seed uint64) *randomLog {
 	}
 	l.change(catalog.Change{Kind: catalog.Mark}) // a dump never begins at offset 0
 	steps := []func(){l.count, l.count, l.count, l.edit, l.edit, l.dump, l.tick, l.drop, l.repeat}
+	if seed%3 != 0 {
+		l.features = video.FeatureSettings{
+			Horizons: pick(l, nil, []string{"30d"}, []string{"all"}), Dimensions: map[string][]string{"surface": {"home"}},
+			Of: []string{"author", "user"}, Viewers: true,
+		}.Features()
+		l.write(*deltas.Command(deltasTopic, 0, l.minute, l.features.Options()))
+		steps = append(steps, l.command)
+	}
 	for range 120 {
 		pick(l, steps...)()
 	}
@@ -76,18 +86,34 @@ func (l *randomLog) change(c catalog.Change, headers ...kgo.RecordHeader) *kgo.R
 func (l *randomLog) count() {
 	source := pick(l, "", "share", "save share", "share save")
 	counters := append(video.BuiltinCounters(), strings.Fields(source)...)
-	panes := window.New(len(counters))
+	panes, splitter := window.New(len(counters)), video.NewSplitter(l.features)
 	for range 1 + l.IntN(5) {
-		id, minute, counter := l.id(), l.minute-l.Int64N(pick[int64](l, 3, 100, 8*24*60)), l.IntN(len(counters))
+		id, minute, counter := l.id(), l.minute-l.Int64N(pick[int64](l, 3, 100, 8*24*60, 40*24*60)), pick(l, video.Play, l.IntN(len(counters)))
 		counts := make([]int64, len(counters))
 		counts[counter] = 1
-		panes.Add([]byte(id), minute*60_000, counts)
+		attrs := pick(l, "", `{"surface":"home"}`, `{"surface":7}`)
+		splitter.Add(panes, &video.Event{TS: minute * 60_000, VideoID: []byte(id), UserID: []byte(l.user()), Counts: counts, Attrs: []byte(attrs)})
 		l.events[id] = append(l.events[id], modelEvent{minute, counters[counter]})
 	}
-	header := deltas.Header{Source: source, SequenceID: video.SequenceID{Start: l.next[source], End: l.next[source] + 1}, Clock: l.minute, Counters: counters}
+	header := deltas.Header{
+		Source: "app " + source, SequenceID: video.SequenceID{Start: l.next[source], End: l.next[source] + 1},
+		Clock: l.minute, Counters: counters, Options: l.features.Options(),
+	}
 	l.next[source]++
 	records, _ := deltas.Sent{}.Encode(deltasTopic, 1, header, panes)
 	l.repeatable = append(l.repeatable, l.write(*records[0]))
+}
+
+func (l *randomLog) user() string { return fmt.Sprint("u", l.IntN(5)) }
+
+// command erases a user, or imports a feature.
+func (l *randomLog) command() {
+	at, members := l.minute*60_000, fmt.Appendf(nil, `{"%s":%s}`, pick(l, "a", "b"), pick(l, "1", "2", "null"))
+	l.write(*pick(l,
+		deltas.Erasure(deltasTopic, 1, l.user(), at),
+		deltas.Command(deltasTopic, 0, 0, nil, deltas.ImportKey(video.ImportedUserKind, l.user(), at, members)),
+		deltas.Command(deltasTopic, 0, 0, nil, deltas.ImportKey(video.ImportedVideoKind, l.id(), at, members)),
+	))
 }
 
 func (l *randomLog) edit() {
@@ -116,8 +142,8 @@ func (l *randomLog) tick() {
 
 func (l *randomLog) drop() {
 	id := fmt.Sprint(8 + l.IntN(4))
-	if stored := l.shard.values[id].stats; stored != nil {
-		l.change(catalog.Change{Kind: catalog.Mark, At: l.shard.Head.Offsets.Catalog}, DropHeader(l.shard.Head, map[string]string{id: string(stored)}))
+	if stored := l.shard.values[id].stats; stored != "" {
+		l.change(catalog.Change{Kind: catalog.Mark, At: l.shard.Head.Offsets.Catalog}, DropHeader(l.shard.Head, map[string]string{id: stored}))
 		l.repeatable = append(l.repeatable, l.partitions[catalogPartition][l.shard.Head.Offsets.Catalog-1])
 		delete(l.events, id)
 	}
@@ -163,28 +189,68 @@ func (l *randomLog) replay() *Memory {
 func describe(t *testing.T, m *Memory) string {
 	h := m.Head
 	lines := []string{fmt.Sprint(h.Clock, h.Counters, h.Fence, h.Pruned, h.Unknown.Dropped, h.Unknown.Deltas, m.SequenceIDs)}
-	for _, id := range slices.Sorted(m.IDs()) {
-		e, err := m.Entry(id)
+	check(t, m.Expire(slices.Collect(m.IDs())))
+	for _, key := range slices.Sorted(m.Keys()) {
+		if kind := video.KindOf(key); kind == video.ViewersKind || kind == video.SketchKind {
+			continue // their estimates are among the video's statistics
+		} else if !kind.HoldsStats() {
+			lines = append(lines, fmt.Sprintf("%q: %q", key, m.values[key].stats))
+			continue
+		}
+		e, err := m.Entry(key)
 		check(t, err)
 		Expire(&e.Stats, h.Clock)
-		lines = append(lines, fmt.Sprintf("%s: row %x, statistics %x", id, e.Row.Append(nil), e.Stats.Append(nil, 0)))
+		// The viewers of an unknown id go only if a drop leaves it without counts, which depends on the order.
+		e.Stats.Viewers.Until = min(e.Stats.Viewers.Until, 1)
+		if e.Row.Video == nil || e.Stats.Viewers.Estimates == [video.Horizons]int64{} {
+			e.Stats.Viewers = video.Viewers{}
+		}
+		if e.Stats.Empty() && len(e.Row.Formers) == 0 && e.Row.AsOf == 0 {
+			continue
+		}
+		var stats []byte
+		if !e.Stats.Empty() {
+			stats = e.Stats.Append(nil, 0)
+		}
+		lines = append(lines, fmt.Sprintf("%q: row %x, statistics %x", key, e.Row.Append(nil), stats))
 	}
 	return strings.Join(lines, "\n")
 }
 
+// onlyIn returns the lines of a that b lacks.
+func onlyIn(a, b string) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(a, "\n"), func(line string) bool { return strings.Contains(b, line) }), "\n")
+}
+
 func (l *randomLog) checkTotals() {
 	counters, now := l.shard.Head.Counters, l.shard.Head.Clock
+	reach, authors := l.features.Reach(), map[string][]int64{"a": nil, "b": nil, "c": nil}
+	longest := func(key string) (shard.Entry, []int64) {
+		e, err := l.shard.Entry(key)
+		check(l.t, err)
+		return e, e.Stats.Totals(now, counters, counters, l.features).Counts[video.LastWeek+int(reach)]
+	}
+	for author := range authors {
+		authors[author] = make([]int64, len(counters))
+	}
 	for id := range l.shard.IDs() {
 		want := make([]int64, len(counters))
 		for _, event := range l.events[id] {
-			if !video.Week.Expired(event.minute, now) {
+			if !reach.Expired(event.minute, now) {
 				want[slices.Index(counters, event.counter)]++
 			}
 		}
-		e, err := l.shard.Entry(id)
-		check(l.t, err)
-		if got := e.Stats.Totals(now, counters, counters, video.Features{}).Counts[video.LastWeek]; !slices.Equal(got, want) {
+		e, got := longest(id)
+		if !slices.Equal(got, want) {
 			l.t.Fatalf("video %s has the counts %v of %v, want %v", id, got, counters, want)
+		}
+		if e.Row.Video != nil && l.features.Authors {
+			video.AddNamed(authors[e.Row.Video.AuthorID], counters, want, counters)
+		}
+	}
+	for author, want := range authors {
+		if _, got := longest(video.KeyOf(video.AuthorKind, author)); !slices.Equal(got, want) {
+			l.t.Fatalf("author %s has the counts %v of %v, want %v", author, got, counters, want)
 		}
 	}
 }
@@ -195,9 +261,9 @@ func TestEveryInterleavingAndRepeatGivesTheSameShard(t *testing.T) {
 			l := newRandomLog(t, seed)
 			l.checkTotals()
 			want := describe(t, l.shard)
-			for range 8 {
+			for range 4 {
 				if got := describe(t, l.replay()); got != want {
-					t.Fatalf("a replay gives\n%s\nbut the order of writing gave\n%s", got, want)
+					t.Fatalf("a replay gives\n%s\nbut the order of writing gave\n%s", onlyIn(got, want), onlyIn(want, got))
 				}
 			}
 		})

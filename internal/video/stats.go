@@ -72,8 +72,10 @@ func (s *Stats) each(visit func(*Series)) {
 	s.Segments = slices.DeleteFunc(s.Segments, func(g Segment) bool { return !g.HasCounts() })
 }
 
-// Subtract takes away other's counts, in its segments too.
+// Subtract takes away other's counts, in its segments too. If other has a longer reach then s gets that,
+// since s must keep counts below zero for as long as the counts that they cancel are kept.
 func (s *Stats) Subtract(other *Stats) {
+	s.reach = max(s.reach, other.reach)
 	s.AddSeries(&other.Series, -1)
 	for i := range other.Segments {
 		if segment := s.segment(other.Segments[i].Name); segment != nil {

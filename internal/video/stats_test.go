@@ -13,10 +13,13 @@ func TestStatsEqualAPlainRecount(t *testing.T) {
 	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		now, byMinute := 29_000_000+r.Int64N(1440), map[int64]int64{}
-		recount := func(now int64) (want [BuiltinHorizons]int64) {
+		f := FeatureSettings{Horizons: [][]string{nil, {"30d"}, {"30d", "all"}}[seed%3], Dimensions: map[string][]string{"tab": {"1"}}}.Features()
+		kept := new(Kept).With(f.Options(), now, now)
+		recount := func(now int64) (want [Horizons]int64) {
 			for minute, n := range byMinute {
-				for h, horizon := range horizons[:BuiltinHorizons] {
-					if age := now/horizon.level.Length() - minute/horizon.level.Length(); age >= 0 && age < horizon.span {
+				hours, days := now/60-minute/60, now/1440-minute/1440
+				for h, in := range [...]bool{minute <= now && now-minute < 60, hours < 24, hours < 168, f.Month && days < 30, f.AllTime} {
+					if in && hours >= 0 {
 						want[h] += n
 					}
 				}
@@ -25,31 +28,60 @@ func TestStatsEqualAPlainRecount(t *testing.T) {
 		}
 		var s Stats
 		var stored []byte
+		// compare reads the stored form as the API does, which uses the stored totals while they hold.
+		compare := func(now int64) {
+			got := f.NewTotals(counters)
+			if err := got.AddStored(stored, now, counters, &kept, new(Stats)); err != nil {
+				t.Fatal(err)
+			}
+			for _, h := range f.Horizons() {
+				if want := recount(now)[h]; got.Counts[h][Click] != want || seed%2 == 1 && got.Segments[0][h][Click] != want {
+					t.Fatalf("seed %d: %s is %d, and %d in the segment; want %d", seed, HorizonNames[h], got.Counts[h][Click], got.Segments[0][h][Click], want)
+				}
+			}
+		}
 		for range 60 {
 			if _, err := s.Decode(stored, Builtin); err != nil {
 				t.Fatal(err)
 			}
-			for range r.IntN(3) {
-				minute, n := now+10-r.Int64N([]int64{20, 200, 12_000}[r.IntN(3)]), 1+r.Int64N(9)
+			s.Extend(&kept)
+			for range r.IntN(4) {
+				minute, n := now+10-r.Int64N([]int64{20, 200, 12_000, 60_000}[r.IntN(4)]), 1+r.Int64N(9)
 				s.Add(minute, []int64{Click: n, PlayMS: 0})
+				if seed%2 == 1 {
+					s.AddToSegment("tab:1", minute, []int64{Click: n})
+				}
 				byMinute[minute] += n
 			}
 			s.Trim(now)
-			got, want := s.Totals(now, counters, counters, Features{}), recount(now)
-			for h := range BuiltinHorizons {
-				if got.Counts[h][Click] != want[h] {
-					t.Fatalf("seed %d: %s is %d, want %d", seed, HorizonNames[h], got.Counts[h][Click], want[h])
-				}
-			}
-			if stored = nil; s.Empty() {
-				continue
-			}
 			next := s.NextChange(now)
-			if between := now + r.Int64N(next-now); recount(between) != want || recount(next-1) != want {
+			if stored = s.Append(nil, next); s.Empty() {
+				stored = nil
+			}
+			next = min(next, now+100_000)
+			compare(now)
+			compare(next)
+			if between := now + r.Int64N(next-now); recount(between) != recount(now) || recount(next-1) != recount(now) {
 				t.Fatalf("seed %d: the totals at %d change before %d", seed, now, next)
 			}
-			stored = s.Append(nil, next)
 			now = []int64{now, now + 1, next, now + r.Int64N(3000)}[r.IntN(4)]
+		}
+	}
+}
+
+func TestALongerHorizonStartsWithTheWeekWheneverAValueWasLastTrimmed(t *testing.T) {
+	const now = 29_000_040
+	counters, f := BuiltinCounters(), Features{AllTime: true}
+	kept := new(Kept).With(f.Options(), now, now)
+	for _, trimmed := range []int64{now - 3000, now} {
+		var s Stats
+		_, _ = s.Decode(nil, Builtin)
+		s.Add(now-168*60, []int64{100})
+		s.Add(now-167*60, []int64{1})
+		s.Trim(trimmed)
+		got := f.NewTotals(counters)
+		if err := got.AddStored(s.Append(nil, now), now+90*1440, counters, &kept, &s); err != nil || got.Counts[AllTime][Exposure] != 1 {
+			t.Errorf("trimmed %d minutes before, all time has %v (%v)", now-trimmed, got.Counts[AllTime], err)
 		}
 	}
 }
@@ -65,7 +97,7 @@ func TestSilentStatsEndEmpty(t *testing.T) {
 		expiries = append(expiries, now-born)
 	}
 	want := []int64{65} // the minute bucket leaves the last hour, and then the hour bucket leaves each longer horizon
-	for _, horizon := range horizons[LastHour+1:BuiltinHorizons] {
+	for _, horizon := range horizons[LastHour+1 : BuiltinHorizons] {
 		want = append(want, horizon.level.Length()*horizon.span)
 	}
 	if want = append(want, 168*60+skew); !slices.Equal(expiries, want) || !slices.Contains(want, 24*60) || !slices.Contains(want, 168*60) {
@@ -88,8 +120,15 @@ func FuzzStats(f *testing.F) {
 	_, _ = seed.Decode(nil, Builtin)
 	seed.Add(29_000_000, []int64{1, 2, 3, 4, 5, 6})
 	f.Add(seed.Append(nil, 7))
+	seed.Extend(&Kept{Firsts: []int64{1, 1}})
+	seed.AddToSegment("tab:1", 28_000_000, []int64{1})
+	seed.Taste.Add(29_000_000, "v", []int64{0, 1})
+	seed.Viewers, seed.Author, seed.Erased = Viewers{[Horizons]int64{1, 2}, 9}, "a", 5
+	f.Add(seed.Append(nil, 7))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var s, again Stats
+		totals := Features{AllTime: true, Viewers: true}.NewTotals(BuiltinCounters())
+		_ = totals.AddStored(data, 5, totals.Counters, &Kept{}, &s) // it must not panic
 		expiry, err := s.Decode(data, Builtin)
 		if err != nil {
 			return
