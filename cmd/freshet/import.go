@@ -35,7 +35,7 @@ func newImportCommand() *cobra.Command {
 
 	cmd.RunE = withBackends(embedded.Brief, func(cmd *cobra.Command, b *backends, args []string) error {
 		if args[0] != "videos" && args[0] != "events" {
-			return fmt.Errorf("import takes videos or events, not %q", args[0])
+			return fmt.Errorf("import takes videos, events or features, not %q", args[0])
 		}
 		if err := setFile(b.config, args[1]); err != nil {
 			return err
@@ -57,6 +57,7 @@ func newImportCommand() *cobra.Command {
 		}
 		return show(summary, summary.String())
 	})
+	cmd.AddCommand(newImportFeaturesCommand())
 	return cmd
 }
 
@@ -71,6 +72,7 @@ func fileFlags(cmd *cobra.Command, options *importer.Options) func(c *configs.Co
 	flags.StringVar(&options.DecimalMark, "decimal-mark", "", "a dot or a comma, for numbers such as 1.234")
 	return func(c *configs.Config, path string) (err error) {
 		options.Path, options.Counters, options.Videos, options.Events = path, c.Counters(), c.Videos, c.Events.Mapping
+		options.Reach = c.Stats.Features().Reach()
 		options.Events.DropIf = "" // aggregate applies the deployment's own rule, so that a recount can apply another
 		if *mapping != "" {
 			options.Videos, options.Events, err = configs.LoadMapping(*mapping)

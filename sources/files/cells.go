@@ -38,7 +38,7 @@ func clean(cell string, kind Kind, decimalMark string) (string, error) {
 	if kind == Text || kind == JSON || kind == Value {
 		return cell, nil
 	}
-	cell = unwrapText(cell)
+	cell = UnwrapText(cell)
 	lower := strings.ToLower(cell)
 	switch lower {
 	case "null", "nan", "n/a", "#n/a":
@@ -65,6 +65,8 @@ func clean(cell string, kind Kind, decimalMark string) (string, error) {
 // appendValue appends a cleaned cell as JSON.
 func appendValue(dst []byte, cell string, kind Kind) []byte {
 	switch {
+	case cell == "":
+		return append(dst, "null"...)
 	case (kind == IDs && cell[0] == '[' || kind == JSON && (cell[0] == '[' || cell[0] == '{')) && json.Valid([]byte(cell)):
 		return append(dst, cell...)
 	case kind == Value && (strings.EqualFold(cell, "true") || strings.EqualFold(cell, "false") || exactNumber.MatchString(cell)):
@@ -73,8 +75,8 @@ func appendValue(dst []byte, cell string, kind Kind) []byte {
 	return wire.AppendJSONString(dst, cell)
 }
 
-// unwrapText removes the ="007" or '007 that keeps a spreadsheet from taking digits for a number.
-func unwrapText(cell string) string {
+// UnwrapText removes the ="007" or '007 that keeps a spreadsheet from taking digits for a number.
+func UnwrapText(cell string) string {
 	if inner, ok := strings.CutPrefix(cell, `="`); ok && strings.HasSuffix(inner, `"`) {
 		return inner[:len(inner)-1]
 	}
@@ -115,6 +117,14 @@ func cleanNumber(cell, decimalMark string) (string, error) {
 		return comma, nil
 	}
 	return cell, nil
+}
+
+// Ungrouped returns the number that a cell is if the decimal mark is a point, and the one that it is if the mark
+// is a comma. Each has a point and no grouping, and is empty if the cell is no number under that mark.
+func Ungrouped(cell string) (point, comma string) {
+	point, _ = plainNumber(withPoint, cell)
+	comma, _ = plainNumber(withComma, cell)
+	return point, comma
 }
 
 // plainNumber rewrites a match of the pattern without grouping or trailing zeros.

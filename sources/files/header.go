@@ -11,6 +11,9 @@ import (
 
 const delimiters = ",;\t|"
 
+// ErrNoHeader means that no line near the start of a file has the required columns.
+var ErrNoHeader = errors.New("no header found")
+
 // header is the result of trying a row as a CSV header.
 type header struct {
 	line      int
@@ -149,9 +152,9 @@ func foldName(name string) string {
 }
 
 // notFound returns the error for a file without a header. h is the line that came closest to being one.
-func (h header) notFound(columns []Column) error {
+func (h header) notFound(opts Options) error {
 	var needed, seen []string
-	for _, c := range columns {
+	for _, c := range opts.Columns {
 		if c.Required {
 			needed = append(needed, c.Name)
 		}
@@ -166,10 +169,14 @@ func (h header) notFound(columns []Column) error {
 	if len(seen) == 0 {
 		seen = []string{"no columns"}
 	}
+	if opts.Rest {
+		return fmt.Errorf("%w: the column %s is needed, and the closest line, %d, has %s; add or rename the header",
+			ErrNoHeader, strings.Join(needed, ", "), h.line, strings.Join(seen, ", "))
+	}
 	lacks := "them all"
 	if !slices.Equal(needed, h.lacks) {
 		lacks = strings.Join(h.lacks, ", ")
 	}
-	return fmt.Errorf("no header found: the columns %s are needed, and the closest line, %d, has %s and lacks %s; add or rename the header, or name its columns in a mapping",
-		strings.Join(needed, ", "), h.line, strings.Join(seen, ", "), lacks)
+	return fmt.Errorf("%w: the columns %s are needed, and the closest line, %d, has %s and lacks %s; add or rename the header, or name its columns in a mapping",
+		ErrNoHeader, strings.Join(needed, ", "), h.line, strings.Join(seen, ", "), lacks)
 }

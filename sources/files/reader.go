@@ -42,6 +42,8 @@ type Column struct {
 	Alternatives []string
 	// Lenient columns never make a row bad. A cell that cannot be cleaned is kept as written, and one that is not UTF-8 is left out.
 	Lenient bool
+	// nullable columns give null for an empty cell.
+	nullable bool
 }
 
 // Options say what to read from a CSV file. JSON Lines pass through as they are.
@@ -54,6 +56,8 @@ type Options struct {
 	Nested bool
 	// Each names the one of Columns whose JSON holds records. A header that has it needs no other column.
 	Each string
+	// Rest also reads every other column that has a name, as Text. An empty cell of one is null.
+	Rest bool
 	// MaxRowBytes is video.MaxRecordBytes by default.
 	MaxRowBytes int
 }
@@ -64,6 +68,8 @@ type Record struct {
 	Line int
 	// JSON is valid until the next call of Next.
 	JSON []byte
+	// CSV is set if the values were cells, whose types the file does not state.
+	CSV bool
 	// Err, if not nil, is why the row cannot be read. The rows after it still can.
 	Err error
 }
@@ -144,7 +150,7 @@ func NewReader(src io.Reader, opts Options) (*Reader, error) {
 	if first := preamble[0].text; bytes.IndexByte(first, 0) >= 0 || len(first) < 1<<10 && !utf8.Valid(first) {
 		return nil, errors.New("the file is not UTF-8 text; save it as CSV or JSON Lines in UTF-8")
 	}
-	return nil, closest.notFound(opts.Columns)
+	return nil, closest.notFound(opts)
 }
 
 // Next returns the next row that is not blank, or io.EOF. Any other error fails the whole file.

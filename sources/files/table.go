@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"freshet/internal/wire"
@@ -40,12 +41,15 @@ func newTable(lines *lineReader, h header, opts Options) (*table, error) {
 		for _, choice := range wanted.choices() {
 			c, indexes := h.locate(choice, opts.Nested)
 			if len(indexes) > 1 {
-				return nil, fmt.Errorf("line %d: columns %d and %d are both named %s; rename or remove one", h.line, indexes[0]+1, indexes[1]+1, c.Name)
+				return nil, h.namedTwice(c.Name, indexes[0], indexes[1])
 			}
 			if len(indexes) == 1 && !slices.ContainsFunc(t.columns, func(bound boundColumn) bool { return bound.Name == c.Name }) {
 				t.columns = append(t.columns, boundColumn{c, indexes[0]})
 			}
 		}
+	}
+	if opts.Rest {
+		return t, t.bindRest()
 	}
 	for i, name := range h.names {
 		if name != "" && !slices.ContainsFunc(t.columns, func(c boundColumn) bool { return c.index == i }) {
@@ -55,13 +59,39 @@ func newTable(lines *lineReader, h header, opts Options) (*table, error) {
 	return t, nil
 }
 
+// bindRest adds the header's other columns. A line break in a name becomes a space.
+func (t *table) bindRest() error {
+	asked, seen := t.columns, map[string]int{}
+	for i, name := range t.header.names {
+		name = strings.Join(strings.Fields(name), " ")
+		first, twice := seen[name]
+		switch {
+		case slices.ContainsFunc(asked, func(c boundColumn) bool { return c.index == i }):
+		case name == "":
+			t.layout.Ignored = append(t.layout.Ignored, fmt.Sprintf("%d (no name)", i+1))
+		case !utf8.ValidString(name):
+			return fmt.Errorf("line %d: the name of column %d %w", t.header.line, i+1, errEncoding)
+		case twice:
+			return t.header.namedTwice(name, first, i)
+		default:
+			seen[name] = i
+			t.columns = append(t.columns, boundColumn{Column{Name: name, nullable: true}, i})
+		}
+	}
+	return nil
+}
+
+func (h header) namedTwice(name string, first, second int) error {
+	return fmt.Errorf("line %d: columns %d and %d are both named %s; rename or remove one", h.line, first+1, second+1, name)
+}
+
 func (t *table) next() (Record, error) {
 	for {
 		first, err := t.lines.nextNonBlank()
 		if err != nil {
 			return Record{}, err
 		}
-		record := Record{Line: first.number}
+		record := Record{Line: first.number, CSV: true}
 		record.Err, err = t.split(first)
 		if err != nil || record.Err != nil {
 			return record, err
@@ -163,7 +193,7 @@ func (t *table) checkWidth(first line) error {
 	return nil
 }
 
-// object returns the row's cells as a JSON object, without the empty ones.
+// object returns the row's cells as a JSON object, without the empty ones unless their column is nullable.
 func (t *table) object() ([]byte, error) {
 	t.json = append(t.json[:0], '{')
 	for _, c := range t.columns {
@@ -180,7 +210,7 @@ func (t *table) object() ([]byte, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("%s %w", c.Name, err)
 		}
-		if value == "" {
+		if value == "" && !c.nullable {
 			continue
 		}
 		if len(t.json) > 1 {

@@ -55,6 +55,11 @@ func (d *Decoder) writtenList(text string) (items []any, isList bool, err error)
 	return nil, false, nil
 }
 
+// WrittenList reads trimmed text as a list in any of the forms that tags may have, but for plain separated text.
+func WrittenList(text string) (items []any, isList bool, err error) {
+	return new(Decoder).writtenList(text)
+}
+
 // isBrokenList reports whether text that starts with a bracket, and could not be read as a list, was meant as one.
 // Tags such as "[[new]]" and "{'90s},pop" were not.
 func isBrokenList(text string) bool {

@@ -60,6 +60,18 @@ func toID(value any) (string, error) {
 	return "", mismatch(value, "a string or an integer with all its digits")
 }
 
+// ReadID returns the id in a record's JSON value, by the rules for a video's id. An error names the field.
+func ReadID(field string, value json.RawMessage) (id string, err error) {
+	plain, err := unwrap(value)
+	if err == nil {
+		id, err = toID(plain)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s %w", field, err)
+	}
+	return id, video.CheckID(field, id)
+}
+
 func toText(value any) (string, error) {
 	switch value := value.(type) {
 	case nil:

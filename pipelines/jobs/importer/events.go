@@ -15,9 +15,6 @@ import (
 	"freshet/sources/files"
 )
 
-// retentionHours is the longest horizon: this hour and those before it.
-const retentionHours = 7 * 24
-
 // farFuture replaces the clock in the first pass. No real event is later, but a time in the wrong unit,
 // such as microseconds read as milliseconds, still is.
 var farFuture = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
@@ -72,8 +69,9 @@ func newEventImport(opts Options) *eventImport {
 		opts.Counters = video.BuiltinCounters()
 	}
 	return &eventImport{
-		opts: opts, now: opts.now(), mapping: opts.eventMapping(), summary: Summary{Kind: "events", Events: map[string]int64{}},
-		ids: eventIDs{types: uint(len(opts.Counters)) + 1, own: map[[16]byte]uint32{}},
+		opts: opts, now: opts.now(), mapping: opts.eventMapping(),
+		summary: Summary{Kind: "events", Events: map[string]int64{}, reach: opts.Reach},
+		ids:     eventIDs{types: uint(len(opts.Counters)) + 1, own: map[[16]byte]uint32{}},
 	}
 }
 
@@ -239,12 +237,15 @@ func (r *eventImport) encode(item *events.Item, position uint) ([]byte, error) {
 // send counts an event, and adds those of its lines to the batch that no earlier run wrote.
 func (r *eventImport) send(out *batch[kafka.Event], event *events.Event, lines []byte) error {
 	r.count(event)
-	expired := hourOf(event.TS) <= hourOf(r.now.UnixMilli())-retentionHours
+	minute, now := event.TS/60_000, r.now.Unix()/60
+	expired, old := r.opts.Reach.Expired(minute, now), video.Week.Expired(minute, now)
 	key := bytes.Clone(event.Key())
 	for line := range bytes.Lines(bytes.Clone(lines)) {
 		line = line[:len(line)-1]
 		if expired {
 			r.summary.Expired++
+		} else if old {
+			r.summary.Old++
 		}
 		if r.hasLanded(line) {
 			r.summary.Resumed++

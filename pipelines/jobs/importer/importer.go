@@ -1,4 +1,4 @@
-// Package importer loads a file of videos or events into the log.
+// Package importer loads a file of videos, events or features into the log.
 //
 // It reads the file twice. The first pass writes nothing: it finds faults of the whole file, the time
 // to shift by and the events' fingerprint. The second writes in batches and reports the bad rows.
@@ -47,6 +47,12 @@ type Options struct {
 	Videos   videos.Mapping
 	Events   events.Mapping
 	Counters video.Counters
+	// Reach is the deployment's longest horizon. The summary counts the events that are older.
+	Reach video.Reach
+	// IDColumn, in a file of features, has the ids. It is "id" by default.
+	IDColumn string
+	// TextColumns, in a CSV file of features, are text whatever their cells look like.
+	TextColumns []string
 	// ShiftToNow moves all times by whole hours, so that the last falls in the hour before this one.
 	ShiftToNow bool
 	// Again imports events that were imported before.

@@ -123,13 +123,15 @@ func (in *input) digest(ctx context.Context, size int64) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)[:16]), nil
 }
 
-// fault adds the file's name to an error and, for an ambiguous value, the flag that resolves it.
+// fault adds the file's name to an error and, if there is one, the flag that resolves it.
 func (in *input) fault(err error) error {
 	switch {
 	case errors.Is(err, dates.ErrAmbiguous):
 		err = fmt.Errorf("%w (see --date-order)", err)
 	case errors.Is(err, files.ErrAmbiguous):
 		err = fmt.Errorf("%w (see --decimal-mark)", err)
+	case errors.Is(err, files.ErrNoHeader) && in.format.Rest:
+		err = fmt.Errorf("%w (see --id-column)", err)
 	}
 	return fmt.Errorf("%s: %w", in.name, err)
 }

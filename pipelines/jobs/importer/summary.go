@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"freshet/internal/video"
 	"freshet/sources/events"
 	"freshet/sources/files"
 )
@@ -20,7 +21,7 @@ const shownRejections = 10
 
 // Summary is the result of an import.
 type Summary struct {
-	// Kind is "videos" or "events".
+	// Kind is "videos", "events" or "features".
 	Kind string `json:"kind"`
 	// Rows leaves out blank rows, title rows and headers.
 	Rows int64 `json:"rows"`
@@ -29,7 +30,7 @@ type Summary struct {
 	Rejected      int64 `json:"rejected"`
 	IgnoredEvents int64 `json:"ignored,omitempty"`
 	Repeats       int64 `json:"repeats,omitempty"`
-	// Written counts the videos or events that the log acknowledged. One row can be several events.
+	// Written counts the videos, events or rows of features that the log acknowledged. One row can be several events.
 	Written int64 `json:"written"`
 	// Resumed counts those of Written that an earlier run had written.
 	Resumed int64 `json:"resumed,omitempty"`
@@ -38,6 +39,14 @@ type Summary struct {
 	PlayMS int64            `json:"play_ms,omitempty"`
 	// Expired counts the events that are older than the retention. They are written, and count in no horizon.
 	Expired int64 `json:"expired"`
+	// Old counts the other events that are older than 7 days. They count only in the longer horizons.
+	Old int64 `json:"old,omitempty"`
+	// Features has the types of each name's values. Values counts those that are set, and Removals the empty ones.
+	Features map[string][]string `json:"features,omitempty"`
+	Values   int64               `json:"values,omitempty"`
+	Removals int64               `json:"removals,omitempty"`
+	// DryRun is set if nothing was to be written.
+	DryRun bool `json:"dry_run,omitempty"`
 	// ShiftHours was added to every time. Strays counts the rows that were too far after the rest to affect the shift.
 	ShiftHours int64 `json:"shift_hours"`
 	Strays     int64 `json:"strays,omitempty"`
@@ -49,6 +58,8 @@ type Summary struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Rejections holds the first few bad rows.
 	Rejections []Rejection `json:"rejections,omitempty"`
+
+	reach video.Reach
 }
 
 // Rejection is a bad row, or a bad event in a row.
@@ -102,10 +113,27 @@ func (s *Summary) nothingAccepted() error {
 	return errors.New("the file has a header and no rows")
 }
 
+// namesOf lists the first of the features that have values of a type.
+func (s Summary) namesOf(kind string) string {
+	const shown = 20
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(s.Features)), func(name string) bool { return !slices.Contains(s.Features[name], kind) })
+	if len(names) > shown {
+		names = append(names[:shown], fmt.Sprintf("and %d more", len(names)-shown))
+	}
+	return strings.Join(names, ", ")
+}
+
 // String returns the summary for people, without a final newline.
 func (s Summary) String() string {
 	p := message.NewPrinter(language.English) // groups thousands
-	first := p.Sprintf("Imported %d %s from %d rows: %d accepted, %d rejected", s.Written, s.Kind, s.Rows, s.Accepted, s.Rejected)
+	verb, count, what := "Imported", s.Written, s.Kind
+	if s.Kind == "features" {
+		count, what = s.Values, "values"
+	}
+	if s.DryRun {
+		verb = "Would import"
+	}
+	first := p.Sprintf("%s %d %s from %d rows: %d accepted, %d rejected", verb, count, what, s.Rows, s.Accepted, s.Rejected)
 	if s.IgnoredEvents > 0 {
 		first += p.Sprintf(", %d ignored", s.IgnoredEvents)
 	}
@@ -126,6 +154,14 @@ func (s Summary) String() string {
 	if len(types) > 0 {
 		add("types", "%s", strings.Join(types, ", "))
 	}
+	for _, kind := range kindNames {
+		if names := s.namesOf(kind); names != "" {
+			add(kind, "%s", names)
+		}
+	}
+	if s.Removals > 0 {
+		add("empty", "%d values, each of which removes any that was imported under its name", s.Removals)
+	}
 	if !s.First.IsZero() {
 		add("times", "%s to %s", s.First.Format(time.RFC3339), s.Last.Format(time.RFC3339))
 	}
@@ -135,12 +171,17 @@ func (s Summary) String() string {
 	if s.Strays > 0 {
 		add("strays", "%d, too far after the other rows to decide the shift", s.Strays)
 	}
+	hint := ""
+	if s.ShiftHours == 0 {
+		hint = "; --shift-to-now moves an old log to the present"
+	}
 	if s.Expired > 0 {
-		hint := ""
-		if s.ShiftHours == 0 {
-			hint = "; --shift-to-now moves an old log to the present"
-		}
-		add("expired", "%d events are older than the 7-day retention and count in no statistics%s", s.Expired, hint)
+		days := map[video.Reach]int{video.Week: 7, video.Month: 30}[s.reach]
+		add("expired", "%d events are older than the %d-day retention and count in no statistics%s", s.Expired, days, hint)
+		hint = ""
+	}
+	if s.Old > 0 {
+		add("old", "%d events are older than 7 days and count only in the longer horizons%s", s.Old, hint)
 	}
 	if len(s.Ignored) > 0 {
 		add("ignored", "columns %s", strings.Join(s.Ignored, ", "))

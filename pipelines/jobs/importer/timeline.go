@@ -30,7 +30,7 @@ func (t *timeline) add(milli int64) {
 
 // shift returns the hours that move the last time into the hour before this one, and the number of
 // later rows that it ignored as outliers (strays). One device with a wrong clock would otherwise push all the
-// real rows out of the retention.
+// real rows out of the last week.
 func (t *timeline) shift() (hours, strays int64) {
 	sorted := slices.Sorted(maps.Keys(t.rows))
 	if len(sorted) == 0 {
@@ -59,7 +59,7 @@ func (t *timeline) areOutliers(before, first, tail, total int64) bool {
 		return 2*tail <= total
 	case gap > 365*24:
 		return 4*tail <= total
-	case gap > retentionHours, future && before <= t.now:
+	case gap > 7*24, future && before <= t.now:
 		return 100*tail <= total
 	}
 	return false
