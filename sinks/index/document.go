@@ -23,10 +23,15 @@ var memberStarts = func() (starts [len(video.Fields)]string) {
 	return starts
 }()
 
-// AppendDocument appends the document of an enabled video: its JSON fields, then "stats" and
-// "rates" for each horizon. The result is one line, and equal arguments give equal bytes.
-// Rates have six decimal places. It allocates only to grow dst.
+// AppendDocument appends what an index holds of an enabled video. The result is one line, and equal
+// arguments give equal bytes. It allocates only to grow dst.
 func AppendDocument(dst []byte, v *video.Video, t video.Totals, p Priors) []byte {
+	return AppendItem(dst, v, t, p)
+}
+
+// AppendItem appends a video as recall gives it to a Query with no Fields: its JSON fields, then
+// "stats" and "rates" for each horizon. Rates have six decimal places.
+func AppendItem(dst []byte, v *video.Video, t video.Totals, p Priors) []byte {
 	b := appendIdentity(dst, v.ID, v.AuthorID)
 	for i, pointer := range v.Pointers() {
 		switch start := memberStarts[i]; value := pointer.(type) {
@@ -59,7 +64,7 @@ func AppendDocument(dst []byte, v *video.Video, t video.Totals, p Priors) []byte
 		}
 	}
 	b = t.AppendJSON(append(b, `,"stats":`...))
-	b = appendRates(append(b, `,"rates":`...), t, v.DurationMS, p)
+	b = AppendRates(append(b, `,"rates":`...), t, v.DurationMS, p)
 	return append(b, '}')
 }
 
@@ -76,11 +81,19 @@ func appendIdentity(b []byte, id, authorID string) []byte {
 	return wire.AppendJSONString(append(b, `,"author_id":`...), authorID)
 }
 
-func appendRates(b []byte, t video.Totals, durationMS int64, p Priors) []byte {
+// AppendRates appends the "rates" object, which has the smoothed rates of each horizon that t has.
+func AppendRates(b []byte, t video.Totals, durationMS int64, p Priors) []byte {
+	return appendRates(b, &t.Counts, durationMS, p)
+}
+
+func appendRates(b []byte, counts *video.Counts, durationMS int64, p Priors) []byte {
 	b = append(b, '{')
-	for h, horizon := range video.HorizonNames[:video.BuiltinHorizons] {
+	for h, horizon := range video.HorizonNames {
+		if counts[h] == nil {
+			continue
+		}
 		b = append(append(append(b, '"'), horizon...), `":{`...)
-		for i, rate := range p.rates(t.Counts[h], durationMS) {
+		for i, rate := range p.Rates(counts[h], durationMS) {
 			b = append(append(append(b, '"'), video.RateNames[i]...), `":`...)
 			b = append(appendRate(b, rate), ',')
 		}

@@ -35,7 +35,10 @@ type Query struct {
 	Cursor string
 
 	// Sort is one of SortKeys, or Relevance. The order is descending, ties by id as text, ascending.
-	Sort  string
+	Sort string
+	// By is empty, or names a segment such as surface:home. A Sort by a counter or a rate then reads that segment's.
+	// Filter always tests the whole video's figures.
+	By    string
 	Limit int
 	// Fields are the top-level fields to return, of FieldNames; none means all. The id is always returned.
 	Fields []string

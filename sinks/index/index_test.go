@@ -170,7 +170,7 @@ func BenchmarkAppendDocument(b *testing.B) {
 // The engines and the cache key walk Filters, so they would ignore a member of Query that it lacks.
 func TestEveryMemberOfQueryIsAFilter(t *testing.T) {
 	var q index.Query
-	declared := []any{&q.Sort, &q.Limit, &q.Fields, &q.Filter, &q.Exclude, &q.At, &q.Cursor}
+	declared := []any{&q.Sort, &q.By, &q.Limit, &q.Fields, &q.Filter, &q.Exclude, &q.At, &q.Cursor}
 	for _, f := range index.Filters {
 		declared = append(declared, f.In(&q))
 		var kinds []video.Kind
@@ -194,7 +194,7 @@ func TestEveryMemberOfQueryIsAFilter(t *testing.T) {
 }
 
 func TestOnlySortKeysAreAccepted(t *testing.T) {
-	keys := index.SortKeys(counters)
+	keys := index.SortKeys(counters, video.Features{})
 	for _, key := range slices.Concat(keys, index.FieldNames(), []string{"click", "click_", "_7d", "7d", "share_7d", "click_7", "published_at_7d"}) {
 		if err := (&index.Query{Sort: key, Limit: 1}).Normalize(index.Schema{Counters: counters}); (err == nil) != slices.Contains(keys, key) {
 			t.Errorf("sort=%s: %v", key, err)

@@ -42,7 +42,7 @@ func (s Schema) filterNames() (names []filter.Name) {
 	for _, attr := range slices.Sorted(maps.Keys(s.Filterable)) {
 		names = append(names, filter.Name{Name: filter.AttrPrefix + attr, Type: s.Filterable[attr]})
 	}
-	for _, key := range SortKeys(s.Counters) {
+	for _, key := range SortKeys(s.Counters, s.Features) {
 		if !slices.Contains(fieldNames, key) {
 			names = append(names, filter.Name{Name: key, Type: video.Numeric})
 		}
@@ -99,19 +99,21 @@ func (s Schema) valuesOfField(pointer any) (values []video.Value) {
 	return values
 }
 
-// valueOfStatistic returns a counter or a rate over a horizon, such as ctr_24h, as a document has it.
+// valueOfStatistic returns a counter, a rate or the viewers over a horizon, such as ctr_24h, as a document has it.
 // Totals that are unset count as zeros.
 func valueOfStatistic(key string, t video.Totals, durationMS int64, p Priors) float64 {
-	last := strings.LastIndexByte(key, '_')
-	name, counts := key[:last], t.Counts[slices.Index(video.HorizonNames[:video.BuiltinHorizons], key[last+1:])]
+	name, h := splitKey(key)
+	counts := t.Counts[h]
 	if len(counts) == 0 {
 		counts = make([]int64, video.Builtin)
 	}
 	if i := slices.Index(video.RateNames[:], name); i >= 0 {
-		rate, _ := strconv.ParseFloat(string(appendRate(nil, p.rates(counts, durationMS)[i])), 64)
+		rate, _ := strconv.ParseFloat(string(appendRate(nil, p.Rates(counts, durationMS)[i])), 64)
 		return rate
 	} else if i := slices.Index(t.Counters, name); i >= 0 && i < len(counts) {
 		return float64(counts[i])
+	} else if name == video.ViewersName && t.Viewers != nil {
+		return float64(t.Viewers[h])
 	}
 	return 0
 }

@@ -44,8 +44,8 @@ func (q *Query) Normalize(s Schema) error {
 	if q.Sort == "" {
 		q.Sort = DefaultSort
 	}
-	if q.Sort != Relevance && !isSortKey(q.Sort, s.Counters) {
-		return fmt.Errorf("unknown sort %.64q; use one of %s, or %s with q", q.Sort, strings.Join(SortKeys(s.Counters), ", "), Relevance)
+	if err := cmp.Or(s.checkSort(q.Sort), q.normalizeBy(s)); err != nil {
+		return err
 	}
 	if q.Limit < 1 || q.Limit > MaxLimit {
 		return fmt.Errorf("limit is %d; use 1 to %d", q.Limit, MaxLimit)
@@ -66,6 +66,17 @@ func (q *Query) Normalize(s Schema) error {
 	}
 	q.At = q.At.UTC().Truncate(time.Millisecond)
 	return cmp.Or(excluded.normalize(q), video.CheckTime("the time of the search", q.At), s.checkFilter(q.Filter), q.normalizeFields())
+}
+
+func (s Schema) checkSort(sort string) error {
+	if sort == Relevance || s.isSortKey(sort) {
+		return nil
+	}
+	hint := ""
+	if settings := s.settingsFor(sort); settings != "" {
+		hint = ", which needs " + settings
+	}
+	return fmt.Errorf("unknown sort %.64q%s; use one of %s, or %s with q", sort, hint, strings.Join(SortKeys(s.Counters, s.Features), ", "), Relevance)
 }
 
 // excluded is Exclude, which has the checks of a list in Filters.
@@ -98,7 +109,7 @@ func (s Schema) checkFilter(root *filter.Node) error {
 			return nil
 		case isAttr:
 			return fmt.Errorf("filter: videos.filterable does not list %.64q as a %s", attr, n.Type)
-		case !slices.Contains(fieldNames, n.Name) && !isSortKey(n.Name, s.Counters):
+		case !slices.Contains(fieldNames, n.Name) && !s.isSortKey(n.Name):
 			return fmt.Errorf("filter: unknown name %.64q", n.Name)
 		}
 		for _, value := range n.Values {

@@ -39,9 +39,9 @@ func (p Priors) Validate() error {
 	return nil
 }
 
-// rates returns the smoothed rates of one horizon, in the order of video.RateNames.
+// Rates returns the smoothed rates of one horizon, in the order of video.RateNames.
 // Without a duration, completion stays at its prior.
-func (p Priors) rates(counts []int64, durationMS int64) [len(video.RateNames)]float64 {
+func (p Priors) Rates(counts []int64, durationMS int64) [len(video.RateNames)]float64 {
 	plays := float64(counts[video.Play])
 	completion := p.Completion
 	if durationMS > 0 {

@@ -21,27 +21,60 @@ var sortFields = func() (indices []int) {
 	return indices
 }()
 
-// SortKeys returns what a Query can be sorted by: the sortable fields, and then each counter and
-// rate over each horizon, as in click_7d and ctr_24h.
-func SortKeys(counters video.Counters) (keys []string) {
+// SortKeys returns what a Query can be sorted by: the sortable fields, and then each counter, each rate
+// and the viewers over each horizon that is on, as in click_7d, ctr_all and viewers_24h.
+func SortKeys(counters video.Counters, f video.Features) (keys []string) {
 	for _, i := range sortFields {
 		keys = append(keys, video.Fields[i].Name)
 	}
-	for _, name := range slices.Concat(counters, video.RateNames[:]) {
-		for _, horizon := range video.HorizonNames[:video.BuiltinHorizons] {
-			keys = append(keys, name+"_"+horizon)
+	names := slices.Concat(counters, video.RateNames[:])
+	if f.Viewers {
+		names = append(names, video.ViewersName)
+	}
+	for _, name := range names {
+		for _, h := range f.Horizons() {
+			keys = append(keys, name+"_"+video.HorizonNames[h])
 		}
 	}
 	return keys
 }
 
-// isSortKey reports whether SortKeys has key. It runs for every search, so it does not build that list.
-func isSortKey(key string, counters video.Counters) bool {
+// splitKey splits a key such as click_7d. The horizon is -1 if the key does not end with one.
+func splitKey(key string) (name string, horizon int) {
 	last := strings.LastIndexByte(key, '_')
-	if last >= 0 && slices.Contains(video.HorizonNames[:video.BuiltinHorizons], key[last+1:]) {
-		return slices.Contains(counters, key[:last]) || slices.Contains(video.RateNames[:], key[:last])
+	if last < 0 {
+		return key, -1
+	}
+	return key[:last], slices.Index(video.HorizonNames[:], key[last+1:])
+}
+
+// isCounterOrRate reports whether a name without its horizon is one of those.
+func (s Schema) isCounterOrRate(name string) bool {
+	return slices.Contains(s.Counters, name) || slices.Contains(video.RateNames[:], name)
+}
+
+// isSortKey reports whether SortKeys has key. It runs for every search, so it does not build that list.
+func (s Schema) isSortKey(key string) bool {
+	if name, h := splitKey(key); h >= 0 {
+		return slices.Contains(s.Features.Horizons(), h) && (s.isCounterOrRate(name) || s.Features.Viewers && name == video.ViewersName)
 	}
 	return slices.ContainsFunc(sortFields, func(i int) bool { return video.Fields[i].Name == key })
+}
+
+// settingsFor says which settings would make a key one of SortKeys, or returns "" if none would.
+func (s Schema) settingsFor(key string) string {
+	name, h := splitKey(key)
+	if h < 0 || !s.isCounterOrRate(name) && name != video.ViewersName {
+		return ""
+	}
+	var settings []string
+	if !slices.Contains(s.Features.Horizons(), h) {
+		settings = append(settings, video.HorizonNames[h]+" in stats.horizons")
+	}
+	if !s.isCounterOrRate(name) && !s.Features.Viewers {
+		settings = append(settings, "stats.viewers")
+	}
+	return strings.Join(settings, " and ")
 }
 
 // sortField returns the field behind a Query's Sort. Every title that is found has all the words of the query, so the most
@@ -53,10 +86,16 @@ func sortField(sort string) Field {
 	return fieldNamed(sort)
 }
 
-// SortValues returns a video's value for each of SortKeys(t.Counters). A time is in epoch
-// milliseconds, and a field with no value is less than all others.
+// SortValues returns a video's value for each of SortKeys, under the counters and features that t was made with.
+// A time is in epoch milliseconds, and a field with no value is less than all others. For the values that
+// a Query with By sorts by, pass InSegment(t, by).
 func SortValues(v *video.Video, t video.Totals, p Priors) []float64 {
-	values := make([]float64, len(sortFields)+(len(t.Counters)+len(video.RateNames))*video.BuiltinHorizons)
+	on := video.Features{Month: t.Counts[video.LastMonth] != nil, AllTime: t.Counts[video.AllTime] != nil}.Horizons()
+	names := len(t.Counters) + len(video.RateNames)
+	if t.Viewers != nil {
+		names++
+	}
+	values := make([]float64, len(sortFields)+names*len(on))
 	for at, i := range sortFields {
 		n, ok := video.Number(v.Pointers()[i])
 		if !ok {
@@ -65,12 +104,15 @@ func SortValues(v *video.Video, t video.Totals, p Priors) []float64 {
 		values[at] = float64(n)
 	}
 	stats := values[len(sortFields):]
-	for h, counts := range t.Counts[:video.BuiltinHorizons] {
-		for i, n := range counts {
-			stats[i*video.BuiltinHorizons+h] = float64(n)
+	for at, h := range on {
+		for i, n := range t.Counts[h] {
+			stats[i*len(on)+at] = float64(n)
 		}
-		for i, rate := range p.rates(counts, v.DurationMS) {
-			stats[(len(counts)+i)*video.BuiltinHorizons+h] = rate
+		for i, rate := range p.Rates(t.Counts[h], v.DurationMS) {
+			stats[(len(t.Counters)+i)*len(on)+at] = rate
+		}
+		if t.Viewers != nil {
+			stats[(names-1)*len(on)+at] = float64(t.Viewers[h])
 		}
 	}
 	return values

@@ -81,7 +81,7 @@ func BenchmarkSkewedLoad(b *testing.B) {
 	d.Start("stats", "serve")
 
 	// Every other query is an author's newest videos; the rest are a tag's best by some measure.
-	sorts := index.SortKeys(video.BuiltinCounters())
+	sorts := index.SortKeys(video.BuiltinCounters(), video.Features{})
 	requests, below, total := make([][]byte, keys), make([]float64, keys), 0.0
 	for rank := range keys {
 		n := rank / 2

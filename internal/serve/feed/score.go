@@ -75,7 +75,7 @@ func compileScore(text string, schema index.Schema) (*score, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("the expression is empty")
 	}
-	all, keys := slices.Clone(computed), index.SortKeys(schema.Counters)
+	all, keys := slices.Clone(computed), index.SortKeys(schema.Counters, schema.Features)
 	for i, f := range video.Fields {
 		if f.InScore {
 			all = append(all, fieldVariable(i, schema.FoldTags))

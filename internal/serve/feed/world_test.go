@@ -97,7 +97,7 @@ func (w *world) search(ctx context.Context, q index.Query) (index.Result, error)
 			!w.schema.Matches(q.Filter, v.Video, v.Stats, priors) ||
 			!q.PublishedAfter.IsZero() && !v.PublishedAt.After(q.PublishedAfter)
 	})
-	key := slices.Index(index.SortKeys(counters), q.Sort)
+	key := slices.Index(index.SortKeys(counters, video.Features{}), q.Sort)
 	slices.SortFunc(found, func(a, b *feed.Video) int {
 		return cmp.Or(cmp.Compare(b.Values[key], a.Values[key]), cmp.Compare(a.ID, b.ID))
 	})

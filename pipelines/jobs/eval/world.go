@@ -48,7 +48,7 @@ type entry struct {
 func newWorld(log *Log, schema index.Schema, priors index.Priors) *world {
 	schema.Counters = log.counters
 	w := &world{
-		log: log, schema: schema, priors: priors, sortKeys: index.SortKeys(log.counters), pending: log.events,
+		log: log, schema: schema, priors: priors, sortKeys: index.SortKeys(log.counters, video.Features{}), pending: log.events,
 		entries: make([]entry, len(log.videos)), watched: make([][]int32, len(log.users)), groups: map[groupKey]*group{},
 	}
 	for n, v := range log.videos {

@@ -142,7 +142,7 @@ func order(f *Fixture) {
 	for _, w := range writes {
 		documents[w.ID], ids = f.decode(w.Body), append(ids, w.ID)
 	}
-	for _, key := range index.SortKeys(video.BuiltinCounters()) {
+	for _, key := range index.SortKeys(video.BuiltinCounters(), video.Features{}) {
 		value := func(id string) any {
 			at := documents[id]
 			for name := range strings.SplitSeq(index.SortPath(key), ".") {
