@@ -50,6 +50,13 @@ func (l *Log) Ends(ctx context.Context, topics ...string) (Positions, error) {
 	return positions(l.admin.ListEndOffsets(ctx, topics...))
 }
 
+// CommittedEnds is Ends for a reader of committed records: each partition ends where its first open transaction begins.
+func (l *Log) CommittedEnds(ctx context.Context, topics ...string) (Positions, error) {
+	ctx, cancel := context.WithTimeout(ctx, callFor)
+	defer cancel()
+	return positions(l.admin.ListCommittedOffsets(ctx, topics...))
+}
+
 func positions(listed kadm.ListedOffsets, err error) (Positions, error) {
 	if err == nil {
 		err = listed.Error()

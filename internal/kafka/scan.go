@@ -83,7 +83,7 @@ func (l *Log) Tail(ctx context.Context, topic string, limit int) (all []*kgo.Rec
 	if err != nil {
 		return nil, err
 	}
-	ends, err := positions(l.admin.ListCommittedOffsets(ctx, topic))
+	ends, err := l.CommittedEnds(ctx, topic)
 	if err != nil {
 		return nil, err
 	}

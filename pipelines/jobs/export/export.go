@@ -84,15 +84,15 @@ func jsonLines(out *bufio.Writer) func(archive.Entry) error {
 func csvRows(out *bufio.Writer) func(archive.Entry) error {
 	_, _ = out.WriteString("user_id,video_id,position_ms,ts\n") // the writer repeats an error on every later call
 	return func(e archive.Entry) error {
-		_, err := fmt.Fprintf(out, "%s,%s,%d,%d\n", cell(e.User), cell(e.VideoID), e.PositionMS, e.TS)
+		_, err := fmt.Fprintf(out, "%s,%s,%d,%d\n", Cell(e.User), Cell(e.VideoID), e.PositionMS, e.TS)
 		return err
 	}
 }
 
-// cell formats an id for CSV. It always quotes, because encoding/csv would leave a semicolon or a tab unquoted, and a
+// Cell formats an id for CSV. It always quotes, because encoding/csv would leave a semicolon or a tab unquoted, and a
 // spreadsheet may start a new cell there. An id that a spreadsheet could run as a formula gets an apostrophe before it. So
 // does an id that starts with an apostrophe, so that dropping one leading apostrophe always gives the id back.
-func cell(id string) string {
+func Cell(id string) string {
 	if first, _ := utf8.DecodeRuneInString(id); strings.ContainsRune("=+-@＝＋－＠'", first) || unicode.IsSpace(first) || unicode.IsControl(first) {
 		id = "'" + id
 	}
@@ -107,29 +107,41 @@ func FormatOf(path string) string {
 	return JSONLines
 }
 
-// WriteFile is Write to a file that only its owner can read, gzipped if its name ends in .gz. The file appears, or is
-// replaced, only once it is complete.
+// WriteFile is Write to a file, as Replace makes one.
 func WriteFile(ctx context.Context, from archive.Archive, path string, o Options) (entries int64, err error) {
+	err = Replace(path, func(to io.Writer) (err error) {
+		entries, err = Write(ctx, from, to, o)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	return entries, nil
+}
+
+// Replace has write fill a file that only its owner can read, gzipped if its name ends in .gz. The file appears, or is
+// replaced, only once it is complete.
+func Replace(path string, write func(io.Writer) error) error {
 	if stat, err := os.Lstat(path); err == nil && !stat.Mode().IsRegular() {
-		return 0, fmt.Errorf("%s is not a regular file: name one, or redirect standard output", path)
+		return fmt.Errorf("%s is not a regular file: name one", path)
 	}
 	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
-		return 0, fmt.Errorf("create %s: %w", path, errors.Unwrap(err))
+		return fmt.Errorf("create %s: %w", path, errors.Unwrap(err))
 	}
 	if strings.HasSuffix(strings.ToLower(path), ".gz") {
 		zipped := gzip.NewWriter(f)
-		if entries, err = Write(ctx, from, zipped, o); err == nil {
+		if err = write(zipped); err == nil {
 			err = zipped.Close()
 		}
 	} else {
-		entries, err = Write(ctx, from, f, o)
+		err = write(f)
 	}
 	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
-		return 0, errors.Join(err, os.Remove(f.Name()))
+		return errors.Join(err, os.Remove(f.Name()))
 	}
-	return entries, nil
+	return nil
 }

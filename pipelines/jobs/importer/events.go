@@ -76,14 +76,8 @@ func newEventImport(opts Options) *eventImport {
 }
 
 // read opens the file, makes the first pass and calls then.
-func (r *eventImport) read(ctx context.Context, then func(context.Context) error) (err error) {
-	if _, err = dates.NewParser(r.opts.TimeZone, r.opts.DateOrder); err != nil {
-		return err // a flag is at fault, not the mapping
-	}
-	if r.decoder, err = events.NewDecoder(r.mapping, r.opts.Counters); err != nil {
-		return fmt.Errorf("events mapping: %w", err)
-	}
-	if r.in, err = openInput(ctx, r.opts, eventFormat(r.mapping)); err != nil {
+func (r *eventImport) read(ctx context.Context, then func(context.Context) error) error {
+	if err := r.open(ctx); err != nil {
 		return err
 	}
 	defer r.in.close()
@@ -91,6 +85,18 @@ func (r *eventImport) read(ctx context.Context, then func(context.Context) error
 		return err
 	}
 	return then(ctx)
+}
+
+// open makes the decoder and opens the file.
+func (r *eventImport) open(ctx context.Context) (err error) {
+	if _, err = dates.NewParser(r.opts.TimeZone, r.opts.DateOrder); err != nil {
+		return err // a flag is at fault, not the mapping
+	}
+	if r.decoder, err = events.NewDecoder(r.mapping, r.opts.Counters); err != nil {
+		return fmt.Errorf("events mapping: %w", err)
+	}
+	r.in, err = openInput(ctx, r.opts, eventFormat(r.mapping))
+	return err
 }
 
 // write makes the second pass into the log, under a receipt.
