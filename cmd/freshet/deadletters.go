@@ -94,7 +94,7 @@ func newLettersReplayCommand() *cobra.Command {
 		}
 		outcome, err := deadletters.Replay{
 			Log: b.log, Topics: b.config.EventTopics(), Counters: b.config.Counters(), Filter: *filter, DryRun: *dryRun, Now: time.Now,
-			Registry: schemas,
+			Registry: schemas, Features: b.config.Stats.Features(),
 		}.Run(cmd.Context())
 		if done := outcome.Counted + outcome.Expired; err != nil && done > 0 && !*dryRun {
 			return fmt.Errorf("%w (%d events were replayed)", err, done)

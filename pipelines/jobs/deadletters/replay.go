@@ -43,6 +43,7 @@ type Replay struct {
 	Topics   map[string]events.Mapping
 	Registry *registry.Client // may be nil
 	Counters video.Counters
+	Features video.Features
 	Filter   Filter
 	// Covers, if set, picks the events to replay. The others stay as they are, and so do those that the mapping ignores.
 	Covers func(deadletter.Origin, *events.Event) bool
@@ -69,6 +70,9 @@ type Outcome struct {
 	Failures []Failure `json:"failures,omitempty"`
 	// NotEvents counts the letters of other workers, by worker. Those are videos, and must be corrected at their source.
 	NotEvents map[string]int64 `json:"not_events,omitempty"`
+
+	// reach says what is too old.
+	reach video.Reach
 }
 
 // Failure is a letter that still cannot be decoded.
@@ -112,7 +116,7 @@ func (r Replay) Run(ctx context.Context) (Outcome, error) {
 
 // Begin reads what earlier replays have done, and finishes one that was cut short.
 func (r Replay) Begin(ctx context.Context) (*Lease, error) {
-	l := &Lease{Replay: r, readers: map[string]*topicReader{}, outcome: Outcome{DryRun: r.DryRun, NotEvents: map[string]int64{}}}
+	l := &Lease{Replay: r, readers: map[string]*topicReader{}, outcome: Outcome{DryRun: r.DryRun, NotEvents: map[string]int64{}, reach: r.Features.Reach()}}
 	// The clock is checked because it decides which events have expired, and the deltas move the shards' clocks forward to it for good.
 	now, err := r.Log.ReadClock(ctx, r.Now)
 	if err != nil {
@@ -228,9 +232,10 @@ func (r *Lease) takeItem(origin deadletter.Origin, item *events.Item) bool {
 		return false
 	default:
 		entry.Key, _ = repeats.KeyOf(origin.Topic, item, r.Counters)
+		_, attrs := r.Features.Needs(&item.Event)
 		entry.Event = video.Event{
 			TS: item.TS, VideoID: bytes.Clone(item.VideoID), UserID: bytes.Clone(item.UserID), Counts: slices.Clone(item.Counts),
-			PositionMS: item.PositionMS, HasPosition: item.HasPosition,
+			PositionMS: item.PositionMS, HasPosition: item.HasPosition, Attrs: bytes.Clone(attrs),
 		}
 	}
 	r.held, r.heldKeys = append(r.held, entry), r.heldKeys || entry.Key != 0
@@ -252,14 +257,14 @@ func (r *Lease) flush(ctx context.Context) error {
 		}
 	}
 	for held := r.held; len(held) > 0; {
-		batch, after := &replays.Batch{Clock: window.Minute(r.now), Counters: r.Counters}, r.outcome
+		batch, after := &replays.Batch{Clock: window.Minute(r.now), Counters: r.Counters, Features: r.Features}, r.outcome
 		for size := 0; len(held) > 0 && size < batchBytes; held = held[1:] {
 			entry := held[0].Entry
 			batch.Entries = append(batch.Entries, entry)
-			size += len(entry.Origin) + len(entry.Event.VideoID) + len(entry.Event.UserID) + 64
+			size += len(entry.Origin) + len(entry.Event.VideoID) + len(entry.Event.UserID) + len(entry.Event.Attrs) + 64
 			switch {
 			case len(entry.Event.VideoID) == 0:
-			case video.Week.Expired(window.Minute(entry.Event.TS), batch.Clock):
+			case r.Features.Reach().Expired(window.Minute(entry.Event.TS), batch.Clock):
 				after.Expired++
 			default:
 				after.Counted++

@@ -40,7 +40,7 @@ func (r *Lease) write(ctx context.Context, batch *replays.Batch) error {
 func heartbeats(log *kafka.Log, b *replays.Batch) (records []*kgo.Record) {
 	for _, entry := range b.Entries {
 		if e := entry.Event; e.HasPosition && len(e.UserID) > 0 {
-			e.Counts = nil
+			e.Counts, e.Attrs = nil, nil
 			line := bytes.TrimSpace(events.AppendCanonical(nil, &e, b.Counters))
 			records = append(records, &kgo.Record{Topic: log.Topics.Events, Value: line})
 		}
@@ -50,10 +50,10 @@ func heartbeats(log *kafka.Log, b *replays.Batch) (records []*kgo.Record) {
 
 // deltasOf returns a batch's deltas, whose values are a pure function of it, and the running totals after them.
 func deltasOf(log *kafka.Log, source string, b *replays.Batch, sent deltas.Sent) ([]*kgo.Record, deltas.Sent) {
-	panes := window.New(len(b.Counters))
+	panes, splitter := window.New(len(b.Counters)), video.NewSplitter(b.Features)
 	for _, entry := range b.Entries {
-		if e := &entry.Event; e.Counted() && !video.Week.Expired(window.Minute(e.TS), b.Clock) {
-			panes.Add(e.VideoID, e.TS, e.Counts)
+		if e := &entry.Event; e.Counted() && !b.Features.Reach().Expired(window.Minute(e.TS), b.Clock) {
+			splitter.Add(panes, e)
 		}
 	}
 	if !sent.Kept() {
@@ -61,6 +61,7 @@ func deltasOf(log *kafka.Log, source string, b *replays.Batch, sent deltas.Sent)
 	}
 	return sent.Encode(log.Topics.Deltas, log.Shards(), deltas.Header{
 		Source: source, SequenceID: video.SequenceID{Start: b.Offset, End: b.Offset + 1}, Clock: b.Clock, Counters: b.Counters,
+		Options: b.Features.Options(),
 	}, panes)
 }
 

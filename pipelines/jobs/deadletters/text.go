@@ -9,6 +9,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"freshet/internal/video"
 )
 
 // plain returns text for a terminal: quoted if it holds anything that one might act on.
@@ -63,8 +65,12 @@ func (o Outcome) String() string {
 	if o.DryRun {
 		verb = "Would replay"
 	}
-	lines := []string{fmt.Sprintf("%s %d events: %d counted, %d older than 7 days. %d were replayed before, and %d are still bad.",
-		verb, o.Counted+o.Expired, o.Counted, o.Expired, o.Before, o.StillBad)}
+	oldest := "7 days"
+	if o.reach > video.Week {
+		oldest = "every horizon"
+	}
+	lines := []string{fmt.Sprintf("%s %d events: %d counted, %d older than %s. %d were replayed before, and %d are still bad.",
+		verb, o.Counted+o.Expired, o.Counted, o.Expired, oldest, o.Before, o.StillBad)}
 	if o.Repeats+o.Ignored > 0 {
 		lines = append(lines, fmt.Sprintf("Not counted: %d repeats of other events, and %d that the mapping ignores.", o.Repeats, o.Ignored))
 	}

@@ -8,6 +8,7 @@ package replays
 import (
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,7 +21,8 @@ import (
 	"freshet/sinks/topics/deltas"
 )
 
-const format = 1
+// Format 2 is for a batch that was counted with features. It has those, and the attrs that they need of each event.
+const format, featuresFormat = 1, 2
 
 const (
 	kindBatch = iota + 1
@@ -47,6 +49,7 @@ type Batch struct {
 	// Clock is the minute by which an event is too old to count.
 	Clock    int64
 	Counters video.Counters
+	Features video.Features
 	Entries  []Entry
 }
 
@@ -97,10 +100,10 @@ func (t *Replays) Finished() int64 {
 
 // Decode reads a record's value: a batch or, if done is set, the note that the one at its Offset was sent.
 func Decode(value []byte) (batch *Batch, done bool, err error) {
-	r := wire.Open("a replay of dead letters", value, format)
+	r := wire.Open("a replay of dead letters", value, featuresFormat)
 	kind, batch := r.Uint(), &Batch{Offset: r.Uint()}
 	if kind == kindBatch {
-		batch.read(&r)
+		batch.read(&r, value[1])
 	} else if kind != kindDone {
 		r.Fail()
 	}
@@ -110,7 +113,7 @@ func Decode(value []byte) (batch *Batch, done bool, err error) {
 // Begin appends a batch, which becomes the open one, or returns ErrOvertaken. None may be open before.
 func (t *Replays) Begin(ctx context.Context, b *Batch) error {
 	b.Offset = t.end
-	landed, err := t.append(ctx, b.append(header(kindBatch, b.Offset)), b.keys()...)
+	landed, err := t.append(ctx, b.encode(), b.keys()...)
 	if err != nil {
 		return err
 	}
@@ -123,7 +126,7 @@ func (t *Replays) Begin(ctx context.Context, b *Batch) error {
 
 // Finish notes that all of the open batch has been sent.
 func (t *Replays) Finish(ctx context.Context) error {
-	_, err := t.append(ctx, header(kindDone, t.Open.Offset))
+	_, err := t.append(ctx, header(format, kindDone, t.Open.Offset))
 	t.Open = nil
 	return err
 }
@@ -140,12 +143,20 @@ func (t *Replays) append(ctx context.Context, value []byte, headers ...kgo.Recor
 	return record.Offset, nil
 }
 
-func header(kind int, offset int64) []byte {
-	return wire.AppendUint(wire.AppendUint(wire.AppendHeader(nil, format), kind), offset)
+func header(version byte, kind int, offset int64) []byte {
+	return wire.AppendUint(wire.AppendUint(wire.AppendHeader(nil, version), kind), offset)
 }
 
-func (b *Batch) append(out []byte) []byte {
-	out = deltas.AppendCounters(wire.AppendUint(out, b.Clock), b.Counters)
+func (b *Batch) encode() []byte {
+	version := byte(format)
+	if !b.Features.IsZero() {
+		version = featuresFormat
+	}
+	out := deltas.AppendCounters(wire.AppendUint(header(version, kindBatch, b.Offset), b.Clock), b.Counters)
+	if version == featuresFormat {
+		features, _ := json.Marshal(b.Features) // strings and booleans always marshal
+		out = wire.AppendBytes(out, features)
+	}
 	for _, entry := range b.Entries {
 		e := &entry.Event
 		out = wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(out, entry.Origin), e.VideoID), e.UserID)
@@ -154,12 +165,19 @@ func (b *Batch) append(out []byte) []byte {
 			position = e.PositionMS + 1
 		}
 		out = wire.AppendCounts(wire.AppendUint(wire.AppendUint(out, e.TS), position), e.Counts)
+		if version == featuresFormat {
+			out = wire.AppendBytes(out, e.Attrs)
+		}
 	}
 	return out
 }
 
-func (b *Batch) read(r *wire.Reader) {
+func (b *Batch) read(r *wire.Reader, version byte) {
 	b.Clock, b.Counters = r.Uint(), deltas.ReadCounters(r)
+	hasEmptyValue := func(d video.Dimension) bool { return slices.Contains(d.Values, "") }
+	if version == featuresFormat && (json.Unmarshal(r.Bytes(), &b.Features) != nil || slices.ContainsFunc(b.Features.Dimensions, hasEmptyValue)) {
+		r.Fail()
+	}
 	for r.More() {
 		origin := r.Text()
 		e := video.Event{VideoID: []byte(r.Text()), UserID: []byte(r.Text()), TS: r.Uint(), Counts: make([]int64, len(b.Counters))}
@@ -167,6 +185,9 @@ func (b *Batch) read(r *wire.Reader) {
 			e.PositionMS, e.HasPosition = position-1, true
 		}
 		r.Counts(e.Counts)
+		if version == featuresFormat {
+			e.Attrs = append(e.Attrs, r.Bytes()...)
+		}
 		b.Entries = append(b.Entries, Entry{Origin: origin, Event: e})
 	}
 }
