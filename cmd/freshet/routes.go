@@ -54,7 +54,9 @@ func (b *backends) apiRoutes(ctx context.Context, background spawn) ([]serve.Rou
 	}))
 	return []serve.Routes{
 		&serve.Ingest{Log: b.log, Counters: counters, Mapping: b.config.Events.Mapping, Videos: b.config.Videos, Now: time.Now, CatalogReadOnly: catalogueIsFed(b.config)},
-		&serve.Videos{Store: b.store, Counters: counters, Now: time.Now},
+		&serve.Features{Reader: b.config.Features(b.store), Priors: priors, Now: time.Now},
+		&serve.Series{Store: b.store, Counters: counters, Features: schema.Features, Now: time.Now},
+		&serve.Erasures{History: b.history, Log: b.log, Store: b.store, Features: schema.Features, Now: time.Now},
 		serve.NewRecall(searcher),
 		&serve.History{
 			Guide: history.Guide{Service: b.history, Shards: b.store}, Mapping: b.config.Events.Mapping, Now: time.Now,

@@ -112,7 +112,7 @@ func (g *guardedProcess) refuseWrongTokens(t *testing.T) {
 	auth := g.config.Auth
 	for _, route := range g.routes {
 		open, reads := slices.Contains(openRoutes, route), strings.HasPrefix(route, "GET ") && !strings.Contains(route, "/debug/")
-		reads = reads || route == "POST /v1/recall"
+		reads = reads || route == "POST /v1/recall" || route == "POST /v1/features"
 		refusals := map[string]int{"": 401, "wrong": 401, auth.Token[1:]: 401, auth.ReadToken: 403, auth.Token: 0}
 		if open {
 			refusals = map[string]int{"": 0}

@@ -30,12 +30,15 @@ type Request struct {
 	Videos, Authors, Users []string
 	// Profiles asks for the users' tags and authors. That takes a second round trip, for the rows of their videos.
 	Profiles bool
+	// AuthorsOfVideos also asks for those authors of the videos that Authors lacks. It takes the same second round trip.
+	AuthorsOfVideos bool
 }
 
 // Answer has an entry for each id of a Request, in the same order.
 type Answer struct {
 	// Videos has nil for a video that the catalogue does not have.
-	Videos  []*Video
+	Videos []*Video
+	// Authors ends with those that Request.AuthorsOfVideos added.
 	Authors []Subject
 	Users   []User
 	// Since has, by the name of each option that is on, the latest minute from which the shards that were read have

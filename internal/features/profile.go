@@ -2,7 +2,6 @@ package features
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
 
@@ -33,35 +32,29 @@ func (r *reading) weigh(taste *video.Taste, stored video.Counters) (videos []Wei
 	return videos
 }
 
-// addProfiles works out the users' tags and authors from their videos as the catalogue has them now.
-func (r *Reader) addProfiles(ctx context.Context, a *Answer) error {
-	rows := map[string]*video.Video{}
-	for _, v := range a.Videos {
-		if v != nil {
-			rows[v.ID] = v.Row
-		}
-	}
-	l, slots := newLookups(r.Source.Shards()), map[string]slot{}
-	for _, u := range a.Users {
+// lookUpTastes asks for the rows of the users' videos.
+func (r *reading) lookUpTastes(l *lookups) map[string]slot {
+	slots := map[string]slot{}
+	for _, u := range r.answer.Users {
 		for _, v := range u.Videos {
-			if _, asked := slots[v.Name]; !asked && rows[v.Name] == nil && v.Weight != 0 {
+			if _, asked := slots[v.Name]; !asked && v.Weight != 0 {
 				slots[v.Name] = l.row(v.Name)
 			}
 		}
 	}
-	found, err := r.Source.Fetch(ctx, l.list)
-	if err != nil {
-		return err
-	}
+	return slots
+}
+
+// addProfiles works out the users' tags and authors from their videos as the catalogue has them now.
+func (r *reading) addProfiles(slots map[string]slot) (err error) {
+	rows := make(map[string]*video.Video, len(slots))
 	for id, s := range slots {
-		row, err := video.DecodeRow(id, []byte(found[s.lookup].Rows[s.at]))
-		if err != nil {
+		if rows[id], err = r.row(id, s); err != nil {
 			return shard.Unreadable(id, err)
 		}
-		rows[id] = row.Video
 	}
-	for i := range a.Users {
-		u := &a.Users[i]
+	for i := range r.answer.Users {
+		u := &r.answer.Users[i]
 		tags, authors := map[string]float64{}, map[string]float64{}
 		for _, v := range u.Videos {
 			row := rows[v.Name]

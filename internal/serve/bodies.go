@@ -1,10 +1,32 @@
 package serve
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"time"
+	"unicode/utf8"
 )
+
+// readMembers returns the members of the JSON object in a request's body, or nil if that is some other JSON value.
+// shape tells a client that sent no JSON what to send.
+func readMembers(w http.ResponseWriter, r *http.Request, limit int64, shape string) (members map[string]json.RawMessage, _ error) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, refuse(http.StatusRequestEntityTooLarge, "the body is too large; the limit is %d bytes", limit)
+	} else if err != nil {
+		return nil, badRequest(err)
+	} else if !utf8.Valid(body) {
+		return nil, refuse(http.StatusBadRequest, "the body is not valid UTF-8")
+	}
+	err = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &members)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, refuse(http.StatusBadRequest, "the body is not JSON at byte %d: %v; %s", syntax.Offset, err, shape)
+	}
+	return members, nil
+}
 
 // These limit how much of an unwanted body is read and thrown away.
 const (

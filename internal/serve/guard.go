@@ -100,10 +100,10 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request) bool {
 	return false
 }
 
-// onlyReads reports whether a request changes nothing. Recall uses POST only to carry its queries.
+// onlyReads reports whether a request changes nothing. Recall and features use POST only to carry what they are asked.
 func onlyReads(r *http.Request) bool {
 	return r.Method == http.MethodGet || r.Method == http.MethodHead ||
-		r.Method == http.MethodPost && r.URL.RawPath == "" && r.URL.Path == "/v1/recall"
+		r.Method == http.MethodPost && r.URL.RawPath == "" && (r.URL.Path == "/v1/recall" || r.URL.Path == "/v1/features")
 }
 
 func (g *guard) access(r *http.Request) access {

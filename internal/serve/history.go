@@ -43,7 +43,6 @@ func (h *History) Register(mux *http.ServeMux) {
 	mux.Handle("GET /v1/users/{user_id}/history/{video_id}", historyRoute(h.get))
 	mux.Handle("DELETE /v1/users/{user_id}/history/{video_id}", historyRoute(h.delete))
 	mux.Handle("GET /v1/users/{user_id}/history", historyRoute(h.list))
-	mux.Handle("DELETE /v1/users/{user_id}/history", historyRoute(h.erase))
 	mux.Handle("GET /v1/users/{user_id}/shows/{show_id}/next", historyRoute(h.next))
 	mux.Handle("GET /v1/users/{user_id}/continue", historyRoute(h.continueWatching))
 }
@@ -122,17 +121,6 @@ func (h *History) delete(ctx context.Context, w http.ResponseWriter, _ *http.Req
 		return err
 	}
 	return reply(w, map[string]string{"deleted": id})
-}
-
-func (h *History) erase(ctx context.Context, w http.ResponseWriter, r *http.Request, user, _ string) error {
-	// A caller who adds show_id means to remove only a part, so ignoring the parameter would destroy data.
-	if r.URL.RawQuery != "" {
-		return refuse(http.StatusBadRequest, "erasing a history takes no parameters, and removes all of it; delete single videos to remove less")
-	}
-	if err := h.Service.Erase(ctx, user, h.Now()); err != nil {
-		return err
-	}
-	return reply(w, map[string]string{"erased": user})
 }
 
 func (h *History) list(ctx context.Context, w http.ResponseWriter, r *http.Request, user, _ string) error {

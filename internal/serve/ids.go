@@ -14,8 +14,8 @@ import (
 // and browsers treat "." and ".." as relative path steps, even when they are escaped with %2E.
 const idMark = "\xff"
 
-// markIDs rewrites a path so that the router passes every id on unchanged. It touches only the routes of videos and users,
-// so a request that the guard has admitted cannot end up at a route with other access rules.
+// markIDs rewrites a path so that the router passes every id on unchanged. It touches only the routes of videos, authors and
+// users, so a request that the guard has admitted cannot end up at a route with other access rules.
 func markIDs(u *url.URL) {
 	if u.RawPath == "" && !strings.Contains(u.Path, "/.") {
 		return
@@ -25,7 +25,7 @@ func markIDs(u *url.URL) {
 	if raw == "" {
 		raw = u.EscapedPath()
 	}
-	if !strings.HasPrefix(raw, "/v1/videos/") && !strings.HasPrefix(raw, "/v1/users/") {
+	if !strings.HasPrefix(raw, "/v1/videos/") && !strings.HasPrefix(raw, "/v1/authors/") && !strings.HasPrefix(raw, "/v1/users/") {
 		return
 	}
 	plain, escaped := strings.Split(raw, "/"), []string{}

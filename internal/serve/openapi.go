@@ -43,7 +43,7 @@ var OpenAPI = sync.OnceValue(func() []byte {
 	for _, name := range video.BuiltinCounters() {
 		add("counters", `%s: {type: integer, format: int64}`, name)
 	}
-	for _, name := range video.HorizonNames[:video.BuiltinHorizons] {
+	for _, name := range video.HorizonNames {
 		add("horizons", `%s: {$ref: "#/components/schemas/Counts"}`, name)
 	}
 	for _, f := range index.Filters {

@@ -13,7 +13,7 @@ security:
   - token: []
 tags:
   - {name: videos, description: "The catalogue, its events and its statistics."}
-  - {name: users, description: Watch history and feeds.}
+  - {name: users, description: "Watch history, feeds and users' features."}
   - {name: operations, description: "Answered by every process, whatever its workers."}
 
 paths:
@@ -57,11 +57,11 @@ paths:
     get:
       operationId: getVideo
       tags: [videos]
-      summary: Read a video and its statistics from Redis
+      summary: Read a video with its statistics, rates and features from Redis
       responses:
         "200":
           description: The video.
-          content: {application/json: {schema: {$ref: "#/components/schemas/Video"}}}
+          content: {application/json: {schema: {allOf: [{$ref: "#/components/schemas/Video"}, {$ref: "#/components/schemas/Since"}]}}}
         "404": {$ref: "#/components/responses/NotFound"}
         default: {$ref: "#/components/responses/Error"}
     delete:
@@ -76,10 +76,10 @@ paths:
     get:
       operationId: getSeries
       tags: [videos]
-      summary: Read a video's counts by minute for an hour, or by hour for 7 days
+      summary: Read a video's counts by minute for an hour, by hour for 7 days, or by day for 30
       parameters:
         - $ref: "#/components/parameters/video_id"
-        - {name: step, in: query, schema: {type: string, enum: [minute, hour], default: minute}}
+        - {name: step, in: query, description: day needs 30d or all in stats.horizons., schema: {type: string, enum: [minute, hour, day], default: minute}}
       responses:
         "200":
           description: The buckets that are not empty, oldest first.
@@ -97,6 +97,50 @@ paths:
                       properties: {start: {type: string, format: date-time}}
                       additionalProperties: {type: integer, format: int64, description: Each count by its name.}
         "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/authors/{author_id}:
+    get:
+      operationId: getAuthor
+      tags: [videos]
+      summary: Read an author's statistics and features
+      parameters: [{name: author_id, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200":
+          description: The sums over the author's present videos, which are zeros for an unknown id.
+          content: {application/json: {schema: {allOf: [{$ref: "#/components/schemas/Subject"}, {$ref: "#/components/schemas/Since"}]}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/features:
+    post:
+      operationId: getFeatures
+      tags: [videos]
+      summary: Read the features of many videos and authors, and of a user
+      description: It only reads.
+      requestBody:
+        required: true
+        description: At most 4 MiB.
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                videos: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/ID"}}
+                authors: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/ID"}}
+                user_id: {$ref: "#/components/schemas/ID"}
+                authors_of_videos: {type: boolean, default: false, description: Adds the videos' own authors. That takes a second round trip to Redis.}
+                profile: {type: boolean, default: true, description: Gives the user's tags and authors. That takes the same second round trip.}
+      responses:
+        "200":
+          description: Each video and author by its id. An unknown or deleted video is null, and so is the user if none was asked for.
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: "#/components/schemas/Since"}]
+                required: [videos, authors, user]
+                properties:
+                  videos: {type: object, additionalProperties: {oneOf: [{$ref: "#/components/schemas/Video"}, {type: "null"}]}}
+                  authors: {type: object, additionalProperties: {$ref: "#/components/schemas/Subject"}}
+                  user: {oneOf: [{$ref: "#/components/schemas/User"}, {type: "null"}]}
         default: {$ref: "#/components/responses/Error"}
   /v1/recall:
     get:
@@ -159,6 +203,24 @@ paths:
         "409": {$ref: "#/components/responses/NeedsReindex"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/users/{user_id}:
+    parameters: [{$ref: "#/components/parameters/user_id"}]
+    get:
+      operationId: getUser
+      tags: [users]
+      summary: Read a user's statistics, features, tags and authors
+      responses:
+        "200":
+          description: The user. An unknown id has zeros.
+          content: {application/json: {schema: {allOf: [{$ref: "#/components/schemas/User"}, {$ref: "#/components/schemas/Since"}]}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: eraseUser
+      tags: [users]
+      summary: Erase a user's history, statistics and features
+      responses:
+        "200": {$ref: "#/components/responses/Erased"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/users/{user_id}/feed:
     get:
       operationId: getFeed
@@ -209,11 +271,9 @@ paths:
     delete:
       operationId: eraseHistory
       tags: [users]
-      summary: Erase a user's whole history
+      summary: Erase a user's whole history, and with it their statistics and features
       responses:
-        "200":
-          description: The user's id.
-          content: {application/json: {schema: {type: object, required: [erased], properties: {erased: {type: string}}}}}
+        "200": {$ref: "#/components/responses/Erased"}
         default: {$ref: "#/components/responses/Error"}
   /v1/users/{user_id}/history/{video_id}:
     parameters: [{$ref: "#/components/parameters/user_id"}, {$ref: "#/components/parameters/video_id"}]
@@ -466,6 +526,9 @@ components:
     Deleted:
       description: The video's id.
       content: {application/json: {schema: {type: object, required: [deleted], properties: {deleted: {type: string}}}}}
+    Erased:
+      description: The user's id.
+      content: {application/json: {schema: {type: object, required: [erased], properties: {erased: {type: string}}}}}
     Probe:
       description: All is well.
       content: {application/json: {schema: {type: object, required: [status], properties: {status: {type: string}}}}}
@@ -520,18 +583,53 @@ components:
       allOf: [{$ref: "#/components/schemas/VideoDetails"}]
       properties:
         # {{ids}}
-        stats:
-          type: object
-          properties:
-            # {{horizons}}
+        stats: {$ref: "#/components/schemas/Stats"}
         rates:
           type: object
-          description: In recall and feeds. By horizon, then ctr, like_rate and completion.
+          description: By horizon, then ctr, like_rate and completion.
           additionalProperties: {type: object, additionalProperties: {type: number}}
+        by:
+          type: object
+          description: With stats.dimensions. By dimension, then by value.
+          additionalProperties: {type: object, additionalProperties: {$ref: "#/components/schemas/Stats"}}
+        features: {$ref: "#/components/schemas/Imported"}
+    Imported: {type: object, description: The values from `freshet import features`.}
+    Subject:
+      type: object
+      description: An author, or what a user has in common with one.
+      required: [id, stats, features]
+      properties:
+        id: {type: string}
+        stats: {oneOf: [{$ref: "#/components/schemas/Stats"}, {type: "null"}], description: Null if stats.of lacks this kind.}
+        not_counted: {type: string, description: "If stats is null, the setting to change."}
+        features: {$ref: "#/components/schemas/Imported"}
+    User:
+      allOf: [{$ref: "#/components/schemas/Subject"}]
+      properties:
+        tags: {$ref: "#/components/schemas/Weights"}
+        authors: {$ref: "#/components/schemas/Weights"}
+    Weights:
+      type: [array, "null"]
+      description: Heaviest first. Null if stats.of lacks user.
+      maxItems: 50
+      items: {type: object, required: [name, weight], properties: {name: {type: string}, weight: {type: number}}}
+    Since:
+      type: object
+      properties:
+        since:
+          type: object
+          description: For each option that is on, the time from which it is counted, or null if it lacks no event. Absent if none is on.
+          additionalProperties: {type: [string, "null"], format: date-time}
+    Stats:
+      type: object
+      description: 30d and all are there if stats.horizons lists them.
+      properties:
+        # {{horizons}}
     Counts:
       type: object
       properties:
         # {{counters}}
+        viewers: {type: integer, format: int64, description: "With stats.viewers, an estimate of a video's distinct users with a play."}
       additionalProperties: {type: integer, format: int64, description: The added event types.}
     RecallQuery:
       type: object

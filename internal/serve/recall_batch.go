@@ -5,12 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 
@@ -71,21 +69,12 @@ func readBatch(w http.ResponseWriter, r *http.Request) ([]json.RawMessage, error
 	if r.URL.RawQuery != "" {
 		return nil, refuse(http.StatusBadRequest, "POST /v1/recall takes no parameters in its address; put them in each query")
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBatchBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, refuse(http.StatusRequestEntityTooLarge, "the body is too large; the limit is %d bytes", maxBatchBytes)
-	} else if err != nil {
-		return nil, badRequest(err)
-	} else if !utf8.Valid(body) {
-		return nil, refuse(http.StatusBadRequest, "the body is not valid UTF-8")
-	}
 	const shape = `send {"queries": [{"tag": ["food"], "limit": 50}]}`
-	var members map[string]json.RawMessage
-	var queries []json.RawMessage
-	err = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &members)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, refuse(http.StatusBadRequest, "the body is not JSON at byte %d: %v; %s", syntax.Offset, err, shape)
+	members, err := readMembers(w, r, maxBatchBytes, shape)
+	if err != nil {
+		return nil, err
 	}
+	var queries []json.RawMessage
 	for name := range members {
 		if name != "queries" {
 			return nil, refuse(http.StatusBadRequest, "unknown member %.64q; %s", name, shape)

@@ -1,0 +1,65 @@
+package features
+
+import (
+	"freshet/internal/video"
+	"freshet/sinks/shard"
+)
+
+// lookups collects what to ask of each shard in one round trip.
+type lookups struct {
+	list []shard.Lookup
+	// indices has each shard's place in list, plus one.
+	indices []int
+	// room is how many videos a shard is expected to be asked for.
+	room int
+}
+
+// slot is where a value comes back: the index of a lookup, and the index within its rows or statistics.
+type slot struct{ lookup, at int }
+
+func newLookups(shards, videos int) *lookups {
+	return &lookups{indices: make([]int, shards), room: 2 + 3*videos/(2*shards)}
+}
+
+func (l *lookups) shardOf(id string) int { return video.Shard(id, len(l.indices)) }
+
+func (l *lookups) of(n int) (int, *shard.Lookup) {
+	if l.indices[n] == 0 {
+		l.list = append(l.list, shard.Lookup{Shard: n, RowIDs: make([]string, 0, l.room), Keys: make([]string, 0, 2*l.room)})
+		l.indices[n] = len(l.list)
+	}
+	return l.indices[n] - 1, &l.list[l.indices[n]-1]
+}
+
+func (l *lookups) row(id string) slot {
+	i, lookup := l.of(l.shardOf(id))
+	lookup.RowIDs = append(lookup.RowIDs, id)
+	return slot{i, len(lookup.RowIDs) - 1}
+}
+
+// keys asks a shard for some keys, and returns the slot of the first. The others follow it.
+func (l *lookups) keys(n int, keys ...string) slot {
+	i, lookup := l.of(n)
+	lookup.Keys = append(lookup.Keys, keys...)
+	return slot{i, len(lookup.Keys) - len(keys)}
+}
+
+// authorSlots is where the values of some authors come back.
+type authorSlots struct {
+	ids      []string
+	imported []slot
+	// parts has, for each shard, the slot of the first author's sum over that shard's videos.
+	parts []slot
+}
+
+// authors asks for some authors' imported features and, if they are counted, for every shard's part of their statistics.
+func (l *lookups) authors(ids []string, counted bool) authorSlots {
+	s, keys := authorSlots{ids: ids, imported: make([]slot, len(ids))}, make([]string, len(ids))
+	for i, id := range ids {
+		s.imported[i], keys[i] = l.keys(l.shardOf(id), video.KeyOf(video.ImportedAuthorKind, id)), video.KeyOf(video.AuthorKind, id)
+	}
+	for n := 0; n < len(l.indices) && counted && len(ids) > 0; n++ {
+		s.parts = append(s.parts, l.keys(n, keys...))
+	}
+	return s
+}
