@@ -60,6 +60,7 @@ long:
 	FRESHET_TEST_FILTERS=2000 go test -tags servers -timeout 0 ./sinks/elastic ./internal/embedded/search -run 'TestContract$$|TestFirstFormat' && \
 	go test -tags servers -timeout 30m ./internal/testing/workers -run $(PEER_TEST) && \
 	go test -tags servers -timeout 0 -v ./internal/testing/e2e -run RandomWriters -writer-seeds 5 -write-for 10s && \
+	go test -tags servers -timeout 0 -v ./internal/testing/e2e -run KuairandShuffled -every-user 1 && \
 	FRESHET_FILTER_SEEDS=20 go test -tags servers -timeout 30m ./internal/serve/cache -run RandomFilters && \
 	go run ./scripts/bench -tiny && \
 	FRESHET_TEST_EVERY_USER=1 go test -tags servers ./internal/history -run TestKuaiRand && \

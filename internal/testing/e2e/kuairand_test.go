@@ -3,6 +3,8 @@ package e2e
 import (
 	"encoding/json"
 	"errors"
+	"flag"
+	"maps"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -59,8 +61,15 @@ func TestKuairandEqualsARecountAlsoAfterAFlush(t *testing.T) {
 	r.compare(t, d)
 }
 
+var everyUser = flag.Int("every-user", 10, "compare the features of one KuaiRand user in so many")
+
+// On real servers it has every feature on. The embedded Redis would take minutes over those.
 func TestKuairandShuffledWithOneOfTwoWorkersKilled(t *testing.T) {
 	d, r := deployKuairand(t)
+	if testbed.Real {
+		maps.Copy(d.Settings, everyFeature)
+		d.Settings["stats.snapshot_every"] = "1m"
+	}
 	d.Settings["window.max_panes"] = "4000" // many batches, so that the kill falls among them
 	d.Spawn("run", "serve", "history")
 	testbed.Eventually(t, func() error { return d.TryGet("/v1/status", new(any)) })
@@ -80,6 +89,23 @@ func TestKuairandShuffledWithOneOfTwoWorkersKilled(t *testing.T) {
 	})
 	doomed.Kill()
 	t.Logf("killed a worker after %d of %d events", s.Events.Read, kuairandEvents)
-	wantAllRead(t, d.Wait())
-	r.compare(t, d)
+	s = d.Wait()
+	wantAllRead(t, s)
+	if !testbed.Real {
+		r.compare(t, d)
+		return
+	}
+	if s.Events.Expired != 0 {
+		t.Errorf("%d events expired, though all time is counted", s.Events.Expired)
+	}
+	m := newFeatureModel(t, r)
+	m.compare(t, d, *everyUser)
+
+	check(t, d.Redis().FlushAll(t.Context()).Err())
+	d.Wait()
+	m.compare(t, d, *everyUser)
+
+	m.moveTopVideos(t, d)
+	d.Wait()
+	m.compare(t, d, *everyUser)
 }

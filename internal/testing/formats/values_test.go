@@ -26,7 +26,7 @@ import (
 var check = testbed.Check
 
 func TestSamples(t *testing.T) {
-	for _, f := range slices.Concat(valueFormats, logFormats, redisFormats, servingFormats, diskFormats) {
+	for _, f := range slices.Concat(valueFormats, logFormats, redisFormats, servingFormats, diskFormats, featureFormats) {
 		t.Run(f.Name, func(t *testing.T) {
 			t.Parallel()
 			f.Check(t)
