@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -9,10 +11,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"freshet/internal/embedded"
+	"freshet/pipelines/jobs/backfill"
 	"freshet/pipelines/jobs/export"
+	"freshet/pipelines/jobs/training"
+	"freshet/sources/registry"
 )
 
-func newExportCommand() *cobra.Command {
+func newExportHistoryCommand() *cobra.Command {
 	var options export.Options
 	cmd := &cobra.Command{Use: "export", Short: "Write all watch history as JSON Lines or CSV, without using Redis", Args: cobra.NoArgs}
 	flags := cmd.Flags()
@@ -56,4 +61,76 @@ func newExportCommand() *cobra.Command {
 			fmt.Sprintf("exported %d entries to %s", entries, *output))
 	})
 	return cmd
+}
+
+func newExportTrainingCommand() *cobra.Command {
+	var run training.Job
+	cmd := &cobra.Command{
+		Use:   "training [FILE] --output OUT",
+		Short: "Write each exposure with the features as they stood before it, and what followed",
+		Long: "Writes a row for each exposure: the features that the API would have served at the start of its minute, and\n" +
+			"labels for what that user did with that video in the next 30 minutes. The stats settings decide the columns.\n\n" +
+			"With a FILE of events, in any order, it needs no running system. Without one, it reads the deployment's\n" +
+			"behaviour topics and catalogue, and leaves out erased users. It sorts through temporary files in TMPDIR.\n\n" +
+			"A time is a date such as 2026-12-24T08:00:00Z (UTC unless it says otherwise), epoch milliseconds, or an age such as 90m or 2d.",
+		Example: "  freshet export training --config freshet.yaml --since 1d --until 30m --output day.parquet\n" +
+			"  freshet export training log.csv.gz --videos videos.csv --mapping mapping.yaml --output train.csv",
+		Args: cobra.MaximumNArgs(1),
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&run.Output, "output", "o", "", "the `file` to write: .parquet, .csv or .jsonl, the last two also with .gz")
+	flags.StringVar(&run.Videos, "videos", "", "the catalogue's `file` (default the deployment's, or none for a FILE of events)")
+	since := flags.String("since", "", "write the exposures from this `time` on; earlier events still count in their features")
+	until := flags.String("until", "", "write the exposures before this `time`; later events still count in their labels")
+	setFile, show := fileFlags(cmd, &run.File), jsonFlag(cmd)
+
+	cmd.RunE = withBackends(embedded.Visit, func(cmd *cobra.Command, b *backends, args []string) (err error) {
+		path := cmp.Or(args...)
+		switch {
+		case run.Output == "":
+			return errors.New("export training needs --output, such as --output train.parquet")
+		case len(args) > 0 && path == "":
+			return errors.New("the name of FILE is empty; to read the topics, leave it out")
+		case path == "" && run.Videos == "" && flags.Changed("mapping"):
+			return errors.New("--mapping is for a FILE or --videos; the topics are read by the events settings")
+		}
+		// Every event is after 1970, and the topics may hold some that are a little ahead of the clock.
+		if run.Since, run.Until, err = backfill.ParseSpan(cmp.Or(*since, "1970-01-01"), *until, time.Now()); err != nil {
+			return err
+		} else if *until == "" {
+			run.Until = time.Time{}
+		}
+		if err := setFile(b.config, path); err != nil {
+			return err
+		}
+		if err := run.Validate(); err != nil {
+			return err
+		}
+		if path == "" {
+			if run.Deployment, err = b.trainingSource(cmd.Context()); err != nil {
+				return fmt.Errorf("without a FILE, the events come from the deployment: %w", err)
+			}
+		}
+		steps := newSteps(cmd)
+		run.Features, run.Priors, run.DropIf, run.Progress = *b.config.Features(nil), b.config.Index.Priors, b.config.Events.DropIf, steps.set
+		report, err := run.Run(cmd.Context())
+		steps.done()
+		if err != nil {
+			return err
+		}
+		return show(report, report.String())
+	})
+	return cmd
+}
+
+// trainingSource opens the backends that an export of training data reads.
+func (b *backends) trainingSource(ctx context.Context) (*training.Deployment, error) {
+	if err := b.openLog(ctx); err != nil {
+		return nil, err
+	}
+	if err := b.openRedis(ctx); err != nil {
+		return nil, err
+	}
+	schemas, err := registry.Open(b.config.Registry)
+	return &training.Deployment{Log: b.log, Store: b.store, Topics: b.config.EventTopics(), Registry: schemas, Now: time.Now}, err
 }

@@ -68,7 +68,8 @@ func newRoot() *cobra.Command {
 		newVerifyCommand(),
 		newShardsCommand(),
 		newEvalCommand(),
-		group("history", "Work with the archive of watch history", newExportCommand()),
+		group("history", "Work with the archive of watch history", newExportHistoryCommand()),
+		group("export", "Write data for other systems", newExportTrainingCommand()),
 		group("deadletters", "List, show and replay the records that workers could not use",
 			newLettersListCommand(), newLettersShowCommand(), newLettersReplayCommand()),
 	)
