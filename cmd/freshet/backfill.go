@@ -84,7 +84,7 @@ func (j job) recount(ctx context.Context, run recount.Job) (r recount.Report, er
 		return r, err
 	}
 	run.Log, run.LogID, run.Store, run.Now, run.Progress = j.log, j.logID, j.store, time.Now, j.steps.set
-	run.Topics, run.Counters = j.config.EventTopics(), j.config.Counters()
+	run.Topics, run.Counters, run.Features = j.config.EventTopics(), j.config.Counters(), j.config.Stats.Features()
 	if r, err = run.Run(ctx); err != nil || r.DryRun || r.Videos+r.Replayed == 0 {
 		return r, err
 	}

@@ -5,6 +5,7 @@ package viewers
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -17,7 +18,7 @@ import (
 // correction is a recount's sketch of one bucket.
 type correction struct {
 	place
-	// replaces is the hash of the sketch that it replaces, or 0 if it may only be merged.
+	// replaces is the hash of the sketch that it replaces.
 	replaces uint64
 	sketch   sketch
 	// plays is how many of its Update's plays come before it.
@@ -46,12 +47,24 @@ func (u *Update) correct(c correction) error {
 	return u.set.grow(home, &sum)
 }
 
+// SpanStart moves the start of a span back as far as is needed for all its sketches to be replaced at the minute now. A bucket
+// that the span begins within is made anew from the shorter buckets before the span, so those must still be kept.
+func SpanStart(minute, now int64, reach video.Reach) int64 {
+	start, level := reach.Bucket(minute, now)
+	if level < min(reach.Level(), video.Days) && (level+1).Start(start) < level.Oldest(now) {
+		return (level + 1).Start(start)
+	}
+	return start
+}
+
 // Recount gathers one video's viewers in a span, as its shard would at the minute Now.
 type Recount struct {
 	Now   int64
 	Reach video.Reach
 
 	counted map[place]*union
+	later   []play
+	added   int
 }
 
 // Add takes a pane of video.ViewersKind.
@@ -59,6 +72,7 @@ func (r *Recount) Add(key video.Key, minute int64) {
 	if r.counted == nil {
 		r.counted = map[place]*union{}
 	}
+	r.added++
 	for level := range video.Earlier {
 		if home, ok := homeOf(place{level, level.Start(minute)}, r.Now, r.Reach); ok {
 			if r.counted[home] == nil {
@@ -69,17 +83,25 @@ func (r *Recount) Add(key video.Key, minute int64) {
 	}
 }
 
+// AddLater takes a pane that the shard has been sent since the old sketches were read. Its viewer is added to those too,
+// so that a correction still finds the sketch that it is to replace.
+func (r *Recount) AddLater(key video.Key, minute int64) {
+	r.Add(key, minute)
+	r.later = append(r.later, play{minute, binary.LittleEndian.Uint64(key.Detail)})
+}
+
+// Bytes returns about how much memory the recount takes.
+func (r *Recount) Bytes() int {
+	const perSketch, perViewer = 256, 16
+	return len(r.counted)*perSketch + min(r.added*perViewer, len(r.counted)*denseBytes)
+}
+
 // Corrections calls visit with the key and the minute of each pane that takes old to the recounted viewers of the
-// minutes from one up to another. A bucket that reaches outside those minutes can only gain viewers.
-// Read returns the stored values of some keys, from where old came.
-func (r *Recount) Corrections(old *Set, read func(keys []string) map[string]string, from, to int64, visit func(key []byte, minute int64)) error {
-	var keys []string
-	for _, b := range old.buckets {
-		if b.apart {
-			keys = append(keys, old.keyOf(b.place))
-		}
-	}
-	if err := old.Update(r.Now, r.Reach).Apply(read(keys)); err != nil {
+// minutes from one up to another. Stored has the sketches that old keeps apart, by key.
+func (r *Recount) Corrections(old *Set, stored map[string]string, from, to int64, visit func(key []byte, minute int64)) error {
+	update := old.Update(r.Now, r.Reach)
+	update.plays = r.later
+	if err := update.Apply(stored); err != nil {
 		return err
 	}
 	places := slices.Collect(maps.Keys(r.counted))
@@ -90,24 +112,45 @@ func (r *Recount) Corrections(old *Set, read func(keys []string) map[string]stri
 	}
 	slices.SortFunc(places, place.compare)
 	for _, p := range places {
-		sum, before := r.counted[p], old.bucket(p).sketch
-		if sum == nil {
-			sum = &union{}
+		if r.end(p) <= from || p.start >= to {
+			continue
 		}
-		end, replaces := p.start+p.level.Length(), xxhash.Sum64(before)
-		if p.level == video.Earlier {
-			end = video.Days.Oldest(r.Now)
-		}
-		if p.start < from || end > to {
-			sum.merge(before)
-			replaces = 0
-		}
+		sum, before := cmp.Or(r.counted[p], &union{}), old.bucket(p).sketch
+		r.keepOutside(sum, old, p, from, to)
 		if after := sum.sketch(); sum.err != nil {
 			return sum.err
 		} else if !bytes.Equal(after, before) {
 			key := append(video.Key{Kind: video.SketchKind, ID: []byte(old.id)}.Append(nil), byte(p.level))
-			visit(append(binary.LittleEndian.AppendUint64(key, replaces), after...), p.start)
+			visit(append(binary.LittleEndian.AppendUint64(key, xxhash.Sum64(before)), after...), p.start)
 		}
 	}
 	return nil
+}
+
+// end returns the minute after a bucket's last.
+func (r *Recount) end(p place) int64 {
+	if p.level == video.Earlier {
+		return video.Days.Oldest(r.Now)
+	}
+	return p.start + p.level.Length()
+}
+
+// keepOutside adds to sum the old viewers of a bucket's minutes outside a span. If the shorter
+// buckets that tell those apart are no longer kept, it adds all of the bucket's old viewers.
+func (r *Recount) keepOutside(sum *union, old *Set, p place, from, to int64) {
+	end, first := r.end(p), p.start // first is the bucket's first minute outside the span
+	if p.start >= from {
+		first = max(p.start, to)
+	}
+	switch shorter := p.level - 1; {
+	case first >= end:
+	case end <= from || p.start >= to || p.level == video.Earlier || first < shorter.Oldest(r.Now):
+		if i, found := old.find(p); found {
+			old.buckets[i].mergeInto(sum)
+		}
+	default:
+		for start := p.start; start < end; start += shorter.Length() {
+			r.keepOutside(sum, old, place{shorter, start}, from, to)
+		}
+	}
 }

@@ -185,11 +185,13 @@ func TestARecountReplacesASketchUnlessALateViewerChangedIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		from      int64
 		late      []pane
+		seen      bool
 		hour, all int64
 	}{
-		"whole days":    {from: day, hour: 40, all: 40},
-		"a late viewer": {from: day, late: []pane{playOf(500, start)}, hour: 111, all: 111},
-		"part of a day": {from: video.Hours.Start(start), hour: 40, all: 110},
+		"whole days":                 {from: day, hour: 40, all: 40},
+		"a late viewer":              {from: day, late: []pane{playOf(500, start)}, hour: 111, all: 111},
+		"part of a day":              {from: video.Hours.Start(start), hour: 40, all: 40},
+		"a late viewer who was seen": {from: day, late: []pane{playOf(500, start)}, seen: true, hour: 41, all: 41},
 	} {
 		s := newStored(t, video.Always)
 		s.update(start, playsOf(0, 100, start)...)
@@ -198,7 +200,10 @@ func TestARecountReplacesASketchUnlessALateViewerChangedIt(t *testing.T) {
 			recount.Add(p.key, p.minute)
 		}
 		panes := c.late
-		s.check(recount.Corrections(s.set(), func([]string) map[string]string { return s.values }, c.from, video.Forever, func(key []byte, minute int64) {
+		if c.seen {
+			recount.AddLater(panes[0].key, start)
+		}
+		s.check(recount.Corrections(s.set(), s.values, c.from, video.Forever, func(key []byte, minute int64) {
 			panes = append(panes, pane{video.ParseKey(key), minute})
 		}))
 		s.update(start, panes...)

@@ -62,6 +62,7 @@ func (p *pass) readNew(ctx context.Context) error {
 		}
 	}
 	p.addLate()
+	maps.DeleteFunc(p.targets, func(_ int, t *target) bool { return t.postponed })
 	return p.checkReadable()
 }
 
@@ -95,12 +96,19 @@ type counter struct {
 	schemas registry.Reader
 	ids     *repeats.Set
 	rekeyed bool
+	// splitter passes each event's panes to Add, and key is where that builds a user's key.
+	splitter *video.Splitter
+	key      []byte
 
 	// These hold what has not been merged into the pass yet.
-	counted      *window.Panes
+	panes        *window.Panes
 	records, bad int64
 	anyGood      bool
 	reason       error
+}
+
+func (p *pass) newCounter() *counter {
+	return &counter{pass: p, splitter: video.NewSplitter(p.counted()), panes: window.New(len(p.Counters))}
 }
 
 func (c *counter) noteBad(reason error) {
@@ -118,10 +126,9 @@ func (p *pass) count(ctx context.Context, topic string, partitions []kafka.Parti
 	if limits.Rekey { // the aggregate worker spreads these ids over the partitions of Freshet's own topic
 		limits.MaxIDs *= len(p.partitions()[p.Log.Topics.Events])
 	}
-	c := &counter{
-		pass: p, topic: topic, decoder: decoder, schemas: registry.Reader{Client: p.Registry, Topic: topic, Mapping: m},
-		ids: repeats.New(limits), rekeyed: limits.Rekey, counted: window.New(len(p.Counters)),
-	}
+	c := p.newCounter()
+	c.topic, c.decoder, c.schemas = topic, decoder, registry.Reader{Client: p.Registry, Topic: topic, Mapping: m}
+	c.ids, c.rekeyed = repeats.New(limits), limits.Rekey
 	from, to := kafka.Positions{}, kafka.Positions{}
 	for _, partition := range partitions {
 		// Records go on being deleted while other partitions are read, so the check is made again.
@@ -167,7 +174,7 @@ func (c *counter) add(ctx context.Context, record *kgo.Record) error {
 			c.noteBad(item.Err)
 			continue
 		default:
-			c.addEvent(item.VideoID, item.TS, item.Counts)
+			c.addEvent(&item.Event)
 		}
 		c.anyGood = true
 	}
@@ -187,10 +194,31 @@ func (c *counter) room(items []events.Item) (n int) {
 	return n
 }
 
-func (c *counter) addEvent(videoID []byte, ts int64, counts []int64) {
-	if c.covers(videoID, ts) {
-		c.counted.Add(videoID, bucket(window.Minute(ts), c.clock)*60_000, counts)
+func (c *counter) addEvent(e *video.Event) {
+	if c.covers(e) && e.Counted() {
+		c.splitter.Add(c, e)
 	}
+}
+
+// Add implements video.Panes. It keeps the panes of the pass's shards, and puts counts at the start of their bucket.
+func (c *counter) Add(key []byte, ts int64, counts []int64) {
+	k := video.ParseKey(key)
+	t := c.targetOf(k.ID)
+	if t == nil {
+		return
+	}
+	if k.Kind == video.UserKind || k.Kind == video.TasteKind {
+		if ts <= t.erased[string(k.ID)] {
+			return
+		}
+		_, videoID := k.Stamp()
+		c.key = t.userKey(c.key[:0], k.Kind, k.ID, videoID)
+		key = c.key
+	}
+	if k.Kind != video.TasteKind && k.Kind != video.ViewersKind {
+		ts = c.bucket(window.Minute(ts), c.clock) * 60_000
+	}
+	c.panes.Add(key, ts, counts)
 }
 
 // lateEvent is a re-keyed event that is before the cut of Freshet's own topic, but came from beyond the cut of its
@@ -224,29 +252,24 @@ func (c *counter) keepLate(record *kgo.Record) error {
 
 // addLate counts the late events of which the topics had no copy.
 func (p *pass) addLate() {
-	c := &counter{pass: p, counted: window.New(len(p.Counters))}
+	c := p.newCounter()
 	for _, e := range p.late {
 		if !e.hasCopy.Load() {
-			c.addEvent(e.VideoID, e.TS, e.Counts)
+			c.addEvent(&e.Event.Event)
 		}
 	}
 	c.merge()
 }
 
-// merge moves the counter's panes into the pass's, as new counts.
+// merge moves the counter's panes into the pass's targets, as new counts.
 func (c *counter) merge() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	width := len(c.Counters)
-	counts := make([]int64, 2*width)
-	for pane := range c.counted.All() {
-		copy(counts[width:], pane.Counts)
-		c.panes.Add(pane.Key, pane.Minute*60_000, counts)
-	}
+	c.takeNew(c.panes)
 	c.read, c.unreadable = c.read+c.records, c.unreadable+c.bad
 	c.readable[c.topic], c.firstBad[c.topic] = c.readable[c.topic] || c.anyGood, cmp.Or(c.firstBad[c.topic], c.reason)
 	c.Progress("counting the events again", c.read, c.toRead)
-	c.counted.Reset()
+	c.panes.Reset()
 	c.records, c.bad = 0, 0
 }
 

@@ -20,15 +20,16 @@ import (
 	"freshet/window"
 )
 
-// errWidened means that a bucket at the span's edge was merged into its hour during a pass.
+// errWidened means that a bucket at the span's edge was merged into a longer one during a pass.
 var errWidened = errors.New("the span has to be widened")
 
 // pass corrects some of the shards.
 type pass struct {
 	Job
 	report *Report
-	// replicas has the slices of each of the pass's shards.
-	replicas map[int][]*verify.Replica
+	// targets are the pass's shards, by number, and loaded is the span whose hours were kept of their snapshots.
+	targets map[int]*target
+	loaded  span
 
 	cut cut
 	// now is the reading, in epoch milliseconds, by which an event is too new.
@@ -36,13 +37,13 @@ type pass struct {
 	// clock is the minute that decides which buckets are stored. No replica is ahead of it.
 	clock int64
 	span  span
-	// header is that of the pass's deltas, whose sequence id starts at its fencing token.
+	// header is that of the pass's deltas, but for the options. Its sequence id starts at the fencing token.
 	header deltas.Header
 
 	// readBy is what checkpoints.ReadBy gave after the cut.
 	readBy map[kafka.Partition]time.Time
 
-	// mu guards the fields below while the topics are read.
+	// mu guards the fields below, and the targets' counts, while the topics are read.
 	mu sync.Mutex
 	// late has, by key, the re-keyed events that came from beyond their topic's cut. Only the reading of Freshet's own topic adds to it.
 	late map[uint64]*lateEvent
@@ -51,19 +52,18 @@ type pass struct {
 	// readable has the topics in which any event could be read, and firstBad a reason why one could not.
 	readable map[string]bool
 	firstBad map[string]error
-	// panes has the old counts of each video's buckets, followed by the new ones.
-	panes *window.Panes
 }
 
-// load reads a shard's snapshot, and returns how many buckets it has in a span.
-func (p *pass) load(ctx context.Context, n int, s span) (buckets int, err error) {
+// load reads a shard's snapshot, and returns how many buckets it has in the span.
+func (p *pass) load(ctx context.Context, n int) (buckets int, err error) {
 	for range loadAttempts {
-		buckets, p.replicas[n] = 0, nil
+		t := newTarget(len(p.Counters))
+		buckets, p.targets[n] = 0, t
 		err = verify.Replicate(ctx, p.Log, p.LogID, n, func(r *verify.Replica) error {
 			inSlice := r.Covers
 			r.Covers = func(id string) bool { return inSlice(id) && (p.Video == "" || id == p.Video) }
-			kept, err := r.KeepSpan(s.from, s.to)
-			buckets, p.replicas[n] = buckets+kept, append(p.replicas[n], r)
+			kept, err := r.KeepSpan(p.loaded.from, p.loaded.to)
+			buckets, t.replicas = buckets+kept, append(t.replicas, r)
 			return err
 		})
 		if err == nil || ctx.Err() != nil {
@@ -78,7 +78,8 @@ func (p *pass) load(ctx context.Context, n int, s span) (buckets int, err error)
 // anyone has written there since. So no dead letter from beyond the cut was replayed before the fence.
 func (p *pass) run(ctx context.Context) error {
 	lease, err := deadletters.Replay{
-		Log: p.Log, Topics: p.Topics, Registry: p.Registry, Counters: p.Counters, DryRun: p.DryRun, Now: p.Now, Covers: p.coversLetter,
+		Log: p.Log, Topics: p.Topics, Registry: p.Registry, Counters: p.Counters, Features: p.Features,
+		DryRun: p.DryRun, Now: p.Now, Covers: p.coversLetter,
 	}.Begin(ctx)
 	if err != nil {
 		return err
@@ -107,21 +108,30 @@ func (p *pass) run(ctx context.Context) error {
 // since the aggregate worker reads its clock later, and may have counted that.
 func (p *pass) fitSpan() {
 	p.span = p.spanAt(p.clock)
-	p.span.to = min(p.span.to, bucket(window.Minute(p.now+events.MaxAhead), p.clock))
+	p.span.to = min(p.span.to, p.bucket(window.Minute(p.now+events.MaxAhead), p.clock))
 }
 
-// covers reports whether an event is one that the pass counts.
-func (p *pass) covers(videoID []byte, ts int64) bool {
-	if !p.span.has(window.Minute(ts)) || p.Video != "" && p.Video != string(videoID) {
-		return false
-	}
-	_, ours := p.replicas[video.ShardOf(videoID, p.Log.Shards())]
-	return ours
+// counted returns the features whose figures the job corrects.
+func (j Job) counted() video.Features {
+	f := j.Features
+	f.Users = f.Users && j.Video == ""
+	return f
 }
 
+// covers reports whether an event is one that the job counts, in this pass or another.
+func (p *pass) covers(e *video.Event) bool {
+	return p.span.has(window.Minute(e.TS)) && (p.Video == "" || p.Video == string(e.VideoID))
+}
+
+// targetOf returns the shard of a video or a user, or nil if that is not one of the pass's.
+func (p *pass) targetOf(id []byte) *target { return p.targets[video.ShardOf(id, p.Log.Shards())] }
+
+// coversLetter reports whether the pass counts a dead letter's event, for its video or for its user. Those may
+// be in different passes. The first of them replays the letter, and the other finds it among the old counts.
 func (p *pass) coversLetter(origin deadletter.Origin, e *events.Event) bool {
 	at := p.cut.checkpoints[origin.Partition]
-	return at.TopicID == origin.TopicID && origin.Offset < at.Offset && p.covers(e.VideoID, e.TS)
+	ours := p.targetOf(e.VideoID) != nil || p.counted().Users && len(e.UserID) > 0 && p.targetOf(e.UserID) != nil
+	return at.TopicID == origin.TopicID && origin.Offset < at.Offset && p.covers(e) && ours
 }
 
 // fence replays the span's dead letters, and then makes the shards ignore every earlier recount.
@@ -129,9 +139,35 @@ func (p *pass) coversLetter(origin deadletter.Origin, e *events.Event) bool {
 // The recount reads those letters' events from the topics like any others. Replaying them first marks them
 // and counts them in one step, so that they count once wherever the job is interrupted.
 func (p *pass) fence(ctx context.Context, lease *deadletters.Lease) error {
-	if p.DryRun {
-		return nil
+	if !p.DryRun {
+		if err := p.takeLease(ctx, lease); err != nil {
+			return err
+		}
 	}
+	// The fence's delta must name the options that its shard is counting, which only a fold can tell.
+	if err := p.fold(ctx); err != nil {
+		return err
+	}
+	var records []*kgo.Record
+	for n, t := range p.targets {
+		t.chooseOptions(p.Features)
+		records = append(records, deltas.Correction(p.Log.Topics.Deltas, n, p.headerFor(t), nil))
+	}
+	if !p.DryRun {
+		return p.Log.Produce(ctx, records...)
+	}
+	// The deltas would turn on any option that a shard lacks.
+	for _, t := range p.targets {
+		for _, r := range t.replicas {
+			if err := r.Count(p.clock, t.options, window.New(0)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *pass) takeLease(ctx context.Context, lease *deadletters.Lease) error {
 	p.Progress("replaying the span's dead letters", 0, 0)
 	outcome, err := lease.TakeAll(ctx)
 	if err != nil {
@@ -144,28 +180,35 @@ func (p *pass) fence(ctx context.Context, lease *deadletters.Lease) error {
 	}
 	p.cut.offsets[replays] = token
 	_, topicID, _ := strings.Cut(replays, "@")
-	p.header = deltas.Header{
-		Source: "recounts/0@" + topicID, SequenceID: video.SequenceID{Start: token, End: token + 1}, Clock: p.clock, Counters: p.Counters,
-	}
-	var records []*kgo.Record
-	for n := range p.replicas {
-		records = append(records, deltas.Correction(p.Log.Topics.Deltas, n, p.header, nil))
-	}
-	return p.Log.Produce(ctx, records...)
+	p.header = deltas.Header{Source: "recounts/0@" + topicID, SequenceID: video.SequenceID{Start: token, End: token + 1}}
+	return nil
 }
 
-// readOld folds the replicas up to the cut, and takes their counts in the span.
-func (p *pass) readOld(ctx context.Context) error {
+// headerFor returns the header of a shard's deltas. Its clock makes the shard trim the panes that stand for a whole hour or day.
+func (p *pass) headerFor(t *target) deltas.Header {
+	h := p.header
+	h.Clock, h.Counters, h.Options = p.clock, p.Counters, t.options
+	return h
+}
+
+// fold advances the replicas to the ends of their logs, without the deltas from beyond the cut.
+func (p *pass) fold(ctx context.Context) error {
 	ends, err := p.Log.Ends(ctx, p.Log.Topics.Catalog, p.Log.Topics.Deltas)
 	if err != nil {
 		return err
 	}
 	done := int64(0)
-	for n, slices := range p.replicas {
-		p.Progress("folding the shards", done, int64(len(p.replicas)))
+	for n, t := range p.targets {
+		p.Progress("folding the shards", done, int64(len(p.targets)))
 		end := func(topic string) int64 { return ends[kafka.Partition{Topic: topic, Number: int32(n)}] }
-		for _, r := range slices {
-			r.Skips = p.beyondCut
+		for _, r := range t.replicas {
+			r.Skips = func(record *kgo.Record) bool {
+				skips := p.beyondCut(record)
+				if skips {
+					t.unfolded = min(t.unfolded, record.Offset)
+				}
+				return skips
+			}
 			if err := r.Advance(ctx, video.Offsets{Catalog: end(p.Log.Topics.Catalog), Deltas: end(p.Log.Topics.Deltas)}); err != nil {
 				return fmt.Errorf("fold shard %d: %w", n, err)
 			}
@@ -178,33 +221,29 @@ func (p *pass) readOld(ctx context.Context) error {
 		}
 		done++
 	}
-	// A shard's clock may be later than the pass's, and the span then wider. The dead letters in the added
-	// part have not been marked as replayed, so a later replay would count them a second time.
+	return nil
+}
+
+// readOld folds the replicas up to the cut, and takes their figures in the span.
+func (p *pass) readOld(ctx context.Context) error {
+	if err := p.fold(ctx); err != nil {
+		return err
+	}
+	// A shard's clock may be later than the pass's, and the span then wider. The dead letters in the added part have not
+	// been marked as replayed, so a later replay would count them a second time. Its old counts may not have been loaded either.
 	earlier := p.span
 	p.fitSpan()
-	if p.span.from < earlier.from || p.span.to > earlier.to {
+	if !p.span.within(earlier) || !p.span.within(p.loaded.hours()) {
 		return errWidened
 	}
-	width := len(p.Counters)
-	p.panes = window.New(2 * width)
-	counts := make([]int64, 2*width)
-	for n, slices := range p.replicas {
-		for _, r := range slices {
-			for id := range r.IDs() {
-				entry, err := r.Entry(id)
-				if err != nil {
-					return err
-				}
-				entry.Stats.Panes(p.clock, func(minute int64, old []int64) {
-					if p.span.has(minute) {
-						clear(counts)
-						video.AddNamed(counts[:width], p.Counters, old, r.Head.Counters)
-						p.panes.Add([]byte(id), minute*60_000, counts)
-					}
-				})
+	for _, t := range p.targets {
+		t.since, t.unfolded = t.replicas[0].Head.Features.Since, min(t.unfolded, t.replicas[0].Head.Offsets.Deltas)
+		for _, r := range t.replicas {
+			if err := p.takeOld(t, r); err != nil {
+				return err
 			}
 		}
-		p.replicas[n] = nil
+		t.replicas = nil
 	}
 	return nil
 }

@@ -27,8 +27,17 @@ type Report struct {
 	// Videos is how many were corrected, and Largest has those whose number of events changed most.
 	Videos  int64    `json:"videos"`
 	Largest []Change `json:"largest"`
+	// Segments and Viewers say in how many of those videos these were corrected, and Users how many users were.
+	Segments int64 `json:"segments,omitempty"`
+	Viewers  int64 `json:"viewers,omitempty"`
+	Users    int64 `json:"users,omitempty"`
+	// Filled names the options that now count from Since, rather than from later.
+	Filled []string `json:"filled,omitempty"`
+	// LeftAlone names the options whose figures were not counted again.
+	LeftAlone []string `json:"left_alone,omitempty"`
 
 	counters video.Counters
+	features video.Features
 }
 
 // Change is a video's counts in the span, by counter, before and after the recount.
@@ -42,15 +51,43 @@ type Change struct {
 }
 
 func (r *Report) notePass(p *pass) {
-	r.Records, r.Bad, r.counters = p.read, p.unreadable, p.Counters
+	r.Records, r.Bad, r.counters, r.features = p.read, p.unreadable, p.Counters, p.counted()
+	if p.Features.Users && !r.features.Users {
+		r.LeftAlone = withName(r.LeftAlone, video.UsersOption)
+	}
+	for _, t := range p.targets {
+		for _, name := range t.leftAlone {
+			r.LeftAlone = withName(r.LeftAlone, name)
+		}
+	}
 	if since := timeOf(p.span.from); r.Since.IsZero() || since.Before(r.Since) {
 		r.Since = since
 	}
 	r.Until = timeOf(p.span.to)
 }
 
+// withName adds a name to a sorted list, unless it is there.
+func withName(names []string, name string) []string {
+	if i, found := slices.BinarySearch(names, name); !found {
+		return slices.Insert(names, i, name)
+	}
+	return names
+}
+
+// noteVideo is told which of a video's figures change.
+func (r *Report) noteVideo(counts, segments, viewers bool) {
+	if counts || segments || viewers {
+		r.Videos++
+	}
+	if segments {
+		r.Segments++
+	}
+	if viewers {
+		r.Viewers++
+	}
+}
+
 func (r *Report) noteChange(id string, counters video.Counters, before, after []int64) {
-	r.Videos++
 	change := Change{Video: id}
 	for c := range counters {
 		if moved := max(after[c]-before[c], before[c]-after[c]); c == video.PlayMS {
@@ -74,12 +111,15 @@ func (r *Report) noteChange(id string, counters video.Counters, before, after []
 
 // String returns the report for people, without a final newline.
 func (r Report) String() string {
-	verb := "corrected"
+	verb, count, since := "corrected", "now count", r.Since.Format(time.RFC3339)
 	if r.DryRun {
-		verb = "would correct"
+		verb, count = "would correct", "would count"
+	}
+	if r.Since.Unix() == 0 {
+		since = "the beginning"
 	}
 	lines := []string{fmt.Sprintf("recounted the events from %s to %s, out of %d records; %s %d videos",
-		r.Since.Format(time.RFC3339), r.Until.Format(time.RFC3339), r.Records, verb, r.Videos)}
+		since, r.Until.Format(time.RFC3339), r.Records, verb, r.Videos)}
 	for _, change := range r.Largest {
 		var parts []string
 		for _, name := range r.counters {
@@ -89,6 +129,16 @@ func (r Report) String() string {
 		}
 		lines = append(lines, fmt.Sprintf("  %q: %s", change.Video, cmp.Or(strings.Join(parts, ", "), "the same counts, at other times")))
 	}
+	if parts := r.featureParts(); parts != nil {
+		lines = append(lines, verb+" "+strings.Join(parts, ", "))
+	}
+	if r.Filled != nil {
+		lines = append(lines, fmt.Sprintf("these %s from %s: %s", count, since, strings.Join(r.Filled, ", ")))
+	}
+	if r.LeftAlone != nil {
+		lines = append(lines, "not counted again: "+strings.Join(r.LeftAlone, ", ")+
+			"; a recount covers only the features in its configuration, and with --video no user")
+	}
 	if r.Replayed > 0 {
 		lines = append(lines, fmt.Sprintf("%d dead-lettered events of the span were replayed first", r.Replayed))
 	}
@@ -96,4 +146,18 @@ func (r Report) String() string {
 		lines = append(lines, fmt.Sprintf("%d events in the topics cannot be read under the present mapping, and count as nothing; `freshet doctor` says why", r.Bad))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// featureParts says how much was corrected of each feature that is on.
+func (r Report) featureParts() (parts []string) {
+	if len(r.features.Dimensions) > 0 {
+		parts = append(parts, fmt.Sprintf("the dimensions of %d videos", r.Segments))
+	}
+	if r.features.Viewers {
+		parts = append(parts, fmt.Sprintf("the viewers of %d videos", r.Viewers))
+	}
+	if r.features.Users {
+		parts = append(parts, fmt.Sprintf("%d users", r.Users))
+	}
+	return parts
 }

@@ -1,7 +1,6 @@
 package recount
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +8,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/internal/kafka"
+	"freshet/internal/shardstate/viewers"
 	"freshet/internal/video"
 	"freshet/sinks/topics/deltas"
-	"freshet/window"
 )
-
-// panesPerDelta ends a delta after the present video. All of a video's corrections are in one delta, so that no reader sees only some.
-const panesPerDelta = 512
 
 // ErrOvertaken means that a later recount has made the shards ignore the rest of this one.
 var ErrOvertaken = errors.New("another recount has started, so the rest of this one was ignored; nothing was counted twice, and it can be run again afterwards")
@@ -23,22 +20,26 @@ var ErrOvertaken = errors.New("another recount has started, so the rest of this 
 // send works out the corrections, notes them in the report, and has the shards apply them.
 func (p *pass) send(ctx context.Context) error {
 	p.report.notePass(p)
-	byShard := map[int][]window.Pane{}
-	for pane := range p.panes.All() {
-		n := video.ShardOf(pane.Key, p.Log.Shards())
-		byShard[n] = append(byShard[n], pane)
-	}
 	// last has the sequence id of the last delta of each shard that gets any.
 	last, done := map[int]video.SequenceID{}, int64(0)
-	for n, panes := range byShard {
-		p.Progress("sending the corrections", done, int64(len(byShard)))
+	var filled []*kgo.Record
+	for n, t := range p.targets {
+		p.Progress("sending the corrections", done, int64(len(p.targets)))
 		done++
-		all := p.correct(panes)
+		whole, err := p.readLater(ctx, n, t)
+		if err != nil {
+			return err
+		}
+		filled = append(filled, p.fill(n, t, whole)...)
+		all, err := p.correct(t)
+		if err != nil {
+			return err
+		}
+		t.figures = figures{}
 		if p.DryRun {
 			continue
 		}
-		h := p.header
-		h.Clock = p.clock // the shard then trims the minutes that stand for the rest of their hour
+		h := p.headerFor(t)
 		var records []*kgo.Record
 		for _, corrections := range all {
 			h.SequenceID.Seq++
@@ -51,39 +52,52 @@ func (p *pass) send(ctx context.Context) error {
 	if p.DryRun {
 		return nil
 	}
+	// A shard is told that it has every event only once it is known to have applied the corrections.
+	if err := p.confirm(ctx, last); err != nil || filled == nil {
+		return err
+	}
+	if err := p.Log.Produce(ctx, filled...); err != nil {
+		return err
+	}
 	return p.confirm(ctx, last)
 }
 
-// correct returns new minus old for the panes in which they differ, split into deltas.
-func (p *pass) correct(panes []window.Pane) (all [][]window.Pane) {
-	slices.SortFunc(panes, func(a, b window.Pane) int { return bytes.Compare(a.Key, b.Key) })
-	width := len(p.Counters)
-	for len(panes) > 0 {
-		id, sums := panes[0].Key, make([]int64, 2*width)
-		var corrections []window.Pane
-		for ; len(panes) > 0 && bytes.Equal(panes[0].Key, id); panes = panes[1:] {
-			pane, difference := panes[0], make([]int64, width)
-			for c, n := range pane.Counts {
-				sums[c] += n
-			}
-			if slices.Equal(pane.Counts[:width], pane.Counts[width:]) {
-				continue
-			}
-			for c := range difference {
-				difference[c] = pane.Counts[width+c] - pane.Counts[c]
-			}
-			corrections = append(corrections, window.Pane{Key: id, Minute: pane.Minute, Counts: difference})
-		}
-		if corrections == nil {
-			continue
-		}
-		p.report.noteChange(string(id), p.Counters, sums[:width], sums[width:])
-		if len(all) == 0 || len(all[len(all)-1]) >= panesPerDelta {
-			all = append(all, nil)
-		}
-		all[len(all)-1] = append(all[len(all)-1], corrections...)
+// readLater reads the deltas from beyond the cut that a shard has been sent by now, and takes their viewers.
+// It returns those of the job's options that they were all counted with.
+func (p *pass) readLater(ctx context.Context, n int, t *target) (options []string, err error) {
+	options = p.Features.Options()
+	if len(options) == 0 {
+		return nil, nil
 	}
-	return all
+	_, err = p.Log.ScanFrom(ctx, kafka.Partition{Topic: p.Log.Topics.Deltas, Number: int32(n)}, t.unfolded, func(record *kgo.Record) error {
+		delta, err := deltas.Decode(record.Value)
+		if err != nil || !p.beyondCut(record) {
+			return nil //nolint:nilerr // the stats worker reports a delta that does not decode
+		}
+		options = slices.DeleteFunc(options, func(id string) bool { return !slices.Contains(delta.Options, id) })
+		for _, pane := range delta.Panes {
+			if key := video.ParseKey(pane.Key); key.Kind == video.ViewersKind && t.viewers[string(key.ID)] != nil && viewers.Valid(key) {
+				t.viewers[string(key.ID)].AddLater(key, pane.Minute)
+			}
+		}
+		return nil
+	})
+	return options, err
+}
+
+// fill returns the delta, if one is due, that tells a shard that it has every event from the span's start on under
+// some options. That delta has no source, which makes it a command: it changes nothing about the other options.
+func (p *pass) fill(n int, t *target, options []string) []*kgo.Record {
+	first := max(1, p.span.from) // 0 would mean no minute
+	options = slices.DeleteFunc(options, func(id string) bool { return t.since[id] <= first })
+	if p.Video != "" || !p.Until.IsZero() || len(options) == 0 {
+		return nil
+	}
+	for _, id := range options {
+		p.report.Filled = withName(p.report.Filled, video.OptionName(id))
+	}
+	h := deltas.Header{Clock: p.clock, Counters: p.Counters, Options: options, Filled: first}
+	return []*kgo.Record{deltas.Correction(p.Log.Topics.Deltas, n, h, nil)}
 }
 
 // confirm waits until the shards have read all that was sent, and checks that they applied the given deltas.
@@ -99,7 +113,7 @@ func (p *pass) confirm(ctx context.Context, last map[int]video.SequenceID) error
 		}
 		for partition, end := range ends {
 			n := int(partition.Number)
-			if _, ours := p.replicas[n]; !ours {
+			if _, ours := p.targets[n]; !ours {
 				continue
 			}
 			if head := states[n].Head; head.LogID != p.LogID || head.Offsets.Deltas < end {

@@ -12,8 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/kafka"
+	"freshet/internal/video"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sources/events"
+	"freshet/window"
 )
 
 // ErrNotWhole matches, with errors.Is, the refusal of a span whose events the topics may no longer all hold.
@@ -61,9 +63,19 @@ func (p *pass) refuse(lost loss) error {
 	if !safe.After(timeOf(p.span.from)) {
 		return nil
 	}
-	// Older minutes are stored by the hour, so only the start of an hour is sure not to be widened.
 	return fmt.Errorf("%w: %s until %s. Use --since %s or later, once that time has come", ErrNotWhole,
-		lost.what, lost.until.UTC().Format(time.RFC3339), safe.Truncate(time.Hour).Add(time.Hour).UTC().Format(time.RFC3339))
+		lost.what, lost.until.UTC().Format(time.RFC3339), timeOf(p.edgeAfter(safe)).Format(time.RFC3339))
+}
+
+// edgeAfter returns the first minute after a time from which a span would not be widened, now or in the next hour.
+// It is the start of an hour at least, since minutes are soon merged into those.
+func (p *pass) edgeAfter(at time.Time) int64 {
+	hour := video.Hours.Length()
+	edge := video.Hours.Start(window.Minute(at.UnixMilli())) + hour
+	for p.startAt(edge, p.clock) < edge || p.startAt(edge, p.clock+hour) < edge {
+		edge = max(video.Days.Start(edge)+video.Days.Length(), video.Days.Oldest(p.clock))
+	}
+	return edge
 }
 
 // retained returns the first offset that a partition still has, and what it has lost before that.
