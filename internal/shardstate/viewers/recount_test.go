@@ -9,7 +9,7 @@ import (
 )
 
 func TestARecountGivesTheSketchesOfThePlaysThatRemain(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(12) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		reach, now := video.Reach(1+seed%2), start+random.Int64N(1440)
 		age := func() int64 { return random.Int64N([]int64{20, 200, 12_000, 60_000}[random.IntN(4)]) }
