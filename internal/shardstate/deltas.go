@@ -67,7 +67,7 @@ func validKey(h *deltas.Header, encoded []byte) bool {
 		return !h.IsCommand()
 	case video.ViewersKind, video.SketchKind:
 		return viewers.Valid(key)
-	case video.EraseKind:
+	case video.EraseKind, video.MissedKind:
 		return at > 0
 	case video.ImportedVideoKind, video.ImportedAuthorKind, video.ImportedUserKind:
 		return h.IsCommand() && json.Valid(rest) && rest[0] == '{'
@@ -100,6 +100,10 @@ func (f *Fold) addPane(pane window.Pane) {
 	first := pane.Key
 	switch key := video.ParseKey(pane.Key); key.Kind {
 	case video.VideoKind:
+	case video.MissedKind: // it changes only the head
+		before, _ := key.Stamp()
+		f.Head.Features = f.Head.Features.Missed(string(key.ID), before)
+		return
 	case video.SegmentKind, video.ViewersKind, video.SketchKind:
 		first = key.ID
 	case video.ImportedVideoKind, video.ImportedAuthorKind:

@@ -76,6 +76,22 @@ func (f Features) Options() (ids []string) {
 	return ids
 }
 
+// MissedBy returns what f lacks if events were counted with other features up to and including a minute.
+// That is, for the id of each option that lacks any events, the first minute that lacks none.
+func (f Features) MissedBy(used Features, minute int64) map[string]int64 {
+	missed, had := map[string]int64{}, used.Options()
+	for _, id := range f.Options() {
+		switch {
+		case slices.Contains(had, id), id == AuthorsOption:
+		case !slices.Contains(HorizonNames[:], id):
+			missed[id] = minute + 1
+		case !used.AllTime: // only the events that were expired are missing
+			missed[id] = used.Reach().Oldest(minute)
+		}
+	}
+	return missed
+}
+
 // OptionName returns the name in an option's id.
 func OptionName(id string) string {
 	name, _, _ := strings.Cut(id, "#")

@@ -79,3 +79,13 @@ func (k *Kept) Filled(options []string, from int64) Kept {
 	}
 	return next
 }
+
+// Missed returns what the shard keeps once it is told that an option may lack events from before a minute.
+func (k *Kept) Missed(id string, before int64) Kept {
+	next := *k
+	if since, counted := k.Since[id]; counted && since < before {
+		next.Since = maps.Clone(k.Since)
+		next.Since[id] = before
+	}
+	return next
+}

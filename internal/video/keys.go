@@ -31,6 +31,8 @@ const (
 	TasteKind KeyKind = 't'
 	// EraseKind is a pane that erases a user. Detail is a Stamp.
 	EraseKind KeyKind = 'e'
+	// MissedKind is a pane which says that an option, whose id is the ID, lacks events. Detail is a Stamp, here of the first minute that lacks none.
+	MissedKind KeyKind = 'm'
 	// These are the features imported for a video, an author or a user, or a pane that sets some. Detail is a Stamp of a JSON object.
 	ImportedVideoKind  KeyKind = 'V'
 	ImportedAuthorKind KeyKind = 'A'

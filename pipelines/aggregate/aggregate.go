@@ -124,6 +124,9 @@ func (p *partition) run(ctx context.Context) (err error) {
 	}
 	b, err := p.newBatcher(p.rulesFor(p.claim.Partition.Topic, version))
 	if err == nil {
+		err = p.noteFeatures(ctx, b.rules)
+	}
+	if err == nil {
 		err = b.prepare(ctx)
 	}
 	if err != nil {
@@ -185,6 +188,9 @@ func (p *partition) emit(ctx context.Context, b *batcher) error {
 	records, sent := c.Sent.Encode(p.Log.Topics.Deltas, p.Log.Shards(), deltas.Header{
 		Source: source, SequenceID: id, Clock: window.Minute(open.Closed), Counters: b.rules.Counters, Options: b.options,
 	}, b.panes)
+	if b.bare {
+		records = append(records, p.missed(b.rules.Features, b.rules.Features.OnlyHorizons(), open.Closed)...)
+	}
 	forwarded := b.forward.Records(p.Log.Topics.Events, rekeyed.Header{Source: source, SequenceID: id, Counters: b.rules.Counters})
 	if err := p.Log.Produce(ctx, slices.Concat(records, b.letters, forwarded)...); err != nil {
 		return err

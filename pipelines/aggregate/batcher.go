@@ -58,6 +58,8 @@ type batcher struct {
 	letters     []*kgo.Record
 	letterBytes int
 	reasons     reasons
+	// bare is set if the batch has events that were forwarded without their user and attrs.
+	bare bool
 	// receivedBefore says which forwarded records the partition had taken when the batch began.
 	receivedBefore checkpoints.Received
 }
@@ -90,7 +92,7 @@ func (b *batcher) gather(ctx context.Context) error {
 	clear(b.reasons)
 	clear(b.pinned)
 	b.batch, b.forward = checkpoints.Batch{Rules: b.batch.Rules, Rekey: b.batch.Rekey}, rekeyed.NewBatch(b.batch.Rekey, b.rules.Features)
-	b.tally, b.letters, b.letterBytes = checkpoints.Tally{}, nil, 0
+	b.tally, b.letters, b.letterBytes, b.bare = checkpoints.Tally{}, nil, 0, false
 	b.receivedBefore = b.received.Clone()
 	deadline := b.closed.Add(b.Settings.FlushEvery)
 	defer func() { b.closed = time.Now() }()

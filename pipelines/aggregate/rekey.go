@@ -50,6 +50,11 @@ func (b *batcher) receive(ctx context.Context, record *kgo.Record) (bool, error)
 	}
 	isNew := b.received.Take(forwarded.Source, forwarded.SequenceID)
 	b.lookBack.next(record, len(forwarded.Events))
+	bare := rekeyed.IsBare(record.Value)
+	if bare { // the process that forwarded them had no use for their attrs, so they must not count as "other"
+		defer func(s *video.Splitter) { b.splitter = s }(b.splitter)
+		b.splitter = video.NewSplitter(video.Features{})
+	}
 	counts := make([]int64, len(b.rules.Counters))
 	for _, e := range forwarded.Events {
 		// A copy's keys are remembered too, so that the look-back can be read again without the sequence ids.
@@ -64,7 +69,7 @@ func (b *batcher) receive(ctx context.Context, record *kgo.Record) (bool, error)
 		}
 		clear(counts)
 		video.AddNamed(counts, b.rules.Counters, e.Counts, forwarded.Counters)
-		e.Counts = counts
+		e.Counts, b.bare = counts, b.bare || bare
 		b.add(&e.Event)
 	}
 	return true, nil

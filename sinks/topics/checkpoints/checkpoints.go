@@ -91,6 +91,8 @@ type Checkpoint struct {
 	Forwards bool `json:"forwards,omitempty"`
 	// Receives is set once the partition has had re-keyed events, so that the checkpoint store has its Received.
 	Receives bool `json:"receives,omitempty"`
+	// Features is the key of the rules whose features the partition is counted with, or empty if it has none.
+	Features string `json:"features,omitempty"`
 }
 
 // LookBack is the range of records, ending at a checkpoint's offset, in which an event's earlier copy makes it a repeat.

@@ -3,6 +3,8 @@ package deltas
 
 import (
 	"encoding/binary"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -79,6 +81,19 @@ func Command(topic string, shard int, clock int64, options []string, keys ...[]b
 // then ignores all that it is sent of the user with a time up to at, in epoch milliseconds.
 func Erasure(topic string, shards int, user string, at int64) *kgo.Record {
 	return Command(topic, video.Shard(user, shards), 0, nil, video.AppendStamp([]byte(video.KeyOf(video.EraseKind, user)), at))
+}
+
+// Missed returns a command for each shard that turns on some options, and says for the ids of some of them
+// from which minute they lack no event. It returns none if there are no such ids.
+func Missed(topic string, shards int, clock int64, options []string, before map[string]int64) (records []*kgo.Record) {
+	var keys [][]byte
+	for _, id := range slices.Sorted(maps.Keys(before)) {
+		keys = append(keys, video.AppendStamp([]byte(video.KeyOf(video.MissedKind, id)), before[id]))
+	}
+	for shard := 0; shard < shards && keys != nil; shard++ {
+		records = append(records, Command(topic, shard, clock, options, keys...))
+	}
+	return records
 }
 
 // ImportKey returns the key, for a Command, that sets the members of a JSON object among an id's imported features.

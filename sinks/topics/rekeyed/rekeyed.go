@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// Format 2 is used if features are on. Its events also have the user and the attrs, where those need them.
+	// Format 2 is used if some feature needs the user or the attrs. Its events have both, since the receiver may have more features.
 	format, featuresFormat = 1, 2
 	// header is the Kafka header that tells these records from canonical events.
 	header = "rekeyed"
@@ -55,7 +55,7 @@ func NewBatch(partitions int, features video.Features) *Batch {
 }
 
 func (b *Batch) version() byte {
-	if b.features.IsZero() {
+	if f := &b.features; !f.Users && !f.Viewers && len(f.Dimensions) == 0 {
 		return format
 	}
 	return featuresFormat
@@ -71,8 +71,7 @@ func (b *Batch) Add(e Event) {
 	before := len(*body)
 	*body = wire.AppendCounts(wire.AppendBytes(wire.AppendUint(binary.AppendUvarint(*body, e.Key), e.TS), e.VideoID), e.Counts)
 	if b.version() == featuresFormat {
-		user, attrs := b.features.Needs(&e.Event)
-		*body = wire.AppendBytes(wire.AppendBytes(*body, user), attrs)
+		*body = wire.AppendBytes(wire.AppendBytes(*body, e.UserID), e.Attrs)
 	}
 	b.Events, b.Bytes = b.Events+1, b.Bytes+len(*body)-before
 }
@@ -94,6 +93,9 @@ func (b *Batch) Records(topic string, h Header) (records []*kgo.Record) {
 
 // Is reports whether a record of Freshet's own behaviour topic holds forwarded events.
 func Is(record *kgo.Record) bool { return len(record.Headers) > 0 && record.Headers[0].Key == header }
+
+// IsBare reports whether the events in a record's value were forwarded without their user and attrs.
+func IsBare(value []byte) bool { return len(value) > 1 && value[1] == format }
 
 // Record is one record of forwarded events.
 type Record struct {
@@ -117,7 +119,7 @@ func Decode(value []byte) (Record, error) {
 		e := Event{Key: uint64(r.Uint()), Event: video.Event{TS: r.Uint(), VideoID: r.Bytes(), Counts: spare[:width:width]}}
 		spare = spare[width:]
 		r.Counts(e.Counts)
-		if value[1] == featuresFormat {
+		if !IsBare(value) {
 			e.UserID, e.Attrs = r.Bytes(), r.Bytes()
 		}
 		record.Events = append(record.Events, e)
