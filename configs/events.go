@@ -60,6 +60,20 @@ func (c *Config) Counters() video.Counters {
 	return append(video.BuiltinCounters(), c.Events.Types...)
 }
 
+// UnmappedDimensions names the dimensions that are in the attrs of none of the user's topics, if there are such topics.
+func (c *Config) UnmappedDimensions() []string {
+	if len(c.Events.Topics) == 0 {
+		return nil
+	}
+	mappings := slices.Collect(maps.Values(c.EventTopics()))
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Stats.Dimensions)), func(name string) bool {
+		return slices.ContainsFunc(mappings, func(m events.Mapping) bool {
+			_, mapped := m.Attrs[name]
+			return mapped
+		})
+	})
+}
+
 // EventTopics returns each behaviour topic's mapping. Freshet's own topic holds canonical events. The events
 // of re-keyed topics pass through it, so it remembers ids for as long as any of those topics asks.
 func (c *Config) EventTopics() map[string]events.Mapping {

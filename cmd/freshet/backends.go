@@ -241,6 +241,7 @@ func (b *backends) observer() *status.Observer {
 	o := &status.Observer{
 		Log: b.log, Store: b.store, Index: b.index, Fleet: status.NewFleet(b.redis, b.config.Redis.Prefix),
 		EventTopics: eventTopics(b.config), Target: b.config.Window.FlushEvery + b.config.Index.Freshness,
+		Features: b.config.Stats.Features(), Unmapped: b.config.UnmappedDimensions(),
 	}
 	for _, w := range allWorkers(b.config) {
 		o.Workers = append(o.Workers, w.Worker)

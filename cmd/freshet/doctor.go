@@ -105,8 +105,11 @@ func kafkaExams(c *configs.Config, catalogue doctor.MySQL) []doctor.Exam {
 	for _, topic := range slices.Concat(log.Behaviour, []string{own}) {
 		samples = append(samples, doctor.Events{
 			Log: c.Kafka, Registry: c.Registry, Topic: topic, Mapping: mappings[topic], Counters: c.Counters(), Catalogue: catalogue,
-			OwnRepeats: mappings[own].Repeats,
+			OwnRepeats: mappings[own].Repeats, Features: c.Stats.Features(),
 		}.Exam())
+	}
+	if names := c.UnmappedDimensions(); len(names) > 0 {
+		samples = append(samples, doctor.Unmapped(c.Kafka, names))
 	}
 	for _, w := range allWorkers(c) {
 		if w.Off {

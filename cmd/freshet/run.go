@@ -112,6 +112,7 @@ func (p *process) run(parent context.Context) error {
 	server.Mount(func(ctx context.Context) error { return observer.Ready(ctx, names) }, routes...)
 	host, _ := os.Hostname() // the name is only shown to operators
 	self := status.Process{ID: cmp.Or(instance, rand.Text()), Host: host, PID: os.Getpid(), Workers: names, Started: time.Now().UTC()}
+	self.Features = observer.Features
 	// The process stays listed until its workers have given up their partitions.
 	listed, unlist := context.WithCancel(context.WithoutCancel(ctx))
 	defer unlist()

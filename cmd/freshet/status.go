@@ -68,6 +68,19 @@ func describe(s status.Status) string {
 		row("gap", "%s", gap)
 	}
 	row("stats", "%d videos in %d shards, %d rebuilding; lag %d", *cmp.Or(s.Stats.Videos, &s.Stats.Rows), s.Stats.Shards, s.Stats.Rebuilding, s.Stats.Lag)
+	for _, f := range s.Features.On {
+		switch {
+		case !f.Counted:
+			row("feature", "%s: not counted by every shard yet", f.Name)
+		case f.Since == nil:
+			row("feature", "%s: nothing is missing", f.Name)
+		default:
+			row("feature", "%s: counted since %s", f.Name, f.Since.Format(time.RFC3339))
+		}
+	}
+	if s.Features.FillIn != "" {
+		row("fill in", "`%s` counts earlier events; if the topics hold less, it names the earliest time", s.Features.FillIn)
+	}
 	if u := s.Stats.Unknown; u.Videos > 0 || u.Dropped > 0 {
 		row("unknown ids", "%d have events and are not in the catalogue; %d counts dropped", u.Videos, u.Dropped)
 	}

@@ -25,6 +25,7 @@ type Events struct {
 	Topic    string
 	Mapping  events.Mapping
 	Counters video.Counters
+	Features video.Features
 	// Catalogue, if it has a DSN, is where the events' videos should be.
 	Catalogue MySQL
 	// OwnRepeats are the limits of Freshet's own topic, where re-keyed events are tallied.
@@ -118,6 +119,7 @@ func (e Events) Exam() Exam {
 				e.checkLengths(rec, trial.Evidence, e.checkVideoIDs(ctx, rec, trial.Evidence.VideoIDs()))
 				e.checkPlayTime(rec, trial.Evidence)
 			}
+			e.checkDimensions(rec, trial.Events)
 			e.checkRepeats(ctx, rec, log, topic.Partitions, trial.Evidence)
 		}
 	})
@@ -163,8 +165,12 @@ func (e Events) checkFields(rec *recorder, v *Evidence) {
 		}
 	}
 	if at := time.UnixMilli(newest); time.Since(at) > 7*24*time.Hour {
+		statistic := "any statistic"
+		if !e.Features.Reach().Expired(newest/60_000, time.Now().Unix()/60) {
+			statistic = "the statistics of the last 7 days"
+		}
 		rec.add(Warning, "expired", "Check that fields.ts is the event's own time, and that the producers run.",
-			"the newest event of %s is of %s, too old for any statistic", e.Topic, at.UTC().Format(time.DateOnly))
+			"the newest event of %s is of %s, too old for %s", e.Topic, at.UTC().Format(time.DateOnly), statistic)
 	}
 }
 

@@ -368,3 +368,20 @@ func TestInitDoctorAndRunCountAnSDKsEventsOnce(t *testing.T) {
 		t.Errorf("the video has %v", s)
 	}
 }
+
+func TestDimensionsAreTriedOnTheSample(t *testing.T) {
+	k := newTopics(t)
+	const play = common + `"type":"play"`
+	topic := k.fill(t, 80, keyedByUser(play+`,"page":"home"}`, play+`,"page":"home"}`, play+`,"page":"Search"}`, play+"}"))
+	features := video.FeatureSettings{Dimensions: map[string][]string{"surface": {"home", "search"}, "page": {"feed"}, "type": {"play"}}}.Features()
+	mapping := events.Mapping{Attrs: map[string]string{"surface": "page", "page": "page", "type": "type"}}
+	run := func(exam doctor.Exam) doctor.Report { return doctor.Run(t.Context(), testbed.Patience, exam) }
+	expect(t, run(doctor.Events{Log: k.settings, Topic: topic, Mapping: mapping, Counters: video.BuiltinCounters(), Features: features}.Exam()),
+		`note events/dimensions surface is "other" in 40 of 80 sampled events of `+topic+` (50%): "Search" in 20, no value in 20`,
+		`warning events/dimensions page is "other" in 80 of 80`, "ok events/dimensions a listed value of type")
+
+	unmapped := doctor.Unmapped(k.settings, []string{"country"})
+	expect(t, run(unmapped), "warning stats/dimensions country, which is in no topic's attrs")
+	testbed.Check(t, k.log.PutEvents(t.Context(), [][]byte{[]byte(`{"ts":1,"video_id":"7","type":"play"}`)}))
+	expect(t, run(unmapped), "note stats/dimensions country")
+}

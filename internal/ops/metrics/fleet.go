@@ -61,7 +61,7 @@ func collectFleet(s scrape, v *status.Overview) {
 		s.gauge("videos", "Videos that the shards have heard of, deleted ones too.")(float64(now.Stats.Rows))
 	}
 	if up.Redis && up.Kafka {
-		s.gauge("lost_counts", "Counts of the last 7 days that were sent to the shards and never arrived.")(float64(now.Stats.Lost))
+		s.gauge("lost_counts", "Counts that were sent to the shards and never arrived, and would still be in a horizon.")(float64(now.Stats.Lost))
 	}
 	if up.Redis && up.Index {
 		due := s.gauge("index_due_videos", "Videos that wait for the serving index.", "reason")

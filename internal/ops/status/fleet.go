@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"freshet/internal/health"
+	"freshet/internal/video"
 )
 
 const (
@@ -35,6 +36,8 @@ type Process struct {
 	Partitions map[string]int `json:"partitions,omitempty"`
 	// Metrics are what each worker publishes, such as the limiter's rate.
 	Metrics map[string]any `json:"figures,omitempty"`
+	// Features are those that its settings turn on.
+	Features video.Features `json:"features,omitzero"`
 	// FirstRelease is set by List on a process that has not been upgraded yet.
 	FirstRelease bool `json:"-"`
 }

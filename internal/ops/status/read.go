@@ -34,6 +34,8 @@ type reading struct {
 	delivery  delivery.Report
 	// handingOver is set just after a process has shut down cleanly, while others take over its partitions.
 	handingOver bool
+	// readsCanonical is set if events have been posted or imported, rather than all being read from users' topics.
+	readsCanonical bool
 }
 
 // lacksIndex reports whether the search engine answered and has no serving index.
@@ -130,6 +132,7 @@ func (o *Observer) readEvents(ctx context.Context, r *reading) error {
 		}
 		r.counted[p] = c.Offset
 		e.addPartition(c, end)
+		r.readsCanonical = r.readsCanonical || p.Topic == o.Log.Topics.Events && c.Tally.Read > 0 && !c.Receives
 	}
 	slices.Sort(e.LastGaps)
 	return nil

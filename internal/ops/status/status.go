@@ -9,6 +9,7 @@ import (
 
 	"freshet/internal/health"
 	"freshet/internal/kafka"
+	"freshet/internal/video"
 	"freshet/sinks/index"
 	"freshet/sinks/shard"
 )
@@ -33,6 +34,9 @@ type Observer struct {
 	Workers     Workers
 	// Target is the time in which input should be searchable. If it is 0, there is no limit.
 	Target time.Duration
+	// Features are those of the observer's own settings. Unmapped names the dimensions that no topic's mapping fills.
+	Features video.Features
+	Unmapped []string
 }
 
 // Status is a deployment's lag and health.
@@ -46,6 +50,7 @@ type Status struct {
 	Freshness   Freshness        `json:"freshness"`
 	Events      Events           `json:"events"`
 	Stats       Stats            `json:"stats"`
+	Features    Features         `json:"features,omitzero"`
 	Index       Indexing         `json:"index"`
 	DeadLetters int64            `json:"dead_letters"`
 	// DeadLettersWritten also counts those that the topic no longer holds.
@@ -77,7 +82,7 @@ type Stats struct {
 	Videos *int `json:"videos"`
 	// Unknown is what the shards hold for ids that the catalogue lacks.
 	Unknown shard.Unknown `json:"unknown"`
-	// Lost is how many counts of the last 7 days were sent to the shards and never arrived.
+	// Lost is how many counts were sent to the shards and never arrived, and would still be in a horizon.
 	Lost int64 `json:"lost"`
 }
 
@@ -126,6 +131,7 @@ func (o *Observer) assess(ctx context.Context, watch *stopwatch) *reading {
 		watch.start(r.at, o.ages(ctx, r))
 	}
 	r.Freshness = watch.observe(r)
+	r.judgeFeatures(o.Workers, o.Features, o.Unmapped)
 	r.judge(o.Workers, o.Target)
 	return r
 }
