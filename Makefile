@@ -19,7 +19,7 @@ build:
 	CGO_ENABLED=0 go build -o bin/freshet ./cmd/freshet
 
 demo: build
-	bin/freshet demo
+	bin/freshet demo --config configs/demo.yaml
 
 dist:
 	scripts/dist

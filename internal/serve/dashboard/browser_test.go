@@ -4,6 +4,8 @@ package dashboard_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,7 +23,7 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	showEmptyAndBroken(t, b)
 
 	d := testbed.Deploy(t, map[string]string{"window.flush_every": "1s", "index.freshness": "20s", "recall.ttl": "3s", "kafka.session_timeout": "45s"})
-	d.Heavy = true
+	d.Heavy, d.Settings["config"] = true, filepath.Join(testbed.Root(), "configs", "demo.yaml")
 	demo := d.Spawn("demo")
 	var address []string
 	testbed.Eventually(t, func() error {
@@ -69,6 +71,18 @@ func followVideo(b *browser) {
 	b.await("#agreement td:last-child", isFigure)
 	b.choose(`#series [aria-label="Over"]`, "hour")
 	b.see("#series .column:nth-of-type(30)", "")
+	for selector, text := range map[string]string{
+		"#totals th:last-child": "All time", "#totals": "Viewers: counted since", "#imported": "None imported",
+		"#dimensions tbody tr:last-child": "other", "#dimensions": "By surface: counted since",
+	} {
+		b.see(selector, text)
+	}
+	b.choose("#dimensions select", "all")
+	b.await("#dimensions td.number", isFigure)
+	b.await("#author td:last-child", isFigure)
+	if details := b.see("#details", "Author"); strings.Contains(details, "{") {
+		b.t.Errorf("the details have JSON: %s", details)
+	}
 	b.screenshot("video")
 }
 
@@ -80,6 +94,9 @@ func followUser(b *browser) {
 	b.see("#feed th:last-child", "Score")
 	b.await("#feed td strong", isFigure)
 	b.see("#feed td .tag", "")
+	b.await("#totals td:last-child", isFigure)
+	b.await("#profile td.number", isFigure)
+	b.see("#profile", "Users: counted since")
 	b.screenshot("user")
 	b.click("#history button:last-child")
 	b.see("#history button:enabled", "Newer")
@@ -92,6 +109,12 @@ func showMarkupAsText(b *browser, d *testbed.Deployment) {
 	event := fmt.Sprintf(`{"ts":%d,"user_id":%q,"video_id":%q,"type":"comment","position_ms":1000}`, time.Now().UnixMilli(), tag, id)
 	d.Post("/v1/events", slices.Repeat([]string{event}, 2000)...)
 	testbed.Check(b.t, d.Log().PutEvents(b.t.Context(), [][]byte{[]byte(strings.Replace(event, "comment", tag, 1))}))
+	for subject, id := range map[string]string{"video": id, "author": tag, "user": tag} {
+		file := filepath.Join(b.t.TempDir(), "features")
+		line := fmt.Sprintf(`{"id":%q,%q:%q,"long":9007199254740993,"embedding":[%s1]}`, id, tag, "<b>"+subject, strings.Repeat("-0.12345678,", 63))
+		testbed.Check(b.t, os.WriteFile(file, []byte(line), 0o600))
+		d.Run("import", "features", subject, file)
+	}
 	seeOnlyText := func(texts map[string]string) {
 		b.t.Helper()
 		for selector, text := range texts {
@@ -109,8 +132,22 @@ func showMarkupAsText(b *browser, d *testbed.Deployment) {
 	b.screenshot("markup")
 	b.click("#top td a")
 	seeOnlyText(map[string]string{"h1": title, ".heading": id, "#details": tag, "#totals": "2,000", "#agreement": "They agree"})
+	seeOnlyText(map[string]string{"#imported": "<b>video", "#imported dt": tag, "#imported dd:last-child": "9007199254740993", "#author": "<b>author"})
+	fitPhone(b, "video-narrow")
 	b.enter(`[data-page="users"] input`, tag)
 	seeOnlyText(map[string]string{"h1": tag, "#history td a": title, "#feed .facts": tag})
+	seeOnlyText(map[string]string{"#profile td": tag, "#imported": "(64 items)"})
+	fitPhone(b, "user-narrow")
+}
+
+func fitPhone(b *browser, name string) {
+	b.t.Helper()
+	b.resize(390, 800)
+	if b.eval(`() => document.documentElement.scrollWidth > innerWidth`) != "false" {
+		b.t.Errorf("%s: the page is wider than a phone", name)
+	}
+	b.screenshot(name)
+	b.resize(1360, 900)
 }
 
 func switchTheme(b *browser) {
@@ -144,6 +181,8 @@ func showEmptyAndBroken(t *testing.T, b *browser) {
 	b.enter(`[data-page="users"] input`, "7")
 	b.see("#history", "Nothing watched")
 	b.see("#feed", "No video to offer")
+	b.see("#profile", "Add user to stats.of")
+	b.screenshot("user-off")
 	b.click(".brand")
 	b.see("#top", "No searchable videos")
 	b.see("#shards", "No shard holds a video")
@@ -157,10 +196,5 @@ func showEmptyAndBroken(t *testing.T, b *browser) {
 	b.see("#videos .value", "–")
 	b.see("#shards", "Redis does not answer")
 	b.screenshot("down")
-	b.resize(400, 800)
-	if b.eval(`() => document.documentElement.scrollWidth > innerWidth`) != "false" {
-		t.Error("the page is wider than a phone")
-	}
-	b.screenshot("narrow")
-	b.resize(1360, 900)
+	fitPhone(b, "narrow")
 }

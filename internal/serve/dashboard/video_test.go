@@ -74,6 +74,8 @@ func TestAVideosPageSaysWhenItIsUnavailable(t *testing.T) {
 	b.see("#details", "Jun 2020")
 	b.see("#agreement .badge", "They agree")
 	b.see("#agreement", "searches pass over it")
+	b.see("#dimensions", "stats.dimensions")
+	b.see("#author", "Add author to stats.of")
 	b.screenshot("video-unavailable")
 	b.open(d.URL("/#/videos/open"))
 	b.see("#details", "Jun 2101")

@@ -42,14 +42,19 @@ func (a *audience) offer(user int) (index int, appeal float64) {
 	}
 }
 
+// surfaces are where videos are shown, each as often as it is listed.
+var surfaces = []string{"home", "home", "home", "home", "related", "related", "search", "share"}
+
 // view appends the events of one exposure.
 func (a *audience) view(lines [][]byte, at time.Time) [][]byte {
 	draw := a.random.Float64()
 	user := int(draw * draw * users)
 	index, appeal := a.offer(user)
 	v := &a.videos[index]
+	surface := surfaces[a.random.IntN(len(surfaces))]
 	add := func(kind, more string) {
-		lines = append(lines, fmt.Appendf(nil, `{"ts":%d,"user_id":"%d","video_id":%q,"type":%q%s}`, at.UnixMilli(), user+1, v.ID, kind, more))
+		lines = append(lines, fmt.Appendf(nil, `{"ts":%d,"user_id":"%d","video_id":%q,"type":%q,"attrs":{"surface":%q}%s}`,
+			at.UnixMilli(), user+1, v.ID, kind, surface, more))
 	}
 	add("exposure", "")
 	if a.random.Float64() >= appeal {

@@ -5,6 +5,9 @@ const timeoutMs = 15_000;
 
 const failure = (status, message) => Object.assign(new Error(message), { status });
 
+// keepDigits keeps an integer that is too long for a JavaScript number as it was sent, if the browser can.
+const keepDigits = (_, value, { source } = {}) => (source && Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value);
+
 // get returns a route's JSON. Its errors have a status, which is 0 if there was no answer.
 export async function get(path) {
   for (;;) {
@@ -14,7 +17,7 @@ export async function get(path) {
       headers: { "X-Freshet-Dashboard": "1", ...(sent && { Authorization: `Bearer ${sent}` }) },
       signal: AbortSignal.timeout(timeoutMs),
     }).catch(() => Promise.reject(failure(0, "Freshet does not answer")));
-    const body = await reply.json().catch(() => null);
+    const body = await reply.text().then((text) => JSON.parse(text, keepDigits)).catch(() => null);
     if (reply.ok) return body ?? Promise.reject(failure(0, "The answer was cut short"));
     if (reply.status === 401) await askForToken(sent);
     else if (body?.error?.startsWith("no route for")) throw failure(501, "This process does not run the serve worker");
@@ -25,7 +28,7 @@ export async function get(path) {
 // A browser drops the path segments "." and "..", so those ids get the prefix %FF, which the API ignores.
 const inPath = (id) => (id === "." || id === ".." ? "%FF" : "") + encodeURIComponent(id);
 
-// about gets a route of one video or user, such as about("users", id, "/history").
+// about gets a route of one video, author or user, such as about("users", id, "/history").
 export const about = (kind, id, rest = "") => get(`${kind}/${inPath(id)}${rest}`);
 
 // poll runs step now, and again pause ms after each run, until signal aborts. It stops while the tab is hidden.

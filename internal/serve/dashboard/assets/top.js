@@ -7,7 +7,8 @@ import { bar, choice, code, empty, Panel, table, tags, videoLink } from "./parts
 const measures = [["click", "Clicks"], ["play", "Plays"], ["exposure", "Exposures"], ["like", "Likes"], ["comment", "Comments"]];
 
 // horizonName turns a key of "stats", such as "7d", into a label.
-export const horizonName = (key) => (key === "1h" ? "Last hour" : key.replace(/(\d)m$/, "$1 minutes").replace(/(\d)h$/, "$1 hours").replace(/(\d)d$/, "$1 days"));
+export const horizonName = (key) =>
+  ({ "1h": "Last hour", all: "All time" })[key] ?? key.replace(/(\d)m$/, "$1 minutes").replace(/(\d)h$/, "$1 hours").replace(/(\d)d$/, "$1 days");
 
 export function topVideos(signal) {
   const reload = () => panel.load(make);

@@ -1,6 +1,7 @@
-// A user's page: what they have watched, and their feed with the reason for each video's rank.
-import { about } from "./api.js";
+// A user's page: what they have watched, their features, and their feed with the reason for each video's rank.
+import { about, poll } from "./api.js";
 import { h } from "./dom.js";
+import { counted, imported, noneImported, off, totals, weights } from "./features.js";
 import { ago, compact, count, percent, position } from "./format.js";
 import { badge, bar, code, empty, facts, figure, figures, notice, Panel, quiet, table, tags, videoLink } from "./parts.js";
 
@@ -83,13 +84,29 @@ function feedPanel(signal, id) {
   });
 }
 
+const profile = ({ tags: liked, authors }) =>
+  (liked.length + authors.length > 0 ? [weights("Tag", liked), weights("Author", authors)] : empty("No taste yet", "Clicks, plays, likes and comments add to it."));
+
+// featurePanels returns three panels that are drawn from one answer.
+function featurePanels(signal, id) {
+  const counts = new Panel("totals", "Statistics", "half"), taste = new Panel("profile", "Tags and authors", "half");
+  const features = new Panel("imported", "Imported features", ""), panels = [counts, taste, features];
+  const notCounted = () => off("Add ", code("user"), " to ", code("stats.of"), ".");
+  poll(signal, 5000, () => about("users", id).then((u) => {
+    counts.show(u.stats ? [totals(u.stats), counted(u.since, "users", "30d", "all")] : notCounted());
+    taste.show(u.stats ? [profile(u), counted(u.since, "users")] : notCounted());
+    features.show(imported(u.features) || noneImported("user"));
+  }, (error) => panels.forEach((panel) => panel.fail(error))));
+  return panels.map((panel) => panel.element);
+}
+
 export function userPage(signal, id) {
   const describe = describer();
   return {
     title: `User ${id} · Freshet`,
     content: [
       h("div", { class: "heading" }, quiet(h("a", { href: "#/" }, "Overview"), ` / User ${id}`), h("h1", {}, `User ${id}`)),
-      historyPanel(signal, id, describe), continuePanel(signal, id, describe), feedPanel(signal, id),
+      historyPanel(signal, id, describe), continuePanel(signal, id, describe), ...featurePanels(signal, id), feedPanel(signal, id),
     ],
   };
 }

@@ -1,16 +1,14 @@
-// A video's page: what Redis holds of it, its series, and whether the index agrees.
+// A video's page: what Redis holds of it, its series, its features and its author's, and whether the index agrees.
 import { about, poll } from "./api.js";
 import { columns } from "./chart.js";
 import { h, refresh } from "./dom.js";
-import { clock, count, day, exactly, moment, position, seconds, sentence } from "./format.js";
+import { amount, counted, dimension, imported, nameOf, noneImported, off, totals } from "./features.js";
+import { clock, count, day, exactly, moment, position, sentence } from "./format.js";
 import { badge, choice, code, empty, facts, notice, Panel, prose, quiet, table, tags, titleOf } from "./parts.js";
 import { horizonName } from "./top.js";
 
 const steps = { minute: { ms: 60_000, buckets: 60, time: clock }, hour: { ms: 3_600_000, buckets: 168, time: day } };
 const inRedis = { enabled: "Yes", disabled: "Yes, disabled", deleted: "No, deleted", unknown: "No" };
-
-const amount = (counter, n) => (counter === "play_ms" && n != null ? seconds(n / 1000) : count(n));
-const nameOf = (counter) => (counter === "play_ms" ? "play time" : counter);
 
 // outside says how a video is outside its availability, if it is.
 function outside({ available_from, available_until }) {
@@ -19,7 +17,9 @@ function outside({ available_from, available_until }) {
 }
 
 // describe lists a video's fields. Those that it does not know are shown by name, as attrs are.
-const describe = ({ id, title, stats, author_id, tags: list, enabled, published_at, available_from, available_until, duration_ms, show_id, season, episode, attrs, ...others }) => facts(
+const describe = ({
+  id, title, stats, rates, by, features, since, author_id, tags: list, enabled, published_at, available_from, available_until, duration_ms, show_id, season, episode, attrs, ...others
+}) => facts(
   ["Author", author_id],
   ["Tags", list?.length > 0 && tags(list)],
   ["State", enabled ? badge("good", "enabled") : badge("warn", "disabled")],
@@ -30,11 +30,11 @@ const describe = ({ id, title, stats, author_id, tags: list, enabled, published_
   ["Show", show_id && [show_id, season != null && `, season ${season}`, episode != null && `, episode ${episode}`]],
   ...[others, attrs ?? {}].flatMap(Object.entries).map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]));
 
-// The server lists the horizons shortest first.
-const longest = (stats) => Object.keys(stats).at(-1);
-
-const totals = (stats) => table(Object.keys(stats[longest(stats)]),
-  ["", "", nameOf], ...Object.keys(stats).map((key) => [horizonName(key), "number", (counter) => amount(counter, stats[key][counter])]));
+const statistics = ({ stats, since }) => [
+  totals(stats), counted(since, "30d", "all", "viewers"),
+  since?.viewers !== undefined && quiet("Viewers are an estimate of the distinct users with a play."),
+  !since && quiet(code("stats.horizons"), " adds 30 days and all time, and ", code("stats.viewers"), " adds unique viewers."),
+];
 
 const agreementOf = (id) => about("videos", id, "/agreement");
 
@@ -50,7 +50,7 @@ function seriesPanel(signal, id) {
   const reload = () => panel.load(make);
   const counter = choice("Count", [["exposure", "exposure"]], reload);
   const step = choice("Over", [["minute", "Last hour, by minute"], ["hour", "7 days, by hour"]], reload);
-  const panel = new Panel("series", "Series", "", counter, step);
+  const panel = new Panel("series", "Series", "two-thirds", counter, step);
 
   async function make() {
     const name = counter.value, { ms, buckets, time } = steps[step.value];
@@ -70,6 +70,32 @@ function seriesPanel(signal, id) {
   return panel.keep(signal, 3000, make);
 }
 
+// dimensionsPanel returns the panel of counts by dimension, and a function that draws it for a video or for null.
+function dimensionsPanel() {
+  let shown;
+  const horizon = choice("Over", [], () => draw(shown));
+  const panel = new Panel("dimensions", "By dimension", "two-thirds", horizon);
+  horizon.hidden = true;
+
+  function draw(v) {
+    [shown, horizon.hidden] = [v, !v?.by];
+    if (!v?.by) return panel.show(v ? off(code("stats.dimensions"), " splits the counts by an attr of events, such as the surface.") : none());
+    if (horizon.length === 0) horizon.append(...Object.keys(v.stats).map((key) => h("option", { value: key, selected: key === "7d" ? "" : null }, horizonName(key))));
+    const over = horizon.value in v.stats ? horizon.value : "7d";
+    panel.show(Object.entries(v.by).map(([name, values]) => [dimension(name, values, over), counted(v.since, `by:${name}`)]));
+  }
+  return [panel, draw];
+}
+
+async function author(id) {
+  const a = await about("authors", id);
+  return [
+    quiet("All the videos of ", h("bdi", {}, id), "."),
+    a.stats ? [totals(a.stats), counted(a.since, "30d", "all")] : off("Add ", code("author"), " to ", code("stats.of"), "."),
+    imported(a.features),
+  ];
+}
+
 function verdict(a) {
   if (a.state === "differ") return badge("bad", "They differ");
   if (a.state === "pending") return badge("blue", "Changes are waiting");
@@ -79,12 +105,13 @@ function verdict(a) {
 
 const presence = (redis, index) => facts(["In Redis", h("span", { id: "in-redis" }, redis)], ["In the index", h("span", { id: "in-index" }, index)]);
 
-const comparison = (a, held, over = held && longest(held.stats)) => [
+// comparison uses the longest horizon that every index has.
+const comparison = (a, held, over = "7d") => [
   presence(inRedis[a.in_redis], a.in_index ? "Yes" : "No"),
   quiet(sentence(a.detail), a.state === "differ" && [" ", code("freshet verify --repair"), " mends it."],
     a.in_index && held && outside(held) && " The index keeps a video outside its availability, and searches pass over it.",
     a.log_unread && " Kafka does not answer, so what waits there is not known."),
-  held && table(Object.keys(held.stats[over]).filter((counter) => counter !== "play_ms"),
+  held && table(Object.keys(held.stats[over]).filter((counter) => counter !== "play_ms" && counter !== "viewers"),
     [horizonName(over), "", nameOf],
     ["Redis", "number", (counter) => count(held.stats[over][counter])],
     ["Index", "number", (counter) => count(a.document?.stats?.[over]?.[counter])]),
@@ -100,24 +127,29 @@ function absence(a) {
 
 export function videoPage(signal, id) {
   const title = h("h1", {}, `Video ${id}`);
-  const details = new Panel("details", "Details", "third"), counts = new Panel("totals", "Statistics", "third");
+  const details = new Panel("details", "Details", "third"), counts = new Panel("totals", "Statistics", "two-thirds");
   const agreement = new Panel("agreement", "Redis and the index", "third");
-  // The three panels are drawn from one pair of answers, so that they agree with each other.
+  const features = new Panel("imported", "Imported features", "third"), byAuthor = new Panel("author", "Author", "");
+  const [dimensions, drawDimensions] = dimensionsPanel();
+  // The video's panels are drawn from one pair of answers, so that they agree with each other.
   poll(signal, 2000, async () => {
     const [{ value: v, reason: failure }, { value: a, reason: unchecked }] = await Promise.allSettled([video(id), agreementOf(id)]);
     refresh(title, h("bdi", {}, titleOf(v ?? { id })));
     agreement.note(a && verdict(a));
     agreement.show(a ? comparison(a, v) : [presence(failure ? "Not known" : v ? "Yes" : "No", "Not known"), quiet(prose(sentence(unchecked.message)))]);
-    if (failure) return [details, counts].forEach((panel) => panel.fail(failure));
+    if (failure) return [details, counts, features, dimensions, byAuthor].forEach((panel) => panel.fail(failure));
     const hidden = v && outside(v);
     details.show(hidden && notice("warn", `${hidden}: it is in no recall, feed, next episode or continue-watching row.`), v ? describe(v) : absence(a));
-    counts.show(v ? totals(v.stats) : none());
+    counts.show(v ? statistics(v) : none());
+    features.show(v ? imported(v.features) || noneImported("video") : none());
+    drawDimensions(v);
+    await byAuthor.load(() => (v ? author(v.author_id) : none()));
   });
   return {
     title: `Video ${id} · Freshet`,
     content: [
       h("div", { class: "heading" }, quiet(h("a", { href: "#/" }, "Overview"), ` / Video ${id}`), title),
-      details.element, counts.element, agreement.element, seriesPanel(signal, id),
+      details.element, counts.element, agreement.element, seriesPanel(signal, id), features.element, dimensions.element, byAuthor.element,
     ],
   };
 }
