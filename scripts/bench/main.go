@@ -44,6 +44,7 @@ var suites = []suite{
 	{[]string{"single_table"}, (*rig).singleTable},
 	{[]string{"joined"}, (*rig).joined},
 	{[]string{"stats_rate"}, (*rig).statsRate},
+	{[]string{"feature_cost"}, (*rig).featureCost},
 	{[]string{"index_rate"}, (*rig).indexRate},
 	{[]string{"recovery"}, (*rig).recovery},
 	{[]string{"pipeline"}, (*rig).pipeline},
