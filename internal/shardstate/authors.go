@@ -58,6 +58,10 @@ func (m *merger) creditWaiting() error {
 		if author == w.stats.Author {
 			continue
 		}
+		if err := w.stats.Open(); err != nil {
+			return shard.Unreadable(w.Key, err)
+		}
+		m.subtracts = true
 		if w.stats.Author != "" {
 			m.author(video.KeyOf(video.AuthorKind, w.stats.Author)).AddSeries(&w.stats.Series, -1)
 		}

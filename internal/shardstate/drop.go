@@ -66,6 +66,7 @@ func (f *Fold) addDrop(mark *kgo.Record, at int64) error {
 		return err
 	}
 	unknown := &f.Head.Unknown
+	f.subtracts = true
 	for id, stats := range dropped {
 		f.drops[id] = append(f.drops[id], stats)
 		if _, listed := f.panes[id]; !listed {

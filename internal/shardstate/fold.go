@@ -66,6 +66,8 @@ type Fold struct {
 	origins map[string]*kgo.Record
 	// drops holds the statistics to subtract from each video. Its ids are also keys of panes.
 	drops map[string][]video.Stats
+	// subtracts is set if the batch takes any counts away.
+	subtracts bool
 	// size counts the panes and the ids to refill.
 	size int
 	// prune is a Prune record, which applies to every row and is always alone in its batch.

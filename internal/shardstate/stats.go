@@ -33,6 +33,9 @@ func (f *Fold) StatsKeys() []string {
 	return keys
 }
 
+// encodedRoom is enough for most encoded statistics.
+const encodedRoom = 8 << 10
+
 // merger is the state of one call of MergeStats.
 type merger struct {
 	*Fold
@@ -79,8 +82,10 @@ func (f *Fold) MergeStats(keys, stored []string, read Read, put func(Update)) er
 
 // decode reads a stored value into stats, and returns the Update that would leave it as it is, without its Data.
 func (m *merger) decode(stats *video.Stats, key, stored string) (Update, error) {
-	expiry, err := stats.Decode([]byte(stored), len(m.Head.Counters))
-	stats.Extend(&m.Head.Features)
+	expiry, err := stats.DecodeForUpdate([]byte(stored), len(m.Head.Counters), m.Head.Clock, &m.Head.Features)
+	if err == nil && m.subtracts {
+		err = stats.Open()
+	}
 	return Update{Key: key, Had: stored != "", OldExpiry: expiry}, err
 }
 
@@ -88,6 +93,9 @@ func (m *merger) decode(stats *video.Stats, key, stored string) (Update, error) 
 func (m *merger) store(u Update, stats *video.Stats) {
 	u.Expiry = Expire(stats, m.Head.Clock)
 	if !stats.Empty() {
+		if cap(m.encoded)-len(m.encoded) < encodedRoom { // growing it would copy all the earlier results
+			m.encoded = make([]byte, 0, min(2*cap(m.encoded)+2*encodedRoom, 1<<20))
+		}
 		start := len(m.encoded)
 		m.encoded = stats.Append(m.encoded, u.Expiry)
 		u.Data = slices.Clip(m.encoded[start:])

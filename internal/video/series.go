@@ -18,6 +18,7 @@ type buckets struct {
 type Series struct {
 	width  int
 	levels [Levels]buckets
+	closed closedBuckets
 }
 
 var noCounts [64]int64
@@ -25,7 +26,7 @@ var noCounts [64]int64
 func isCount(n int64) bool { return n != 0 }
 
 func (s *Series) reset(width int) {
-	s.width = width
+	s.width, s.closed = width, closedBuckets{sums: s.closed.sums[:0]}
 	for l := range s.levels {
 		b := &s.levels[l]
 		b.starts, b.counts = b.starts[:0], b.counts[:0]
@@ -69,7 +70,7 @@ func (s *Series) AddSeries(other *Series, sign int64) {
 
 // HasCounts reports whether any bucket is left.
 func (s *Series) HasCounts() bool {
-	return len(s.levels[Hours].starts)+len(s.levels[Days].starts)+len(s.levels[Earlier].starts) > 0
+	return len(s.levels[Hours].starts)+len(s.levels[Days].starts)+len(s.levels[Earlier].starts)+len(s.closed.block) > 0
 }
 
 // Events returns how many events the series holds.
@@ -78,8 +79,9 @@ func (s *Series) Events() (n int64) {
 	return n
 }
 
-// size returns the number of buckets.
-func (s *Series) size() (n int) {
+// size returns the number of buckets, or about that if some are closed.
+func (s *Series) size() int {
+	n := len(s.closed.block) / 4
 	for l := range s.levels {
 		n += len(s.levels[l].starts)
 	}
@@ -146,6 +148,11 @@ func (s *Series) Walk(horizon int, now int64, visit func(minute int64, counts []
 
 // sum adds a horizon's counts at the minute now to sums, which is as wide as s.
 func (s *Series) sum(horizon int, now int64, sums []int64) {
+	if len(s.closed.block) > 0 && horizon >= LastDay {
+		for c, n := range s.closed.sums[(horizon-LastDay)*s.width:][:s.width] {
+			sums[c] += n
+		}
+	}
 	s.Walk(horizon, now, func(_ int64, counts []int64) {
 		for c, n := range counts {
 			sums[c] += n
@@ -153,9 +160,9 @@ func (s *Series) sum(horizon int, now int64, sums []int64) {
 	})
 }
 
-// nextChange returns the first minute after now at which a bucket enters or leaves a horizon. If none will, it
+// nextChange returns the first minute after now at which a bucket enters or leaves a horizon, from the shortest one given. If none will, it
 // returns the minute at which trim drops the last bucket or moves it to the last level, or else Forever.
-func (s *Series) nextChange(now int64, reach Reach) int64 {
+func (s *Series) nextChange(now int64, reach Reach, shortest int) int64 {
 	next := int64(Forever)
 	for l := Hours; l < Earlier; l++ {
 		if starts := s.levels[l].starts; len(starts) > 0 {
@@ -163,7 +170,7 @@ func (s *Series) nextChange(now int64, reach Reach) int64 {
 			break
 		}
 	}
-	for h := range min(LastWeek+int(reach), LastMonth) + 1 {
+	for h := shortest; h <= min(LastWeek+int(reach), LastMonth); h++ {
 		top := horizons[h].level
 		_, span := HorizonMinutes(h)
 		for l := top; l >= min(top, Hours); l-- {
@@ -179,9 +186,9 @@ func (s *Series) nextChange(now int64, reach Reach) int64 {
 	return next
 }
 
-// append encodes the levels up to and including last.
-func (s *Series) append(out []byte, last Level) []byte {
-	for l := range last + 1 {
+// append encodes the buckets of some levels, other than the closed ones.
+func (s *Series) append(out []byte, first, last Level) []byte {
+	for l := first; l <= last; l++ {
 		b := &s.levels[l]
 		out = wire.AppendUint(out, len(b.starts))
 		var before int64
@@ -193,15 +200,15 @@ func (s *Series) append(out []byte, last Level) []byte {
 	return out
 }
 
-// read reads what append wrote into a series that was just reset.
-func (s *Series) read(r *wire.Reader, last Level) {
-	for l := range last + 1 {
-		b := &s.levels[l]
+// read reads what append wrote into levels that are empty.
+func (s *Series) read(r *wire.Reader, first, last Level) {
+	for l := first; l <= last; l++ {
+		b, n := &s.levels[l], r.Len()
+		b.starts, b.counts = slices.Grow(b.starts, n+1)[:n], slices.Grow(b.counts, (n+1)*s.width)[:n*s.width]
 		var start int64
-		for i := range r.Len() {
+		for i := range n {
 			start += r.Uint()
-			b.starts = append(b.starts, start)
-			b.counts = append(b.counts, noCounts[:s.width]...)
+			b.starts[i] = start
 			r.Counts(s.row(b, i))
 		}
 	}

@@ -15,6 +15,7 @@ type Stats struct {
 	reach Reach
 	// trimmed is the minute of the latest Trim since Decode, or 0.
 	trimmed int64
+	valid   validity
 
 	// Segments are a video's counts for each value of a dimension, sorted by name.
 	Segments []Segment
@@ -69,7 +70,7 @@ func (s *Stats) each(visit func(*Series)) {
 	for i := range s.Segments {
 		visit(&s.Segments[i].Series)
 	}
-	s.Segments = slices.DeleteFunc(s.Segments, func(g Segment) bool { return !g.HasCounts() })
+	s.Segments = slices.DeleteFunc(s.Segments, func(g Segment) bool { return g.size() == 0 })
 }
 
 // Subtract takes away other's counts, in its segments too. If other has a longer reach then s gets that,
@@ -129,9 +130,12 @@ func (s *Stats) Empty() bool {
 // NextChange returns the first minute after now at which the passing of time alone changes the totals, or
 // lets Trim drop all that is left. It returns Forever if neither will happen.
 func (s *Stats) NextChange(now int64) int64 {
-	next := s.nextChange(now, s.reach)
+	next := s.nextChange(now, s.reach, LastHour)
+	if s.valid.until != 0 {
+		next = min(next, s.valid.until)
+	}
 	for i := range s.Segments {
-		next = min(next, s.Segments[i].nextChange(now, s.reach))
+		next = min(next, s.Segments[i].nextChange(now, s.reach, LastHour))
 	}
 	if s.Viewers.Until != 0 {
 		next = min(next, s.Viewers.Until)

@@ -41,10 +41,9 @@ func TestStatsEqualAPlainRecount(t *testing.T) {
 			}
 		}
 		for range 60 {
-			if _, err := s.Decode(stored, Builtin); err != nil {
+			if _, err := s.DecodeForUpdate(stored, Builtin, now, &kept); err != nil {
 				t.Fatal(err)
 			}
-			s.Extend(&kept)
 			for range r.IntN(4) {
 				minute, n := now+10-r.Int64N([]int64{20, 200, 12_000, 60_000}[r.IntN(4)]), 1+r.Int64N(9)
 				s.Add(minute, []int64{Click: n, PlayMS: 0})
@@ -66,6 +65,27 @@ func TestStatsEqualAPlainRecount(t *testing.T) {
 			}
 			now = []int64{now, now + 1, next, now + r.Int64N(3000)}[r.IntN(4)]
 		}
+	}
+}
+
+func TestAnUpdateDecodesNoOldBucket(t *testing.T) {
+	const now = 29_000_040
+	kept := new(Kept).With([]string{"all"}, now, now)
+	var s Stats
+	_, _ = s.DecodeForUpdate(nil, Builtin, now, &kept)
+	for hour := range int64(40 * 24) {
+		s.Add(now-60*hour, []int64{1})
+	}
+	for minute := int64(now); minute < now+60; minute++ {
+		s.Add(minute, []int64{1})
+		s.Trim(minute)
+		stored := s.Append(nil, s.NextChange(minute))
+		if _, err := s.DecodeForUpdate(stored, Builtin, minute, &kept); err != nil || len(s.levels[Hours].starts) > 1 || len(s.levels[Days].starts) > 0 {
+			t.Fatalf("after %d minutes, an update decodes %v (%v)", minute-now, s.levels[Hours:], err)
+		}
+	}
+	if err := s.Open(); err != nil || s.Events() != 40*24+60 {
+		t.Errorf("the statistics hold %d events (%v)", s.Events(), err)
 	}
 }
 

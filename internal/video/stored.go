@@ -17,13 +17,14 @@ const (
 )
 
 func (s *Stats) isPlain() bool {
-	return s.reach == Week && len(s.Segments) == 0 && s.Viewers.Until == 0 && s.Author == "" && s.Taste.isZero() && s.Erased == 0
+	return s.reach == Week && len(s.Segments) == 0 && s.Viewers.Until == 0 && s.Author == "" && s.Taste.isZero() && s.Erased == 0 &&
+		len(s.closed.block) == 0
 }
 
 // Append encodes the statistics, and the minute at which the shard must next look at them, which is their NextChange or 0.
 func (s *Stats) Append(out []byte, nextExpiry int64) []byte {
 	if s.isPlain() {
-		return s.append(wire.AppendUint(wire.AppendHeader(out, plainFormat), nextExpiry), Hours)
+		return s.append(wire.AppendUint(wire.AppendHeader(out, plainFormat), nextExpiry), Minutes, Hours)
 	}
 	out = wire.AppendUint(wire.AppendUint(wire.AppendHeader(out, statsFormat), nextExpiry), int(s.reach))
 	out = wire.AppendUint(out, s.Viewers.Until)
@@ -32,10 +33,12 @@ func (s *Stats) Append(out []byte, nextExpiry int64) []byte {
 	}
 	var summary [512]byte
 	out = wire.AppendBytes(out, s.appendSummary(summary[:0]))
-	out = wire.AppendUint(s.append(out, s.reach.Level()), len(s.Segments))
+	valid := s.valid
+	out = wire.AppendUint(s.appendSeries(out, &s.Series, &valid), len(s.Segments))
 	for i := range s.Segments {
-		out = s.Segments[i].append(wire.AppendBytes(out, s.Segments[i].Name), s.reach.Level())
+		out = s.appendSeries(wire.AppendBytes(out, s.Segments[i].Name), &s.Segments[i].Series, &valid)
 	}
+	out = wire.AppendUint(wire.AppendUint(out, valid.from), valid.until)
 	return s.Taste.append(wire.AppendUint(wire.AppendBytes(out, s.Author), s.Erased))
 }
 
@@ -48,16 +51,18 @@ func (s *Stats) appendSummary(out []byte) []byte {
 	if s.trimmed == 0 || buckets < summaryFrom {
 		return out
 	}
-	out = s.appendSums(wire.AppendUint(wire.AppendHeader(out, statsFormat), s.trimmed), &s.Series)
+	out = s.appendSums(wire.AppendUint(wire.AppendHeader(out, statsFormat), s.trimmed), &s.Series, LastHour)
 	for i := range s.Segments {
-		out = s.appendSums(wire.AppendBytes(out, s.Segments[i].Name), &s.Segments[i].Series)
+		out = s.appendSums(wire.AppendBytes(out, s.Segments[i].Name), &s.Segments[i].Series, LastHour)
 	}
 	return out
 }
 
-func (s *Stats) appendSums(out []byte, series *Series) []byte {
-	for h := range BuiltinHorizons + int(s.reach) {
-		sums := noCounts
+// appendSums encodes a series' totals at the latest Trim, from the shortest horizon given.
+func (s *Stats) appendSums(out []byte, series *Series, shortest int) []byte {
+	var sums [len(noCounts)]int64
+	for h := shortest; h <= LastWeek+int(s.reach); h++ {
+		clear(sums[:s.width])
 		series.sum(h, s.trimmed, sums[:s.width])
 		out = wire.AppendCounts(out, sums[:s.width])
 	}
@@ -101,17 +106,26 @@ func StoredViewers(data string) Viewers {
 // Decode replaces s with what Append wrote, as rows of width counters, and reuses its memory.
 // Empty data gives empty statistics and a next expiry of 0.
 func (s *Stats) Decode(data []byte, width int) (nextExpiry int64, err error) {
-	*s = Stats{Series: s.Series, Segments: s.Segments[:0]}
+	if nextExpiry, err = s.decodeClosed(data, width); err == nil {
+		err = s.Open()
+	}
+	return nextExpiry, err
+}
+
+// decodeClosed is Decode, but leaves the closed buckets as they are. It then aliases the data.
+func (s *Stats) decodeClosed(data []byte, width int) (nextExpiry int64, err error) {
+	*s = Stats{Series: s.Series, Segments: s.Segments[:0], Taste: Taste{memory: s.Taste.memory}}
 	s.reset(width)
 	if len(data) == 0 {
 		return 0, nil
 	}
 	r, p := readPreamble(data)
 	s.reach, s.Viewers = p.reach, p.viewers
-	s.read(&r, s.reach.Level())
 	if p.plain {
+		s.read(&r, Minutes, Hours)
 		return p.nextExpiry, r.Close()
 	}
+	s.readSeries(&r, &s.Series)
 	n := r.Len()
 	if n > maxStoredSegments {
 		n = 0
@@ -127,8 +141,9 @@ func (s *Stats) Decode(data []byte, width int) (nextExpiry int64, err error) {
 			segment.Name = string(name)
 		}
 		segment.reset(width)
-		segment.read(&r, s.reach.Level())
+		s.readSeries(&r, &segment.Series)
 	}
+	s.valid = validity{r.Uint(), r.Uint()}
 	s.Author, s.Erased = r.Text(), r.Uint()
 	s.Taste.read(&r, width)
 	return p.nextExpiry, r.Close()

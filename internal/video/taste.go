@@ -18,6 +18,14 @@ type Taste struct {
 	Entries []TasteEntry
 	// Forgotten is the latest entry that was pushed out, without its counts.
 	Forgotten TasteEntry
+
+	// memory is what read used, for the next read to use again.
+	memory tasteMemory
+}
+
+type tasteMemory struct {
+	entries []TasteEntry
+	counts  []int64
 }
 
 // TasteEntry is a user's counts for one video in one minute. Exposures and play time are left out.
@@ -68,29 +76,47 @@ func (t *Taste) dropBefore(minute int64) {
 func (t *Taste) isZero() bool { return len(t.Entries) == 0 && t.Forgotten.VideoID == "" }
 
 func (t *Taste) append(out []byte) []byte {
-	out = wire.AppendUint(wire.AppendBytes(wire.AppendUint(out, t.Forgotten.Minute), t.Forgotten.VideoID), len(t.Entries))
+	out = wire.AppendBytes(wire.AppendUint(out, t.Forgotten.Minute), t.Forgotten.VideoID)
+	// The ids come first, end to end, so that one string can hold them all when they are read.
+	size := 0
+	for i := range t.Entries {
+		size += len(t.Entries[i].VideoID)
+	}
+	out = wire.AppendUint(out, size)
+	for i := range t.Entries {
+		out = append(out, t.Entries[i].VideoID...)
+	}
+	out = wire.AppendUint(out, len(t.Entries))
 	var before int64
-	for _, e := range t.Entries {
-		out = wire.AppendCounts(wire.AppendBytes(wire.AppendUint(out, e.Minute-before), e.VideoID), e.Counts)
+	for i := range t.Entries {
+		e := &t.Entries[i]
+		out = wire.AppendCounts(wire.AppendUint(wire.AppendUint(out, e.Minute-before), len(e.VideoID)), e.Counts)
 		before = e.Minute
 	}
 	return out
 }
 
+// read reads what append wrote into a Taste that has no entries.
 func (t *Taste) read(r *wire.Reader, width int) {
 	t.Forgotten = TasteEntry{Minute: r.Uint(), VideoID: r.Text()}
-	n := r.Len()
+	ids, n := r.Text(), r.Len()
 	if n > MaxTaste {
 		r.Fail()
 	}
 	if n == 0 || n > MaxTaste {
 		return
 	}
-	t.Entries = make([]TasteEntry, n, n+1)
-	minute, counts := int64(0), make([]int64, n*width)
+	t.memory.entries, t.memory.counts = slices.Grow(t.memory.entries[:0], n+1), slices.Grow(t.memory.counts[:0], n*width)
+	t.Entries = t.memory.entries[:n]
+	var minute int64
 	for i := range t.Entries {
 		minute += r.Uint()
-		t.Entries[i] = TasteEntry{minute, r.Text(), counts[i*width : (i+1)*width : (i+1)*width]}
+		size := r.Uint()
+		if size < 0 || size > int64(len(ids)) {
+			size = 0
+			r.Fail()
+		}
+		t.Entries[i], ids = TasteEntry{minute, ids[:size], t.memory.counts[i*width : (i+1)*width : (i+1)*width]}, ids[size:]
 		r.Counts(t.Entries[i].Counts)
 	}
 }
