@@ -32,7 +32,7 @@ func (f *Fold) addDelta(record *kgo.Record) error {
 		if !d.SequenceID.Follows(last.SequenceID) {
 			return nil
 		}
-		f.SequenceIDs[d.Source] = last.Next(d.SequenceID, deltas.SpanOf(record), d.Clock)
+		f.SequenceIDs[d.Source] = last.Next(d.SequenceID, deltas.SpanOf(record), d.Clock, f.Head.Features.Reach())
 	}
 	if err := f.addHeader(&d.Header); err != nil {
 		return err

@@ -19,26 +19,32 @@ type Memory struct {
 	Head        shard.Head
 	SequenceIDs shard.SequenceIDs
 	// Covers selects the ids to keep, of videos and of users, so that a large shard can be folded a slice at a time.
-	// An author's statistics are right only if all the videos are covered.
+	// Every author is kept, and gains only what the covered videos add.
 	Covers func(id string) bool
 
 	// values holds, by encoded video.Key, each value of the statistics together with the row of that key, if any.
 	values map[string]encoded
+	// dropped has the covered ids whose statistics a drop has removed.
+	dropped map[string]bool
 }
 
 type encoded struct{ row, stats string }
 
 // NewMemory returns a shard that has applied no record.
 func NewMemory(covers func(id string) bool) *Memory {
-	return &Memory{Head: shard.Head{Counters: video.BuiltinCounters()}, SequenceIDs: shard.SequenceIDs{}, Covers: covers, values: map[string]encoded{}}
+	return &Memory{
+		Head: shard.Head{Counters: video.BuiltinCounters()}, SequenceIDs: shard.SequenceIDs{}, Covers: covers,
+		values: map[string]encoded{}, dropped: map[string]bool{},
+	}
 }
 
 // CoversKey is Covers for the id in an encoded video.Key.
 func (m *Memory) CoversKey(key string) bool {
-	if video.KindOf(key) == video.VideoKind {
+	kind := video.KindOf(key)
+	if kind == video.VideoKind {
 		return m.Covers(key)
 	}
-	return m.Covers(string(video.ParseKey([]byte(key)).ID))
+	return kind == video.AuthorKind || m.Covers(string(video.ParseKey([]byte(key)).ID))
 }
 
 // Put stores a copy of an encoded row or of a value of the statistics, if its id is covered.
@@ -64,6 +70,9 @@ func (m *Memory) Has(key string) bool {
 	_, ok := m.values[key]
 	return ok
 }
+
+// Dropped reports whether a drop of a video has been applied. Which viewers that removed depends on how the two partitions were interleaved.
+func (m *Memory) Dropped(id string) bool { return m.dropped[id] }
 
 // Keys yields the keys that have had a row or a value. It may skip those that Apply adds meanwhile.
 func (m *Memory) Keys() iter.Seq[string] { return maps.Keys(m.values) }
@@ -182,6 +191,11 @@ func (m *Memory) merge(f *Fold) error {
 	m.Head = f.Head
 	if f.SequenceIDs != nil {
 		m.SequenceIDs = f.SequenceIDs
+	}
+	for id := range f.drops {
+		if m.Covers(id) {
+			m.dropped[id] = true
+		}
 	}
 	if err := m.mergeStats(f, f.StatsKeys()); err != nil {
 		return err

@@ -51,9 +51,10 @@ func (r Received) Lacks(from, total int64) (counts int64, known bool) {
 }
 
 // Next returns what the shard knows once it has applied a delta that was closed in the given minute.
-func (r Received) Next(id SequenceID, span Span, clock int64) Received {
+// It remembers a loss for as long as the shard keeps counts.
+func (r Received) Next(id SequenceID, span Span, clock int64, reach Reach) Received {
 	a := Account{From: span.From, Total: span.After, Unchecked: r.Account.Unchecked, Lost: r.Account.Lost}
-	if Week.Expired(a.Lost.Clock, clock) {
+	if reach.Expired(a.Lost.Clock, clock) {
 		a.Lost = Loss{}
 	}
 	switch lacks, known := r.Lacks(span.From, span.Before); {

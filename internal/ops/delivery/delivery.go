@@ -83,9 +83,11 @@ func (l Loss) String() string {
 
 // Report is the result of a check. It leaves out what is older than every horizon.
 type Report struct {
-	// Lost is the sum of the Losses.
+	// Lost is the sum of the Losses, which are those of the last 7 days.
 	Lost   int64  `json:"lost"`
 	Losses []Loss `json:"losses,omitempty"`
+	// Older are the earlier losses that a longer horizon still lacks. They are no error, since all time would never be rid of one.
+	Older []Loss `json:"older,omitempty"`
 	// Since, if set, is the time before which a loss could have gone unnoticed, because a release that
 	// keeps no totals was at work until then.
 	Since time.Time `json:"since,omitzero"`
@@ -101,9 +103,10 @@ func (r Report) Err() error {
 		return nil
 	}
 	latest := slices.MaxFunc(r.Losses, func(a, b Loss) int { return a.By.Compare(b.By) })
-	return fmt.Errorf("%d counts that were sent never reached the shards, the latest by %s, so totals are too low for up to 7 days. "+
+	return fmt.Errorf("%d counts that were sent never reached the shards, the latest by %s, so totals are too low for up to 7 days, and longer in 30d and all. "+
 		"Kafka has lost records of the deltas topic: look for an unclean leader election or a lost disk. "+
-		"`freshet verify` lists the offsets of the events", r.Lost, latest.By.Format(time.RFC3339))
+		"`freshet verify` lists the offsets of the events, and `freshet backfill --recount` restores those that the topics still hold",
+		r.Lost, latest.By.Format(time.RFC3339))
 }
 
 // Check reads the shards' states and compares them with the goal.
@@ -123,6 +126,7 @@ func (g *Goal) Compare(states shard.States, now time.Time) Report {
 			c.Behind++
 			continue
 		}
+		c.reach = max(c.reach, state.Head.Features.Reach())
 		for _, name := range slices.Sorted(maps.Keys(state.SequenceIDs)) {
 			account := state.SequenceIDs[name].Account
 			c.addLoss(n, name, account.Lost)
@@ -155,6 +159,7 @@ func (g *Goal) Compare(states shard.States, now time.Time) Report {
 type check struct {
 	Report
 	now       int64
+	reach     video.Reach
 	unchecked map[string]bool
 }
 
@@ -171,15 +176,18 @@ func (c *check) checkTail(shard int, source Source, received video.Received) {
 }
 
 func (c *check) addLoss(shard int, source string, loss video.Loss) {
-	if loss.Counts > 0 && !video.Week.Expired(loss.Clock, c.now) {
-		c.Lost += loss.Counts
-		c.Losses = append(c.Losses, Loss{shard, partitionOf(source), loss.Counts, loss.Start, loss.End, minuteEnd(loss.Clock)})
+	switch l := (Loss{shard, partitionOf(source), loss.Counts, loss.Start, loss.End, minuteEnd(loss.Clock)}); {
+	case loss.Counts <= 0 || c.reach.Expired(loss.Clock, c.now):
+	case video.Week.Expired(loss.Clock, c.now):
+		c.Older = append(c.Older, l)
+	default:
+		c.Lost, c.Losses = c.Lost+loss.Counts, append(c.Losses, l)
 	}
 }
 
 // uncheckedUntil notes that a loss before the given time could have gone unnoticed.
 func (c *check) uncheckedUntil(at time.Time) {
-	if at.After(c.Since) && !video.Week.Expired(window.Minute(at.UnixMilli()), c.now) {
+	if at.After(c.Since) && !c.reach.Expired(window.Minute(at.UnixMilli()), c.now) {
 		c.Since = at
 	}
 }

@@ -31,8 +31,13 @@ type Replica struct {
 	shard int32
 }
 
-// Replicate calls visit with each slice of shard n in turn, as of the shard's latest snapshot.
+// Replicate calls visit with each slice of shard n in turn, as of the shard's latest snapshot. Only the first slice
+// has the snapshot's authors, so an author's statistics are the sum over all slices that come from one snapshot.
 func Replicate(ctx context.Context, log *kafka.Log, logID string, n int, visit func(*Replica) error) error {
+	return replicate(ctx, log, logID, n, replicaBytes, visit)
+}
+
+func replicate(ctx context.Context, log *kafka.Log, logID string, n int, sliceBytes int64, visit func(*Replica) error) error {
 	snapshots := snapshot.Of(log, n)
 	for slice, count := uint64(0), uint64(1); slice < count; slice++ {
 		m, err := snapshots.Latest(ctx, logID)
@@ -40,7 +45,7 @@ func Replicate(ctx context.Context, log *kafka.Log, logID string, n int, visit f
 			return err
 		}
 		if m != nil && slice == 0 {
-			count += uint64(m.Bytes / replicaBytes)
+			count += uint64(m.Bytes / sliceBytes)
 		}
 		covers := func(id string) bool { return xxhash.Sum64String(id)>>32%count == slice }
 		r := &Replica{Memory: shardstate.NewMemory(covers), log: log, shard: int32(n)}
@@ -48,7 +53,9 @@ func Replicate(ctx context.Context, log *kafka.Log, logID string, n int, visit f
 			r.Head, r.SequenceIDs = m.Head, m.SequenceIDs
 			err = snapshots.Load(ctx, m, func(part shard.Part, values []snapshot.Value) error {
 				for _, v := range values {
-					r.Put(part, v.ID, v.Data)
+					if slice == 0 || video.KindOf(v.ID) != video.AuthorKind {
+						r.Put(part, v.ID, v.Data)
+					}
 				}
 				return nil
 			})

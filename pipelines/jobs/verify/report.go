@@ -40,7 +40,7 @@ const (
 	maxRemembered = 200_000
 )
 
-// Difference is one video that is wrong in one place.
+// Difference is one video that is wrong in one place. For a user or an author, the ID is like "user 7".
 type Difference struct {
 	Place  Place  `json:"place"`
 	Kind   Kind   `json:"kind"`
@@ -61,6 +61,8 @@ type Report struct {
 	Differences int64                    `json:"differences"`
 	Counts      map[Place]map[Kind]int64 `json:"counts"`
 	Examples    []Difference             `json:"examples"`
+	// AuthorsUnchecked lists the shards whose authors' statistics could not be compared.
+	AuthorsUnchecked []int `json:"authors_unchecked,omitempty"`
 	// Delivery says whether the shards received all that was sent to them. Each of its losses is also a difference.
 	Delivery *delivery.Report `json:"delivery,omitempty"`
 	// Left is the check that followed a repair, if there was anything to repair.
@@ -83,6 +85,16 @@ func (r Report) String() string {
 	lines := []string{fmt.Sprintf("compared %s: %d differences", read, r.Differences)}
 	if r.BadRows > 0 {
 		lines = append(lines, fmt.Sprintf("%d rows cannot be videos; the dead letters say why", r.BadRows))
+	}
+	if len(r.AuthorsUnchecked) > 0 {
+		lines = append(lines, fmt.Sprintf("the authors' statistics in the shards %v were not compared, "+
+			"because a new snapshot was saved between two slices of the shard; run verify again", r.AuthorsUnchecked))
+	}
+	if d := r.Delivery; d != nil && len(d.Older) > 0 {
+		lines = append(lines, "these losses are over 7 days old, and are missing from the longer horizons unless a recount has restored them:")
+		for _, loss := range d.Older[:min(len(d.Older), maxExamples)] {
+			lines = append(lines, fmt.Sprintf("  shard %d: %s", loss.Shard, loss))
+		}
 	}
 	if d := r.Delivery; d != nil && !d.Since.IsZero() {
 		lines = append(lines, fmt.Sprintf("counts that were lost on their way to the shards can be seen only from %s on, "+

@@ -46,6 +46,9 @@ type Job struct {
 	// Delivery adds the check for counts that never reached the shards. Reindex leaves it off, since no index can restore those.
 	Delivery bool
 
+	// SliceBytes, if set, replaces the default bound on how much of a shard's snapshot is in memory at a time.
+	SliceBytes int64
+
 	// Waiting and Progress may be nil.
 	Waiting  status.Waiting
 	Progress func(step string, done, total int64)
@@ -74,7 +77,7 @@ type pass struct {
 	target index.Target
 	repair bool
 	report Report
-	// reported has the ids of the videos that the report already names.
+	// reported has the ids that the report already names.
 	reported map[string]bool
 }
 

@@ -45,7 +45,7 @@ func TestAShardKnowsWhatItLacks(t *testing.T) {
 					}
 					continue
 				}
-				*r = r.Next(d.SequenceID, SpanOf(record), d.Clock)
+				*r = r.Next(d.SequenceID, SpanOf(record), d.Clock, video.Week)
 				if forgetful && random.IntN(10) == 0 {
 					r.Account = video.Account{}
 				}
