@@ -95,6 +95,32 @@ func TestLostDeltasAreSeen(t *testing.T) {
 	r.wantLost(0)
 }
 
+func TestALossIsRememberedWhileALongerHorizonLacksIt(t *testing.T) {
+	onRealOrVirtual(t, "", func(t *testing.T, base *rig) {
+		r, month := newFeatureRig(base), video.FeatureSettings{Horizons: []string{"30d"}}
+		r.restart(month, false)
+		r.stop()
+		w := r.aggregator(r.log)
+		w.Features = month.Features()
+		testbed.Go(t, w.Run)
+		r.send(0, r.plays(9, "7")...)
+		check(t, r.observer().WaitCounted(r.patient(), nil))
+		r.skipDeltas("7")
+		r.startStats()
+		for _, step := range []struct {
+			after       time.Duration
+			lost, older int
+		}{{0, 9, 0}, {8 * day, 0, 1}, {23 * day, 0, 0}} {
+			r.ahead.Add(int64(step.after))
+			r.send(0, r.plays(1, "7")...)
+			r.wait()
+			if report := r.wantLost(int64(step.lost)); len(report.Older) != step.older {
+				t.Errorf("after %s more the report is %+v", step.after, report)
+			}
+		}
+	})
+}
+
 func TestTheLostDeltasOfAReplayAreSeen(t *testing.T) {
 	r := newRig(t)
 	r.startAggregate()

@@ -404,3 +404,27 @@ func TestARefusalNamesAStartThatFillsInTheLongerHorizons(t *testing.T) {
 		}
 	})
 }
+
+func TestARecountWaitsUntilAggregateHasItsFeatures(t *testing.T) {
+	onRealOrVirtual(t, "", func(t *testing.T, base *rig) {
+		r := newFeatureRig(base)
+		r.setClock(10, 20)
+		before, after := allFeatures("home"), allFeatures("home", "search")
+		r.restart(before, false)
+		r.happen(0, &modelEvent{ts: r.ago(day), user: "u", video: "0", kind: "play", page: "search"})
+		j, waited := r.job(2*day), false
+		j.Features = after.Features()
+		j.Progress = func(step string, _, _ int64) {
+			if strings.HasSuffix(step, "without by:surface") && !waited {
+				waited = true
+				r.restart(after, false)
+			}
+		}
+		report := r.recount(j)
+		if !waited || report.Segments != 1 || !slices.Contains(report.Filled, "by:surface") {
+			t.Errorf("the recount waited: %t, and says: %s", waited, report)
+		}
+		r.recounted(report)
+		r.wantModel(nil)
+	})
+}

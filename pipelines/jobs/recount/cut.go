@@ -2,6 +2,7 @@ package recount
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -51,12 +52,12 @@ func (j Job) takeCut(ctx context.Context) (cut, error) {
 }
 
 // cutTopics adds the partitions of some topics to a cut. It waits until the worker has reached
-// the given offsets, and has finished the batches that are open now.
+// the given offsets, has finished the batches that are open now, and counts with the job's features.
 func (j Job) cutTopics(ctx context.Context, c cut, names []string, least kafka.Positions) error {
 	if len(names) == 0 {
 		return nil
 	}
-	seen := map[kafka.Partition]bool{}
+	seen, lacking := map[kafka.Partition]bool{}, map[string]string{}
 	return j.until(ctx, func() (waiting string, err error) {
 		topics, err := j.Log.Describe(ctx, names...)
 		if err != nil {
@@ -79,9 +80,43 @@ func (j Job) cutTopics(ctx context.Context, c cut, names []string, least kafka.P
 					waiting = fmt.Sprintf("waiting for aggregate to go on in %s", p)
 					continue
 				}
+				if _, known := lacking[at.Features]; !known {
+					if lacking[at.Features], err = j.lackedBy(ctx, at.Features); err != nil {
+						return "", err
+					}
+				}
+				if name := lacking[at.Features]; name != "" {
+					waiting = fmt.Sprintf("waiting for aggregate to be restarted with the same stats settings: it counts %s without %s", p, name)
+				}
 				c.checkpoints[p], c.offsets[at.Source(p)] = at, at.Offset
 			}
 		}
 		return waiting, nil
 	})
+}
+
+// lackedBy names one of the job's options that the aggregate worker's rules with the given key lack, if any. The events
+// after the cut would be missing from that. A dry run may come before the workers are restarted, so it asks for nothing.
+func (j Job) lackedBy(ctx context.Context, key string) (string, error) {
+	if j.DryRun || j.Features.IsZero() {
+		return "", nil
+	}
+	var rules struct {
+		Features video.Features `json:"features"`
+	}
+	if key != "" {
+		data, err := checkpoints.NewStore(j.Log).Rules(ctx, key)
+		if err != nil || data == nil { // rules that are lost cannot be compared
+			return "", err
+		}
+		if err := json.Unmarshal(data, &rules); err != nil {
+			return "", fmt.Errorf("read the rules of aggregate: %w", err)
+		}
+	}
+	for _, id := range j.Features.Options() {
+		if !slices.Contains(rules.Features.Options(), id) {
+			return video.OptionName(id), nil
+		}
+	}
+	return "", nil
 }

@@ -63,7 +63,7 @@ func (p *pass) send(ctx context.Context) error {
 }
 
 // readLater reads the deltas from beyond the cut that a shard has been sent by now, and takes their viewers.
-// It returns those of the job's options that they were all counted with.
+// It returns those of the job's options that have missed no event since the cut.
 func (p *pass) readLater(ctx context.Context, n int, t *target) (options []string, err error) {
 	options = p.Features.Options()
 	if len(options) == 0 {
@@ -71,12 +71,15 @@ func (p *pass) readLater(ctx context.Context, n int, t *target) (options []strin
 	}
 	_, err = p.Log.ScanFrom(ctx, kafka.Partition{Topic: p.Log.Topics.Deltas, Number: int32(n)}, t.unfolded, func(record *kgo.Record) error {
 		delta, err := deltas.Decode(record.Value)
-		if err != nil || !p.beyondCut(record) {
+		if err != nil || !delta.IsCommand() && !p.beyondCut(record) {
 			return nil //nolint:nilerr // the stats worker reports a delta that does not decode
 		}
-		options = slices.DeleteFunc(options, func(id string) bool { return !slices.Contains(delta.Options, id) })
+		options = slices.DeleteFunc(options, func(id string) bool { return !delta.IsCommand() && !slices.Contains(delta.Options, id) })
 		for _, pane := range delta.Panes {
-			if key := video.ParseKey(pane.Key); key.Kind == video.ViewersKind && t.viewers[string(key.ID)] != nil && viewers.Valid(key) {
+			switch key := video.ParseKey(pane.Key); {
+			case key.Kind == video.MissedKind:
+				options = slices.DeleteFunc(options, func(id string) bool { return id == string(key.ID) })
+			case key.Kind == video.ViewersKind && t.viewers[string(key.ID)] != nil && viewers.Valid(key):
 				t.viewers[string(key.ID)].AddLater(key, pane.Minute)
 			}
 		}
