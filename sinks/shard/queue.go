@@ -139,6 +139,8 @@ type Taken struct {
 	Withheld error
 	// receipt identifies this take. Ack has no effect if the queue has been taken from since.
 	receipt string
+	// held counts the videos that were taken and left out of Entries.
+	held int
 }
 
 // Take hands out due videos, as they are now. A shard that is not Ready gives none.
@@ -184,6 +186,7 @@ func parseTaken(q Queue, reply []any) (Taken, error) {
 	// The stats worker is about to estimate these videos' viewers again, under the same version. One version must
 	// never stand for two documents, so they stay in the queue until then.
 	t.Entries = slices.DeleteFunc(t.Entries, func(e Entry) bool { return e.Row.Live() && e.Stats.Viewers.Due(head.Clock) })
+	t.held = len(ids) - len(t.Entries)
 	return t, err
 }
 
@@ -195,7 +198,7 @@ func (s *Store) Ack(ctx context.Context, all []Taken) error {
 		if t.Withheld != nil {
 			continue
 		}
-		args := append(make([]any, 0, 3+len(t.Entries)), t.Target, t.Class.String(), t.receipt)
+		args := append(make([]any, 0, 4+len(t.Entries)), t.Target, t.Class.String(), t.receipt, t.held)
 		for j := range t.Entries {
 			args = append(args, &t.Entries[j].ID)
 		}
