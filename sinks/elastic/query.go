@@ -77,7 +77,12 @@ func order(p *index.Plan) []object {
 	if p.Sort.Type == index.Double {
 		unmapped = index.Double
 	}
-	return []object{{p.Sort.Path(): object{"order": direction, "missing": "_last", "unmapped_type": unmapped}}, {"id": "asc"}}
+	var missing any = "_last"
+	if p.Sort.Type == index.Date {
+		// With _last, the server skips a shard that has no dates once others have filled the page, even with undated videos.
+		missing = int64(index.NoKey)
+	}
+	return []object{{p.Sort.Path(): object{"order": direction, "missing": missing, "unmapped_type": unmapped}}, {"id": "asc"}}
 }
 
 // noDouble is the sort value of a document that lacks a double. For an integer or a date it is index.NoKey.

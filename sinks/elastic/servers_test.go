@@ -416,3 +416,25 @@ func TestOvertakenCalls(t *testing.T) {
 		overtaken("swap from none", index.Target{}, first, func() error { return f.Engine.Swap(ctx, index.Target{}, second) })
 	})
 }
+
+// TestUndatedVideosTieAcrossShards has the server ask one shard at a time, as it does when there are many.
+func TestUndatedVideosTieAcrossShards(t *testing.T) {
+	installed(t, func(f *indextest.Fixture, d *deployment, first index.Target) {
+		var writes []index.Write
+		for i := range 10 {
+			writes = append(writes, indextest.Document(video.Video{ID: strconv.Itoa(i), AuthorID: strconv.Itoa(i)}, 1))
+		}
+		f.Put(first, writes...)
+		d.before = func(r *http.Request) *http.Response {
+			if strings.HasSuffix(r.URL.Path, "/_search") {
+				r.URL.RawQuery += "&max_concurrent_shard_requests=1"
+			}
+			return nil
+		}
+		var before []string
+		for _, w := range writes {
+			f.Expect(index.Query{Limit: 1, Exclude: before}, w.ID)
+			before = append(before, w.ID)
+		}
+	})
+}
