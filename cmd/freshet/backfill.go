@@ -55,7 +55,7 @@ func newBackfillCommand() *cobra.Command {
 			return show(r, r.String())
 		}
 		run.Log, run.Store, run.Observer, run.DryRun = j.log, j.store, j.observer(), *dryRun
-		run.Waiting, run.Progress = j.steps.waiting, j.steps.set
+		run.Features, run.Waiting, run.Progress = j.config.Stats.Features(), j.steps.waiting, j.steps.set
 		run.Target, err = j.target(ctx, *name)
 		if err != nil {
 			return err

@@ -53,7 +53,7 @@ func (j job) target(ctx context.Context, name string) (index.Target, error) {
 func (j job) verifier() (*verify.Job, error) {
 	v := &verify.Job{
 		Log: j.log, LogID: j.logID, Store: j.store, Index: j.index, Observer: j.observer(),
-		Counters: j.config.Counters(), Priors: j.config.Index.Priors,
+		Counters: j.config.Counters(), Features: j.config.Stats.Features(), Priors: j.config.Index.Priors,
 		Captured: j.waitCaptured, Waiting: j.steps.waiting, Progress: j.steps.set,
 	}
 	if j.config.MySQL.DSN == "" {

@@ -31,7 +31,7 @@ func (b *backends) operatorRoutes(ctx context.Context, observer *status.Observer
 	return []serve.Routes{
 		&serve.Inspect{
 			Log: b.log, Observer: observer, Watcher: watcher, Nodes: b.redisNodes,
-			Verify: &verify.Job{Store: b.store, Index: b.index, Counters: c.Counters(), Priors: c.Index.Priors},
+			Verify: &verify.Job{Store: b.store, Index: b.index, Counters: c.Counters(), Features: c.Stats.Features(), Priors: c.Index.Priors},
 		},
 		dashboard.Files{},
 		metrics.Route{Board: b.board, Overview: watcher.Overview, Pprof: c.Pprof},

@@ -53,6 +53,11 @@ func (b *backends) waitCounted(ctx context.Context, waiting status.Waiting) erro
 // recall cache still treats an older answer as fresh.
 func (b *backends) waitRecalled(ctx context.Context, waiting status.Waiting) error {
 	observer := b.observer()
+	if b.config.Schema().Shape() != "" {
+		if err := observer.Until(ctx, waiting, b.checkRewritten); err != nil {
+			return err
+		}
+	}
 	// The caches move to a new generation unless they have already been told of this state. The state is
 	// read before the wait, so the index holds at least this much by the time that they are told.
 	var state [sha256.Size]byte
@@ -72,6 +77,24 @@ func (b *backends) waitRecalled(ctx context.Context, waiting status.Waiting) err
 	}
 	generation := cache.NewGeneration(b.redis, b.config.Redis.Prefix, b.log)
 	return observer.Until(ctx, waiting, func(ctx context.Context) error { return generation.Advance(ctx, string(state[:])) })
+}
+
+// checkRewritten fails while the serving index has a document that was written under other stats settings.
+func (b *backends) checkRewritten(ctx context.Context) error {
+	targets, err := b.index.Targets(ctx)
+	if index.IgnoreOnlyServing(err) != nil {
+		return err
+	}
+	serving, err := index.Serving(targets)
+	if err != nil || serving.Foreign { // the wait for the index reports a foreign one
+		return err
+	}
+	if err := b.index.Refresh(ctx, serving); err != nil {
+		return err
+	}
+	return b.index.Outdated(ctx, serving, func(id string) error {
+		return fmt.Errorf("index has yet to write video %q again under these stats settings", id)
+	})
 }
 
 // waitHistory returns once the watch positions that the behaviour topics held at the call are readable.

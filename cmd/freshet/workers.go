@@ -138,7 +138,7 @@ func (b *backends) runStats(ctx context.Context) error {
 
 func (b *backends) runIndex(ctx context.Context) error {
 	return (&indexworker.Worker{
-		Settings: b.config.Index, Log: b.log, Store: b.store, Index: b.index, Counters: b.config.Counters(),
+		Settings: b.config.Index, Log: b.log, Store: b.store, Index: b.index, Counters: b.config.Counters(), Features: b.config.Stats.Features(),
 		Report: b.board.For(indexworker.Name),
 	}).Run(ctx)
 }

@@ -208,7 +208,7 @@ func (h *History) viewerTest(query url.Values) (func(*shard.Entry) bool, error) 
 	}
 	schema, minute := h.Filters.schema, window.Minute(h.Now().UnixMilli())
 	return func(e *shard.Entry) bool {
-		return schema.Matches(only, e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, schema.Counters, video.Features{}), h.Priors)
+		return schema.Matches(only, e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, schema.Counters, schema.Features), h.Priors)
 	}, nil
 }
 

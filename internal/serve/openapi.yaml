@@ -157,10 +157,11 @@ paths:
         - {name: cursor, in: query, description: "`start`, or the next_cursor of the page before.", schema: {type: string}}
         - name: sort
           in: query
-          description: "`published_at`, `relevance` with `q`, or a count or rate with a horizon, such as `click_7d` or `ctr_24h`. Descending, ties by id as text."
+          description: "`published_at`, `relevance` with `q`, or a count, a rate or viewers with a horizon, such as `click_7d` or `ctr_all`. Descending, ties by id as text."
           schema: {type: string, default: published_at}
+        - {name: by, in: query, description: "A value of a dimension, such as `surface:home`. The sort's count or rate is then that value's.", schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 5000, default: 100}}
-        - {name: fields, in: query, description: The fields to return., explode: false, schema: {type: array, items: {type: string}}}
+        - {name: fields, in: query, description: "The fields to return. By default, all but `by` and `by_rates`.", explode: false, schema: {type: array, items: {type: string}}}
         - {name: Cache-Control, in: header, description: "`no-cache` asks the index.", schema: {type: string}}
       responses:
         "200":
@@ -518,7 +519,7 @@ components:
       description: There is none.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     NeedsReindex:
-      description: The index lacks a field that the query needs. Run `freshet reindex`.
+      description: The index lacks a field that the query needs. The error says whether to wait, or to run `freshet reindex`.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     FromMySQL:
       description: The catalogue has another source, such as MySQL; change the video there.
@@ -584,15 +585,20 @@ components:
       properties:
         # {{ids}}
         stats: {$ref: "#/components/schemas/Stats"}
-        rates:
-          type: object
-          description: By horizon, then ctr, like_rate and completion.
-          additionalProperties: {type: object, additionalProperties: {type: number}}
+        rates: {$ref: "#/components/schemas/Rates"}
         by:
           type: object
           description: With stats.dimensions. By dimension, then by value.
           additionalProperties: {type: object, additionalProperties: {$ref: "#/components/schemas/Stats"}}
+        by_rates:
+          type: object
+          description: In a recall whose fields name it. By dimension, then by value.
+          additionalProperties: {type: object, additionalProperties: {$ref: "#/components/schemas/Rates"}}
         features: {$ref: "#/components/schemas/Imported"}
+    Rates:
+      type: object
+      description: By horizon, then ctr, like_rate and completion.
+      additionalProperties: {type: object, additionalProperties: {type: number}}
     Imported: {type: object, description: The values from `freshet import features`.}
     Subject:
       type: object
@@ -641,6 +647,7 @@ components:
         exclude: {type: array, items: {type: string}}
         cursor: {type: string}
         sort: {type: string, default: published_at}
+        by: {type: string}
         limit: {type: integer, minimum: 1, maximum: 5000, default: 100}
         fields: {type: array, items: {type: string}}
     Found:

@@ -62,7 +62,7 @@ var recallParams, repeatable = func() (all, lists []string) {
 			lists = append(lists, f.Param)
 		}
 	}
-	return append(all, "filter", "exclude", "sort", "limit", "cursor", "fields"), append(lists, "exclude", "fields")
+	return append(all, "filter", "exclude", "sort", "by", "limit", "cursor", "fields"), append(lists, "exclude", "fields")
 }()
 
 func parseRecall(values url.Values, schema index.Schema) (q index.Query, err error) {
@@ -71,7 +71,7 @@ func parseRecall(values url.Values, schema index.Schema) (q index.Query, err err
 			return q, refuse(http.StatusBadRequest, "%s is given %d times; only %s may repeat", name, n, strings.Join(repeatable, ", "))
 		}
 	}
-	q = index.Query{Sort: values.Get("sort"), Limit: defaultLimit, Exclude: values["exclude"], Cursor: values.Get("cursor")}
+	q = index.Query{Sort: values.Get("sort"), By: values.Get("by"), Limit: defaultLimit, Exclude: values["exclude"], Cursor: values.Get("cursor")}
 	if q.Filter, err = schema.ParseFilter(values.Get("filter")); err != nil {
 		return q, badRequest(err)
 	}

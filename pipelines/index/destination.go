@@ -31,6 +31,9 @@ type destination struct {
 	// busy are the queues that have a batch in flight. A queue can have only one, because Redis
 	// accepts an acknowledgement only for the videos that it handed out last.
 	busy map[shard.Queue]bool
+	// resting has the time until which a queue is left alone, because it handed out none of the videos that it has due.
+	// That happens until a damaged shard is rebuilt, and until the stats worker has estimated those videos' viewers again.
+	resting map[shard.Queue]time.Time
 	// failing are the queues whose latest batch failed.
 	failing map[shard.Queue]failure
 	// next is, for each class, the position in the list of shards at which the next batch starts, so that no shard starves.
@@ -40,7 +43,10 @@ type destination struct {
 }
 
 func newDestination(s Settings, report health.Reporter) *destination {
-	return &destination{limiter: newLimiter(s), report: report, busy: map[shard.Queue]bool{}, failing: map[shard.Queue]failure{}}
+	return &destination{
+		limiter: newLimiter(s), report: report,
+		busy: map[shard.Queue]bool{}, resting: map[shard.Queue]time.Time{}, failing: map[shard.Queue]failure{},
+	}
 }
 
 // batches returns the batches that may be sent to this index now. Its queues are Backlogs[target] in each summary.
@@ -83,7 +89,7 @@ func (d *destination) nextBatch(now time.Time, shards []shard.Summary, target in
 		s := &shards[(start+i)%len(shards)]
 		queue := shard.Queue{Shard: s.Shard, Target: d.ID, Class: class}
 		due := s.Backlogs[target][class].Due
-		if due == 0 || d.busy[queue] {
+		if due == 0 || d.busy[queue] || now.Before(d.resting[queue]) {
 			continue
 		}
 		n := d.limiter.allow(now, class, min(due, room))
@@ -110,6 +116,9 @@ func (d *destination) release(b *batch) {
 		delete(d.busy, want.Queue)
 		last, failedBefore := d.failing[want.Queue]
 		f, failed := b.failures[want.Shard]
+		if !failed && b.done[want.Shard] == 0 {
+			d.resting[want.Queue] = time.Now().Add(surveyEvery)
+		}
 		if !failed {
 			delete(d.failing, want.Queue)
 			continue

@@ -53,6 +53,7 @@ type Index interface {
 	Targets(ctx context.Context) ([]index.Target, error)
 	// Bulk must not use the writes after it returns, because the worker reuses their memory.
 	Bulk(ctx context.Context, target index.Target, writes []index.Write) ([]index.Outcome, error)
+	Outdated(ctx context.Context, target index.Target, visit func(id string) error) error
 }
 
 // Worker writes the queued videos of the shards that its consumer group assigns to it.
@@ -61,7 +62,9 @@ type Worker struct {
 	Log      *kafka.Log
 	Store    *shard.Store
 	Index    Index
+	// Counters and Features must be those of the Index's schema.
 	Counters video.Counters
+	Features video.Features
 	Report   health.Reporter
 }
 
@@ -70,11 +73,13 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.Report.Retry(ctx, w.Index.Install); err != nil {
 		return err
 	}
-	p := &planner{Worker: *w}
+	p := &planner{Worker: *w, views: make(chan view, 1)}
+	rewrites := &rewriter{Worker: w, views: p.views, searches: map[string]*search{}}
 	defer p.setTargets(nil)
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return w.Log.ConsumeGroup(ctx, Name, []string{w.Log.Topics.Deltas}, w.Report, p.hold) })
 	g.Go(func() error { return w.Report.About("queues").Retry(ctx, p.drain) })
+	g.Go(func() error { return rewrites.run(ctx) })
 	return g.Wait()
 }
 
@@ -112,10 +117,6 @@ func (p *planner) drain(ctx context.Context) error {
 			p.release(b)
 			if health.IsPermanent(b.err) {
 				return b.err
-			}
-			// A damaged shard reports videos as due but hands out none until it is rebuilt. Pause, so as not to spin.
-			if b.taken == 0 && !health.Sleep(ctx, surveyEvery/10) {
-				return nil
 			}
 		case <-time.After(wait):
 		case <-ctx.Done():

@@ -30,6 +30,8 @@ type planner struct {
 	listed time.Time
 	// queueing is set while a shard has more videos to queue for a new index.
 	queueing bool
+	// views go to the rewriter.
+	views chan view
 }
 
 // hold lists a shard in owned until its claim ends. Owning shards only avoids duplicate work. If two processes
@@ -78,10 +80,13 @@ func (p *planner) plan(ctx context.Context) ([]*batch, error) {
 		}
 	}
 	var batches []*batch
+	seen := view{shards: ready}
 	for i, d := range p.destinations {
+		seen.targets = append(seen.targets, d.Target)
 		d.reportFailure(d.lastingFailure(now))
 		batches = append(batches, d.batches(now, ready, i)...)
 	}
+	show(p.views, seen)
 	return batches, nil
 }
 

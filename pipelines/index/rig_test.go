@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+
+	goredis "github.com/redis/go-redis/v9"
 
 	"freshet/internal/health"
 	"freshet/internal/kafka"
@@ -26,9 +29,16 @@ type bulkFunc = func(context.Context, index.Target, []index.Write) ([]index.Outc
 type tappedIndex struct {
 	indexworker.Index
 	bulk bulkFunc
+	// searches counts the calls of Outdated.
+	searches atomic.Int64
 }
 
-func (x tappedIndex) Bulk(ctx context.Context, target index.Target, writes []index.Write) ([]index.Outcome, error) {
+func (x *tappedIndex) Outdated(ctx context.Context, target index.Target, visit func(string) error) error {
+	x.searches.Add(1)
+	return x.Index.Outdated(ctx, target, visit)
+}
+
+func (x *tappedIndex) Bulk(ctx context.Context, target index.Target, writes []index.Write) ([]index.Outcome, error) {
 	return x.bulk(ctx, target, writes)
 }
 
@@ -36,6 +46,7 @@ func (x tappedIndex) Bulk(ctx context.Context, target index.Target, writes []ind
 type rig struct {
 	t      *testing.T
 	log    *kafka.Log
+	redis  goredis.UniversalClient
 	board  *health.Board
 	worker *indexworker.Worker
 	engine *tappedIndex
@@ -48,9 +59,10 @@ type rig struct {
 func inVirtualTime(t *testing.T, test func(*testing.T, *rig)) {
 	redis := testbed.Redis(t)
 	synctest.Test(t, func(t *testing.T) {
-		store := shard.NewStore(testbed.Connect(t, redis), redis.Prefix, 1)
+		client := testbed.Connect(t, redis)
+		store := shard.NewStore(client, redis.Prefix, 1)
 		r := &rig{
-			t: t, board: testbed.Board(t), model: indextest.NewModel(),
+			t: t, redis: client, board: testbed.Board(t), model: indextest.NewModel(),
 			writer: store.Writer(0), head: shard.Head{Phase: shard.Ready, Counters: video.BuiltinCounters()},
 		}
 		r.log, _ = testbed.Log(t, testbed.StartVirtualKafka(t, 1).Settings)

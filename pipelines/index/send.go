@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"freshet/internal/video"
 	"freshet/sinks/index"
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/deadletter"
@@ -74,7 +73,7 @@ func (w *Worker) deliver(ctx context.Context, b *batch) error {
 		}
 		b.taken += len(t.Entries)
 		for i := range t.Entries {
-			docs.add(w.Counters, w.Settings.Priors, &t, &t.Entries[i])
+			docs.add(w, &t, &t.Entries[i])
 		}
 	}
 	retry, err := w.bulk(ctx, b, docs.writes)
@@ -160,13 +159,13 @@ func (d *documents) release() {
 // Documents are routed by author, so a video whose author has changed also needs a tombstone under each former
 // author. With V the sum of the Redis shard's two offsets, the document gets version 2V+1 and those tombstones 2V.
 // If two authors map to one shard of the index, both writes hit the same document, and the present author's wins in any order.
-func (d *documents) add(counters video.Counters, priors index.Priors, from *shard.Taken, e *shard.Entry) {
+func (d *documents) add(w *Worker, from *shard.Taken, e *shard.Entry) {
 	version, v := 2*e.Head.Offsets.Sum(), e.Row.Video
 	rowMayHaveChanged := from.Class == shard.Catalog || from.Class == shard.Fill
 	switch {
 	case e.Row.Live():
-		totals := e.Stats.Totals(e.Head.Clock, e.Head.Counters, counters, video.Features{})
-		d.put(e.ID, v.AuthorID, version+1, index.AppendDocument(d.bodies, v, totals, priors))
+		totals := e.Stats.Totals(e.Head.Clock, e.Head.Counters, w.Counters, w.Features)
+		d.put(e.ID, v.AuthorID, version+1, index.AppendDocument(d.bodies, v, totals, w.Settings.Priors))
 	case v != nil && rowMayHaveChanged:
 		d.put(e.ID, v.AuthorID, version+1, index.AppendTombstone(d.bodies, e.ID, v.AuthorID))
 	}

@@ -33,12 +33,8 @@ func (x *Index) Bulk(ctx context.Context, t index.Target, writes []index.Write) 
 	if t.Foreign {
 		return index.BlockAll(len(writes), index.ForeignReason(t.Name)), nil
 	}
-	if d, unmapped := x.unmapped.Load(t.ID); unmapped {
-		// A document written now would never be found by the new counters.
-		if err := x.addCounters(ctx, d.(description)); err != nil {
-			return index.BlockAll(len(writes), "new counters cannot be added to its mapping: "+err.Error()), nil
-		}
-		x.unmapped.Delete(t.ID)
+	if err := x.ensureMapped(ctx, t); err != nil {
+		return index.BlockAll(len(writes), err.Error()), nil
 	}
 	d, exists, err := x.described(ctx, t)
 	if r, wasRefused := errors.AsType[*refusal](err); wasRefused {

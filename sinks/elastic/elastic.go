@@ -114,8 +114,10 @@ type Index struct {
 	transport *elastictransport.Client
 	// own is the HTTP transport, if it was made here.
 	own *http.Transport
-	// unmapped holds, by id, the indices to whose mappings Install could not add new counters.
-	unmapped sync.Map
+	// mapped says, by an index's id, whether its mapping has all the figures of the schema.
+	mapped sync.Map
+	// shaped is set if the schema's documents have a shape.
+	shaped bool
 }
 
 // New checks the settings and returns an Index. It does no I/O.
@@ -131,7 +133,7 @@ func New(s Settings, schema index.Schema) (_ *Index, err error) {
 	if len(urls) == 0 {
 		return nil, errors.New("addresses is empty")
 	}
-	x := &Index{settings: s, schema: schema, layout: schema.Layout(), known: known{asking: make(chan struct{}, 1)}}
+	x := &Index{settings: s, schema: schema, layout: schema.Layout(), shaped: schema.Shape() != "", known: known{asking: make(chan struct{}, 1)}}
 	if s.Transport == nil {
 		config, err := s.TLS.Config()
 		if err != nil {

@@ -6,17 +6,16 @@ import (
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
-	"freshet/internal/video"
 	"freshet/sinks/index"
 )
 
-// Install puts the index template in place, and adds new counters and horizons to the mappings of our
+// Install puts the index template in place, and adds new counters, horizons and segments to the mappings of our
 // indices. It creates a first, serving index only if there is no index at all, so that an empty one
 // never replaces one that has lost its alias. Any number of processes may call it at once.
 func (x *Index) Install(ctx context.Context) (err error) {
 	defer index.Wrap(&err, "install index", x.settings.Alias)
 	// This comes first so that an old build stops before it replaces a newer one's template.
-	existing, err := x.describe(ctx, countersPath)
+	existing, err := x.describe(ctx, mappingPaths...)
 	if index.IgnoreOnlyServing(err) != nil {
 		return err
 	}
@@ -33,16 +32,16 @@ func (x *Index) Install(ctx context.Context) (err error) {
 			return nil
 		}
 		// If another process has created the index meanwhile, the error does not matter.
-		if existing, err = x.describe(ctx, countersPath); err != nil || len(existing) == 0 {
+		if existing, err = x.describe(ctx, mappingPaths...); err != nil || len(existing) == 0 {
 			return fmt.Errorf("create %s: %w", name, createErr)
 		}
 	}
 	for _, d := range existing {
-		if err := x.addCounters(ctx, d); err != nil && d.Serving {
+		err := x.extend(ctx, d)
+		if err != nil && d.Serving {
 			return fmt.Errorf("add counters to %s: %w", d.Name, err)
-		} else if err != nil {
-			x.unmapped.Store(d.ID, d) // Bulk tries again, so this index does not hold up the serving one.
 		}
+		x.mapped.Store(d.ID, err == nil) // Bulk tries again, so that another index does not hold up the serving one.
 	}
 	return nil
 }
@@ -57,25 +56,6 @@ func (x *Index) putTemplate(ctx context.Context) error {
 		"version":  index.Format,
 		"template": x.template(),
 	})}, nil)
-}
-
-// addCounters extends an index's mapping if it lacks some counter in some horizon.
-func (x *Index) addCounters(ctx context.Context, d description) error {
-	complete := true
-	for _, horizon := range video.HorizonNames[:video.BuiltinHorizons] {
-		for _, counter := range x.schema.Counters {
-			_, mapped := d.stats.Properties[horizon].Properties[counter]
-			complete = complete && mapped
-		}
-	}
-	if d.Foreign || complete {
-		return nil
-	}
-	err := x.do(ctx, esapi.IndicesPutMappingRequest{Index: []string{d.Name}, Body: reader(object{"properties": x.statsMapping()})}, nil)
-	if refused(err, typeNoIndex) {
-		return nil
-	}
-	return err
 }
 
 // create makes an index and its aliases in one step. The request spells out the settings and the

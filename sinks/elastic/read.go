@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	scanPage = 500
+	// scanPage is the size of a page of documents, and idsPage that of a page of ids alone.
+	scanPage, idsPage = 500, 5000
 	// scanKeepAlive is how long a scan's callback may take over one page.
 	scanKeepAlive = 5 * time.Minute
 )
@@ -23,7 +24,6 @@ var errGone = fmt.Errorf("it no longer exists: %w", index.ErrNoIndex)
 
 // Scan calls fn with every document and tombstone written before the call, until fn returns an
 // error. An id that is on several shards comes once for each. A scan that missed any is an error.
-// It uses the scroll API, because the point-in-time APIs of Elasticsearch and OpenSearch differ.
 func (x *Index) Scan(ctx context.Context, t index.Target, fn func(index.Stored) error) (err error) {
 	defer index.Wrap(&err, "scan index", t.Name)
 	d, exists, err := x.lookUp(ctx, time.Now(), func(d description) bool { return d.ID == t.ID })
@@ -35,12 +35,33 @@ func (x *Index) Scan(ctx context.Context, t index.Target, fn func(index.Stored) 
 	if err := x.Refresh(ctx, t); err != nil {
 		return err
 	}
+	return x.scroll(ctx, t, object{"size": scanPage, "version": true}, func(h hit) error {
+		stored, err := h.stored(d.layout)
+		if err != nil {
+			return err
+		}
+		return fn(stored)
+	})
+}
 
+// Outdated calls fn with the id of each searchable document that was written under other stats settings, until fn returns an error.
+func (x *Index) Outdated(ctx context.Context, t index.Target, fn func(id string) error) (err error) {
+	defer index.Wrap(&err, "search index", t.Name)
+	if t.Name == "" {
+		return index.ErrNoIndex // no name would mean every index of the cluster
+	}
+	query := object{"bool": object{"filter": []object{liveFilter, clause(x.schema.Outdated())}}}
+	return x.scroll(ctx, t, object{"size": idsPage, "_source": false, "query": query}, func(h hit) error { return fn(h.ID) })
+}
+
+// scroll calls fn with every hit of a search. It uses the scroll API, because the point-in-time APIs of Elasticsearch and OpenSearch differ.
+func (x *Index) scroll(ctx context.Context, t index.Target, search object, fn func(hit) error) error {
+	search["sort"] = []string{"_doc"}
 	var scrollID string
 	defer func() { x.clearScroll(ctx, scrollID) }()
 	var request esapi.Request = esapi.SearchRequest{
 		Index: []string{t.Name}, Scroll: scanKeepAlive, AllowPartialSearchResults: new(false),
-		Body: reader(object{"size": scanPage, "sort": []string{"_doc"}, "version": true}),
+		Body: reader(search),
 	}
 	for seen := 0; ; {
 		var reply searchReply
@@ -52,9 +73,7 @@ func (x *Index) Scan(ctx context.Context, t index.Target, fn func(index.Stored) 
 			return errors.New("a shard failed or timed out")
 		}
 		for _, h := range reply.Hits.Hits {
-			if stored, err := h.stored(d.layout); err != nil {
-				return err
-			} else if err := fn(stored); err != nil {
+			if err := fn(h); err != nil {
 				return err
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,7 +21,9 @@ const (
 	maxRoutingBytes = 3000
 )
 
-var searchPaths = []string{"timed_out", "_shards.failed", "hits.hits._index", "hits.hits._id", "hits.hits.sort", "hits.hits._version", "hits.hits._source"}
+var searchPaths = []string{
+	"timed_out", "_shards.failed", "aggregations", "hits.hits._index", "hits.hits._id", "hits.hits.sort", "hits.hits._version", "hits.hits._source",
+}
 
 type hit struct {
 	Index   string            `json:"_index"`
@@ -43,6 +44,11 @@ type searchReply struct {
 		} `json:"total"`
 		Hits []hit `json:"hits"`
 	} `json:"hits"`
+	Aggregations struct {
+		Lacking struct {
+			Count int `json:"doc_count"`
+		} `json:"lacking"`
+	} `json:"aggregations"`
 }
 
 func (r *searchReply) partial() bool { return r.TimedOut || r.Shards.Failed > 0 }
@@ -96,8 +102,8 @@ func (x *Index) search(ctx context.Context, q index.Query, d description) (index
 	request := esapi.SearchRequest{Index: []string{x.settings.Alias}, Routing: routing(q.Authors)}
 	body := searchBody(plan, d.Name)
 	// To filter a source or a reply, the server parses it and writes it again, with every decimal
-	// number as a double. attrs must come back unchanged, so a query for attrs is filtered here instead.
-	verbatim := len(q.Fields) == 0 || slices.Contains(q.Fields, "attrs")
+	// number as a double. So a source that must come back unchanged is filtered here instead.
+	verbatim := plan.SourceFields() == nil
 	if !verbatim {
 		body["_source"], request.FilterPath = plan.SourceFields(), searchPaths
 	}
@@ -118,10 +124,16 @@ func (x *Index) search(ctx context.Context, q index.Query, d description) (index
 			if d.Name != "" && h.Index != d.Name {
 				return nil, false, errSwapped
 			}
-			found[i] = index.Candidate{Version: h.Version, Document: index.CutSearchFields(h.Source), Projected: !verbatim}
+			found[i] = index.Candidate{Version: h.Version, Document: h.Source, Projected: !verbatim}
+			if verbatim {
+				found[i].Document = index.CutSearchFields(h.Source)
+			}
 			if found[i].Position, err = h.position(plan.Sort); err != nil {
 				return nil, false, err
 			}
+		}
+		if reply.Aggregations.Lacking.Count > 0 {
+			return nil, false, plan.ErrIncomplete()
 		}
 		return found, reply.partial(), nil
 	})
@@ -136,7 +148,11 @@ func searchBody(p *index.Plan, indexName string) object {
 		other := object{"bool": object{"must_not": object{"term": object{"_index": indexName}}}}
 		query = object{"constant_score": object{"filter": anyOf([]object{query, other})}}
 	}
-	return object{"query": query, "sort": order(p), "version": true, "track_total_hits": false, "timeout": searchTimeout}
+	body := object{"query": query, "sort": order(p), "version": true, "track_total_hits": false, "timeout": searchTimeout}
+	if p.Lacking != nil {
+		body["aggs"] = object{"lacking": object{"filter": clause(*p.Lacking)}}
+	}
+	return body
 }
 
 // routing returns the keys that confine a search to its authors' shards. It returns none, which means

@@ -39,10 +39,10 @@ type description struct {
 	index.Target
 	layout  index.Layout
 	created int64
-	stats   mapping // only if countersPath was asked for
+	// These are set only if mappingPaths were asked for. fieldLimit is 0 if the index has the default.
+	mapped     mapping
+	fieldLimit int
 }
-
-const countersPath = "*.mappings.properties.stats.properties"
 
 type mapping struct {
 	Meta struct {
@@ -78,6 +78,11 @@ func (x *Index) describeNamed(ctx context.Context, names, morePaths []string) ([
 			Index struct {
 				UUID    string `json:"uuid"`
 				Created int64  `json:"creation_date,string"`
+				Mapping struct {
+					TotalFields struct {
+						Limit int `json:"limit,string"`
+					} `json:"total_fields"`
+				} `json:"mapping"`
 			} `json:"index"`
 		} `json:"settings"`
 	}
@@ -110,9 +115,10 @@ func (x *Index) describeNamed(ctx context.Context, names, morePaths []string) ([
 			Target: index.Target{
 				Name: name, ID: found.Settings.Index.UUID, Serving: serving, Foreign: owner.LogID != x.schema.LogID, Lacks: owner.Lacks(x.schema),
 			},
-			layout:  owner.Layout,
-			created: found.Settings.Index.Created,
-			stats:   found.Mappings.Properties["stats"],
+			layout:     owner.Layout,
+			created:    found.Settings.Index.Created,
+			mapped:     found.Mappings,
+			fieldLimit: found.Settings.Index.Mapping.TotalFields.Limit,
 		})
 	}
 	slices.SortFunc(ours, func(a, b description) int {

@@ -11,11 +11,11 @@ import (
 	"freshet/internal/wire"
 )
 
-// A cursor holds the sort and the Position of a page's last video, and then a checksum. It refers to nothing
+// A cursor holds the order and the Position of a page's last video, and then a checksum. It refers to nothing
 // in an index, so it never expires, and is still good after a reindex.
 const (
 	cursorFormat   = 1
-	maxCursorBytes = 512
+	maxCursorBytes = 1024
 )
 
 var (
@@ -23,14 +23,23 @@ var (
 	errDamagedCursor = errors.New("cursor is damaged; use " + StartCursor + ", or a next_cursor exactly as it was given")
 )
 
-func encodeCursor(sort string, last Position) string {
-	b := wire.AppendBytes(wire.AppendHeader(nil, cursorFormat), sort)
+// order names the order of a query, as its parameters would after "sort=".
+func (q *Query) order() string {
+	if q.By == "" {
+		return q.Sort
+	}
+	return q.Sort + "&by=" + q.By
+}
+
+func (q *Query) encodeCursor(last Position) string {
+	b := wire.AppendBytes(wire.AppendHeader(nil, cursorFormat), q.order())
 	b = wire.AppendBytes(binary.AppendVarint(b, last.Key), last.ID)
 	return cursorEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)))
 }
 
 // decodeCursor returns the position after which a page starts, or nil for the first page.
-func decodeCursor(cursor, sort string) (*Position, error) {
+func (q *Query) decodeCursor() (*Position, error) {
+	cursor, sort := q.Cursor, q.order()
 	if cursor == "" || cursor == StartCursor {
 		return nil, nil
 	} else if len(cursor) > maxCursorBytes {
@@ -51,8 +60,8 @@ func decodeCursor(cursor, sort string) (*Position, error) {
 	case err != nil || sum != crc32.ChecksumIEEE(b) || video.CheckID("id", last.ID) != nil:
 		return nil, errDamagedCursor
 	case sorted != sort:
-		return nil, fmt.Errorf("cursor is from a page with sort=%.64s, and this query has sort=%s; keep the sort, or use cursor=%s", sorted, sort, StartCursor)
-	case last.Key != NoKey && !sortField(sort).keys().Has(last.Key):
+		return nil, fmt.Errorf("cursor is from a page with sort=%.200s, and this query has sort=%s; keep the sort, or use cursor=%s", sorted, sort, StartCursor)
+	case last.Key != NoKey && !sortField(q.Sort, q.By).keys().Has(last.Key):
 		return nil, errDamagedCursor
 	}
 	return &last, nil

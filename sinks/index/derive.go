@@ -76,6 +76,7 @@ func valuesOf(f Field, values []video.Value) Values {
 var (
 	statsStart  = []byte(`,"stats":{"` + video.HorizonNames[0] + `"`)
 	ratesStart  = []byte(`,"rates":{`)
+	shapeStart  = []byte(`,"` + ShapeField.Name + `":"`)
 	searchStart = []byte(`,"search":{`)
 )
 
@@ -113,11 +114,16 @@ func (l Layout) AppendSearchable(dst, body []byte) ([]byte, error) {
 	return append(b[:len(b)-1], "}}"...), nil
 }
 
-// CutSearchFields is the inverse of AppendSearchable. It overwrites its argument.
+// CutSearchFields is the inverse of AppendSearchable. It overwrites its argument, which must be a whole document.
 func CutSearchFields(document []byte) []byte {
-	rates := bytes.LastIndex(document, ratesStart)
-	if i := bytes.Index(document[rates+1:], searchStart); rates >= 0 && i >= 0 {
-		return append(document[:rates+1+i], '}')
+	from := bytes.LastIndex(document, ratesStart)
+	if from < 0 {
+		return document
+	}
+	// The segments, one of which may be called search, come before the shape.
+	from += max(0, bytes.Index(document[from:], shapeStart))
+	if i := bytes.Index(document[from:], searchStart); i >= 0 {
+		return append(document[:from+i], '}')
 	}
 	return document
 }

@@ -23,10 +23,34 @@ var memberStarts = func() (starts [len(video.Fields)]string) {
 	return starts
 }()
 
-// AppendDocument appends what an index holds of an enabled video. The result is one line, and equal
-// arguments give equal bytes. It allocates only to grow dst.
+// AppendDocument appends what an index holds of an enabled video: what AppendItem does, then its segments
+// if it has any, and then its shape if it has one. The result is one line, and equal arguments give equal
+// bytes. It allocates only to grow dst.
 func AppendDocument(dst []byte, v *video.Video, t video.Totals, p Priors) []byte {
-	return AppendItem(dst, v, t, p)
+	b := AppendItem(dst, v, t, p)
+	var buffer [16]byte
+	shape := appendShape(buffer[:0], &t)
+	if len(shape) == 0 {
+		return b
+	}
+	b = b[:len(b)-1]
+	if len(t.Dimensions) > 0 {
+		b = appendSegments(b, &t, v.DurationMS, p)
+	}
+	return append(append(append(b, shapeStart...), shape...), `"}`...)
+}
+
+// itemOf returns the part of a document that AppendItem made.
+func itemOf(document []byte) []byte {
+	if !bytes.HasSuffix(document, []byte(`"}`)) { // it has no shape
+		return document
+	}
+	rates := bytes.LastIndex(document, ratesStart)
+	if rates < 0 {
+		return document
+	}
+	end := rates + bytes.Index(document[rates:], []byte("}}")) + len("}}")
+	return append(document[:end:end], '}')
 }
 
 // AppendItem appends a video as recall gives it to a Query with no Fields: its JSON fields, then

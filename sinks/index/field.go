@@ -3,6 +3,8 @@ package index
 import (
 	"math"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"freshet/internal/video"
 )
@@ -24,7 +26,7 @@ const (
 
 // Field is something that an engine can test or sort by.
 type Field struct {
-	// Name is its place in a document, except that a counter or a rate has its sort key, such as click_7d.
+	// Name is its place in a document, except that a figure of the whole video has its sort key, such as click_7d.
 	Name string
 	Type FieldType
 }
@@ -52,10 +54,31 @@ func fieldNamed(name string) Field {
 
 // Path returns the field's place in a document.
 func (f Field) Path() string {
-	if strings.HasPrefix(f.Name, searchPrefix) {
+	if strings.Contains(f.Name, ".") {
 		return f.Name
 	}
 	return SortPath(f.Name)
+}
+
+// appendEscaped appends a user's text as a part of a field's name. It escapes all but letters, digits, _ and - as
+// a URL would, since an engine reads a dot as a path and a * as a pattern. The result needs no escaping in JSON.
+func appendEscaped(b []byte, text string) []byte {
+	for _, r := range text {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' || r == '-' {
+			b = utf8.AppendRune(b, r)
+			continue
+		}
+		var encoded [utf8.UTFMax]byte
+		for _, c := range utf8.AppendRune(encoded[:0], r) {
+			b = appendPercent(b, c)
+		}
+	}
+	return b
+}
+
+func appendPercent(b []byte, c byte) []byte {
+	const digits = "0123456789ABCDEF"
+	return append(b, '%', digits[c>>4], digits[c&15])
 }
 
 func (f Field) isCounter() bool { return strings.HasPrefix(f.Path(), "stats.") }

@@ -40,7 +40,8 @@ type Query struct {
 	// Filter always tests the whole video's figures.
 	By    string
 	Limit int
-	// Fields are the top-level fields to return, of FieldNames; none means all. The id is always returned.
+	// Fields are the top-level fields to return, of FieldNames, ByField and ByRatesField. None means FieldNames.
+	// The id is always returned.
 	Fields []string
 }
 

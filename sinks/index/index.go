@@ -105,8 +105,8 @@ func IgnoreOnlyServing(err error) error {
 	return err
 }
 
-// ErrNeedsReindex means that the serving index lacks a field that the query needs. It is wrapped in an error
-// that names the field and the remedy, in words for the user who sent the query.
+// ErrNeedsReindex means that the serving index, or one of its documents, lacks a field that the query needs. It is
+// wrapped in an error that names the field and the remedy, in words for the user who sent the query.
 var ErrNeedsReindex = errors.New("run freshet reindex")
 
 // ErrNoIndex means that the alias names no index.
@@ -123,6 +123,8 @@ type Engine interface {
 	Swap(ctx context.Context, from, to Target) error
 	Drop(ctx context.Context, t Target) error
 	Scan(ctx context.Context, t Target, visit func(Stored) error) error
+	// Outdated calls visit with the id of each searchable document that passes Schema.Outdated, until that returns an error.
+	Outdated(ctx context.Context, t Target, visit func(id string) error) error
 	Fetch(ctx context.Context, t Target, keys []Key) ([]Stored, error)
 	Close() error
 }

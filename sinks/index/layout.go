@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
 	"freshet/internal/video"
 	"freshet/sinks/index/filter"
@@ -56,19 +55,8 @@ var (
 
 var attrTypes = map[video.Type]FieldType{video.Keyword: Keyword, video.Numeric: Double, video.Boolean: Boolean, video.Time: Long}
 
-// field escapes the attr's name as a URL would, since an engine reads a dot in it as a path and a * as a pattern.
 func (a Attr) field() Field {
-	name := []byte(searchPrefix + filter.AttrPrefix)
-	for _, r := range a.Name {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' || r == '-' {
-			name = append(name, string(r)...)
-			continue
-		}
-		for _, c := range []byte(string(r)) {
-			name = fmt.Appendf(name, "%%%02X", c)
-		}
-	}
-	return Field{string(name), attrTypes[a.Type]}
+	return Field{string(appendEscaped([]byte(searchPrefix+filter.AttrPrefix), a.Name)), attrTypes[a.Type]}
 }
 
 // hasSearchFields is false of format 1, where the engine analyses the title and only firstFields can be tested.

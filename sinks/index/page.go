@@ -35,9 +35,10 @@ type Finder func(after *Position, size int) (found []Candidate, partial bool, er
 
 var availabilityFields = []string{"available_from", "available_until"}
 
-// SourceFields returns the top-level fields that Run needs of a document. None means all.
+// SourceFields returns the top-level fields that Run needs of a document. None means that it needs the
+// document byte for byte, as it does for attrs, whose numbers must not change, and for segments.
 func (p *Plan) SourceFields() []string {
-	if len(p.query.Fields) == 0 {
+	if q := &p.query; len(q.Fields) == 0 || slices.Contains(q.Fields, "attrs") || q.wantsSegments() {
 		return nil
 	}
 	return sortedSet(slices.Concat(p.query.Fields, availabilityFields))
@@ -47,7 +48,7 @@ func (p *Plan) SourceFields() []string {
 // was second copies of videos, or videos outside their availability, which an index of format 1 cannot leave out.
 func (p *Plan) Run(find Finder) (result Result, _ error) {
 	q := &p.query
-	after, err := decodeCursor(q.Cursor, q.Sort)
+	after, err := q.decodeCursor()
 	if err != nil {
 		return Result{}, err
 	}
@@ -78,7 +79,7 @@ func (p *Plan) Run(find Finder) (result Result, _ error) {
 		result.Hits = append(result.Hits, Hit{ID: e.ID, Source: source, Availability: e.availability})
 	}
 	if q.Cursor != "" && len(page) == q.Limit {
-		result.NextCursor = encodeCursor(q.Sort, page[len(page)-1].Position)
+		result.NextCursor = q.encodeCursor(page[len(page)-1].Position)
 	}
 	return result, nil
 }

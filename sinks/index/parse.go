@@ -16,10 +16,20 @@ func (s Schema) ParseFilter(text string) (*filter.Node, error) {
 	if text == "" {
 		return nil, nil
 	}
-	return filter.Parse(text, s.filterNames())
+	return filter.Parse(text, s.filterNames(), s.hint)
 }
 
-// filterNames returns all that a filter may name: the fields, the filterable attrs, and the counters and rates.
+// hint says which setting would let a filter have a name, or returns "".
+func (s Schema) hint(name string) string {
+	if strings.HasPrefix(name, filter.AttrPrefix) {
+		return "an attr must be listed in videos.filterable"
+	} else if settings := s.settingsFor(name); settings != "" {
+		return "it needs " + settings
+	}
+	return ""
+}
+
+// filterNames returns all that a filter may name: the fields, the filterable attrs, and the counters, rates and viewers.
 func (s Schema) filterNames() (names []filter.Name) {
 	for _, f := range video.Fields {
 		name := filter.Name{Name: f.Name, Type: video.Keyword}

@@ -40,8 +40,13 @@ type Plan struct {
 	// Sort orders the documents, with those that lack it last, and ties by id.
 	Sort      Field
 	Ascending bool
+	// Lacking, if set, is the condition that a document lacks a figure which the query needs. If any document that
+	// passes Where passes it too, on this page or not, the engine must answer with ErrIncomplete.
+	Lacking *Condition
 
 	query Query
+	// figures name what Lacking is about.
+	figures []string
 }
 
 // DependsOnLayout reports whether q needs to be planned for the index that it searches. If not, the plan for any
@@ -57,16 +62,16 @@ func (l Layout) Plan(q Query, s Schema) (*Plan, error) {
 		q.At = time.Now()
 	}
 	t := &translator{layout: l, schema: s}
-	p := &Plan{query: q, Where: t.parameters(&q), Sort: sortField(q.Sort), Ascending: q.Sort == Relevance}
+	p := &Plan{query: q, Where: t.parameters(&q), Sort: sortField(q.Sort, q.By), Ascending: q.Sort == Relevance}
 	if q.Sort == Relevance && !l.hasSearchFields() {
 		t.lacks("the lengths of titles, which sort=relevance needs")
 	}
+	t.need(q.Sort, q.By)
 	if q.Filter != nil {
-		if c := t.filter(q.Filter); c.Test == All {
-			p.Where = append(p.Where, c.Children...)
-		} else {
-			p.Where = append(p.Where, c)
-		}
+		p.Where = append(p.Where, t.conjuncts(q.Filter)...)
+	}
+	if len(t.witnesses) > 0 {
+		p.Lacking, p.figures = new(t.lacking()), t.figures
 	}
 	if t.namesAttr {
 		p.Where = append(p.Where, t.noBadAttr())
@@ -79,8 +84,8 @@ func (l Layout) Plan(q Query, s Schema) (*Plan, error) {
 		p.Where = append(p.Where, not(
 			compare(fieldNamed("available_from"), filter.Greater, at), compare(fieldNamed("available_until"), filter.LessOrEqual, at)))
 	}
-	if len(t.lacking) > 0 {
-		return nil, needsReindex(strings.Join(t.lacking, ", "))
+	if len(t.lacked) > 0 {
+		return nil, needsReindex(strings.Join(t.lacked, ", "))
 	}
 	return p, nil
 }
@@ -89,13 +94,16 @@ func (l Layout) Plan(q Query, s Schema) (*Plan, error) {
 type translator struct {
 	layout    Layout
 	schema    Schema
-	lacking   []string
+	lacked    []string
 	namesAttr bool
+	// witnesses hold for a document that has each of figures, which are those of the query that not every document has.
+	witnesses []Condition
+	figures   []string
 }
 
 func (t *translator) lacks(what string) {
-	if what != "" && !slices.Contains(t.lacking, what) {
-		t.lacking = append(t.lacking, what)
+	if what != "" && !slices.Contains(t.lacked, what) {
+		t.lacked = append(t.lacked, what)
 	}
 }
 
@@ -164,6 +172,27 @@ func (t *translator) anyTerm(name string, terms []string) Condition {
 }
 
 var joins = map[filter.Op]Test{filter.And: All, filter.Or: Any, filter.Not: None}
+
+// conjuncts returns the conditions of a filter that must all hold. A document that lacks a
+// figure passes those that test one, so that the search finds out about it.
+func (t *translator) conjuncts(n *filter.Node) (all []Condition) {
+	nodes := []*filter.Node{n}
+	if n.Op == filter.And {
+		nodes = n.Children
+	}
+	var uncertain []Condition
+	for _, node := range nodes {
+		if t.needAll(node) {
+			uncertain = append(uncertain, t.filter(node))
+		} else {
+			all = append(all, t.filter(node))
+		}
+	}
+	if len(uncertain) > 0 {
+		all = append(all, Condition{Test: Any, Children: []Condition{t.lacking(), {Test: All, Children: uncertain}}})
+	}
+	return all
+}
 
 // filter is the walk of a filter's tree. It must agree with Schema.Matches.
 func (t *translator) filter(n *filter.Node) Condition {

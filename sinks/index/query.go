@@ -35,7 +35,10 @@ var fieldNames = func() (names []string) {
 	return append(names, "stats", "rates")
 }()
 
-// FieldNames returns the top-level fields of a document, in its order.
+// allFields are those that a Query can ask for, in a document's order.
+var allFields = slices.Concat(fieldNames, segmentFields)
+
+// FieldNames returns the top-level fields that a Query with no Fields gets, in a document's order.
 func FieldNames() []string { return slices.Clone(fieldNames) }
 
 // Normalize checks q and puts it in its one canonical form, so that equivalent queries are equal.
@@ -61,11 +64,11 @@ func (q *Query) Normalize(s Schema) error {
 	if s.FoldTags {
 		q.foldTags()
 	}
-	if _, err := decodeCursor(q.Cursor, q.Sort); err != nil {
+	if _, err := q.decodeCursor(); err != nil {
 		return err
 	}
 	q.At = q.At.UTC().Truncate(time.Millisecond)
-	return cmp.Or(excluded.normalize(q), video.CheckTime("the time of the search", q.At), s.checkFilter(q.Filter), q.normalizeFields())
+	return cmp.Or(excluded.normalize(q), video.CheckTime("the time of the search", q.At), s.checkFilter(q.Filter), q.normalizeFields(s))
 }
 
 func (s Schema) checkSort(sort string) error {
@@ -128,42 +131,60 @@ func (s Schema) checkFilter(root *filter.Node) error {
 	return check(root)
 }
 
-func (q *Query) normalizeFields() error {
+func (q *Query) normalizeFields(s Schema) error {
+	known := fieldNames
+	if len(s.Features.Dimensions) > 0 {
+		known = allFields
+	}
 	for _, field := range q.Fields {
-		if !slices.Contains(fieldNames, field) {
-			return fmt.Errorf("unknown field %.64q; use any of %s", field, strings.Join(fieldNames, ", "))
+		if slices.Contains(known, field) {
+			continue
 		}
+		hint := ""
+		if slices.Contains(segmentFields, field) {
+			hint = ", which needs stats.dimensions"
+		}
+		return fmt.Errorf("unknown field %.64q%s; use any of %s", field, hint, strings.Join(known, ", "))
 	}
 	if len(q.Fields) > 0 {
 		q.Fields = sortedSet(append([]string{"id"}, q.Fields...))
 	}
-	if len(q.Fields) == 0 || len(q.Fields) == len(fieldNames) {
+	if len(q.Fields) == 0 || len(q.Fields) == len(fieldNames) && !q.wantsSegments() {
 		q.Fields = nil
 	}
 	return nil
+}
+
+func (q *Query) wantsSegments() bool {
+	return slices.Contains(q.Fields, ByField) || slices.Contains(q.Fields, ByRatesField)
 }
 
 func sortedSet(values []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(values)))
 }
 
-// Project returns a document with only the given top-level fields, their values untouched.
-// No fields means all of them.
+// Project returns a document with only the given top-level fields, their values untouched but for
+// the keys of segments, which are unescaped. No fields means FieldNames.
 func Project(document []byte, fields []string) (json.RawMessage, error) {
 	if len(fields) == 0 {
-		return document, nil
+		return itemOf(document), nil
 	}
 	var members map[string]json.RawMessage
 	if err := json.Unmarshal(document, &members); err != nil {
 		return nil, fmt.Errorf("read a stored document: %w", err)
 	}
 	b := []byte{'{'}
-	for _, name := range fieldNames {
+	for _, name := range allFields {
 		if value, ok := members[name]; ok && slices.Contains(fields, name) {
 			if len(b) > 1 {
 				b = append(b, ',')
 			}
-			b = append(append(wire.AppendJSONString(b, name), ':'), value...)
+			b = append(wire.AppendJSONString(b, name), ':')
+			if slices.Contains(segmentFields, name) {
+				b = appendUnescaped(b, value)
+			} else {
+				b = append(b, value...)
+			}
 		}
 	}
 	return append(b, '}'), nil

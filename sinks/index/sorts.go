@@ -77,11 +77,13 @@ func (s Schema) settingsFor(key string) string {
 	return strings.Join(settings, " and ")
 }
 
-// sortField returns the field behind a Query's Sort. Every title that is found has all the words of the query, so the most
+// sortField returns the field behind a Query's Sort and By. Every title that is found has all the words of the query, so the most
 // relevant is the one with the fewest others. That needs no statistics of terms, which differ between engines and shards.
-func sortField(sort string) Field {
+func sortField(sort, by string) Field {
 	if sort == Relevance {
 		return titleWordsField
+	} else if by != "" {
+		return segmentField(sort, by)
 	}
 	return fieldNamed(sort)
 }

@@ -126,6 +126,8 @@ func (d *directory) answer(ctx context.Context, c call) (r reply, err error) {
 		r.Result, err = d.search(ctx, c.Query, schema)
 	case "scan":
 		r.Page, err = d.page(c.Target, c.After)
+	case methodOutdated:
+		r.IDs, err = d.outdated(ctx, c.Target, schema)
 	case "fetch":
 		r.Page, err = d.fetch(c.Target, c.Keys)
 	default:

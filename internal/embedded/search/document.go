@@ -40,8 +40,11 @@ func newDocument(w index.Write, l index.Layout) (*document.Document, error) {
 	}
 	var body struct {
 		video.Video
-		Stats map[string]map[string]int64   `json:"stats"`
-		Rates map[string]map[string]float64 `json:"rates"`
+		Stats   map[string]map[string]int64   `json:"stats"`
+		Rates   map[string]map[string]float64 `json:"rates"`
+		By      segments                      `json:"by"`
+		ByRates segments                      `json:"by_rates"`
+		Shape   string                        `json:"shape"`
 	}
 	if err := json.Unmarshal(w.Body, &body); err != nil {
 		return nil, fmt.Errorf("parse the document: %w", err)
@@ -74,6 +77,16 @@ func newDocument(w index.Write, l index.Layout) (*document.Document, error) {
 		for name, rate := range rates {
 			add(name+"_"+horizon, sortTerm(index.DoubleKey(rate)), sorted)
 		}
+	}
+	for member, all := range map[string]segments{index.ByField: body.By, index.ByRatesField: body.ByRates} {
+		for dimension, values := range all {
+			for value, figures := range values {
+				add(member+"."+dimension+"."+value, string(figures), sorted)
+			}
+		}
+	}
+	if body.Shape != "" {
+		add(index.ShapeField.Name, body.Shape, matched)
 	}
 	return doc, nil
 }

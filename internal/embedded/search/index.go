@@ -34,6 +34,9 @@ const (
 	methodFirstSearch = "search"
 )
 
+// methodOutdated is unknown to the first release.
+const methodOutdated = "outdated"
+
 type reply struct {
 	// Error, NoIndex and NeedsReindex carry an error to another process.
 	Error        string
@@ -44,6 +47,7 @@ type reply struct {
 	Outcomes     []index.Outcome
 	Result       index.Result
 	Page         []index.Stored
+	IDs          []string
 }
 
 // Install creates the first index, serving, if there is none at all.
@@ -120,6 +124,15 @@ func (x *Index) Scan(ctx context.Context, t index.Target, fn func(index.Stored) 
 			after = stored.ID
 		}
 	}
+}
+
+// Outdated calls fn with the id of each live document that was written under other stats settings, until fn returns an error.
+func (x *Index) Outdated(ctx context.Context, t index.Target, fn func(id string) error) error {
+	r, err := x.answer(ctx, call{Method: methodOutdated, Target: t})
+	for i := 0; i < len(r.IDs) && err == nil; i++ {
+		err = fn(r.IDs[i])
+	}
+	return err
 }
 
 // Fetch returns what the index holds now under each key, or the zero Stored.

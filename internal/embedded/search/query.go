@@ -3,6 +3,7 @@ package search
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -23,7 +24,6 @@ func (d *directory) search(ctx context.Context, q index.Query, schema index.Sche
 	if err != nil {
 		return index.Result{}, err
 	}
-	defer index.Wrap(&err, "search")
 	err = s.read(func(r api.IndexReader) error {
 		all, err := rank(&snapshot{ctx, r}, plan)
 		if err == nil {
@@ -31,7 +31,32 @@ func (d *directory) search(ctx context.Context, q index.Query, schema index.Sche
 		}
 		return err
 	})
+	if !errors.Is(err, index.ErrNeedsReindex) { // that error is written for the user
+		index.Wrap(&err, "search")
+	}
 	return result, err
+}
+
+// outdated returns the ids of the live documents that were written under other stats settings.
+func (d *directory) outdated(ctx context.Context, t index.Target, schema index.Schema) (ids []string, err error) {
+	defer index.Wrap(&err, "search index", t.Name)
+	s, err := d.store(t)
+	if err != nil {
+		return nil, err
+	}
+	err = s.read(func(r api.IndexReader) error {
+		view := &snapshot{ctx, r}
+		docs, err := view.withTerms(fieldLive, liveTerm)
+		if err == nil {
+			docs, err = view.keep(docs, schema.Outdated())
+		}
+		ids = make([]string, len(docs))
+		for i := 0; i < len(docs) && err == nil; i++ {
+			ids[i], err = r.ExternalID(docs[i].internalID(nil))
+		}
+		return err
+	})
+	return ids, err
 }
 
 // ranking is the documents that pass a plan, in the order of their keys.
@@ -56,6 +81,11 @@ func rank(s *snapshot, plan *index.Plan) (*ranking, error) {
 	docs, err := s.keep(live, index.Condition{Test: index.All, Children: plan.Where})
 	if err != nil {
 		return nil, err
+	}
+	if plan.Lacking != nil {
+		if lacking, err := s.keep(docs, *plan.Lacking); err != nil || len(lacking) > 0 {
+			return nil, cmp.Or(err, plan.ErrIncomplete())
+		}
 	}
 	r := &ranking{reader: s.reader, plan: plan, matches: make([]match, len(docs))}
 	for i, doc := range docs {

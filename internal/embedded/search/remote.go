@@ -43,8 +43,14 @@ type client struct {
 func (cl client) answer(ctx context.Context, c call) (reply, error) {
 	c.Schema = &cl.schema
 	r, err := cl.send(ctx, c)
-	if failure, ok := errors.AsType[remoteError](err); ok && failure.text == `unknown method "`+methodFind+`"` {
+	if failure, ok := errors.AsType[remoteError](err); !ok || failure.text != `unknown method "`+c.Method+`"` {
+		return r, err
+	}
+	switch c.Method {
+	case methodFind:
 		r.Result, err = cl.searchFirstRelease(ctx, c.Query)
+	case methodOutdated: // it is asked again once a later release hosts the index
+		err = nil
 	}
 	return r, err
 }
@@ -69,7 +75,7 @@ func (cl client) searchFirstRelease(ctx context.Context, q index.Query) (index.R
 		return index.Result{}, err
 	}
 	plan, err := index.Layout{Format: 1}.Plan(q, cl.schema)
-	if err != nil || q.Filter != nil || q.Cursor != "" {
+	if err != nil || q.Filter != nil || q.Cursor != "" || plan.Lacking != nil {
 		return index.Result{}, fmt.Errorf("an earlier release hosts the data directory, and cannot answer this query: upgrade that process, and then %w", index.ErrNeedsReindex)
 	}
 	first := index.Query{Tags: q.Tags, Authors: q.Authors, Text: q.Text, PublishedAfter: q.PublishedAfter, Sort: q.Sort}

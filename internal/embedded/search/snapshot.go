@@ -141,10 +141,15 @@ func (s *snapshot) withAnyTerm(field string) ([]docNumber, error) {
 
 // visitKeys calls visit with each key that docs[i] has in a field.
 func (s *snapshot) visitKeys(docs []docNumber, f index.Field, visit func(i int, key int64)) error {
-	values, err := s.reader.DocValueReader([]string{f.Name})
+	field, read := keyReader(f)
+	values, err := s.reader.DocValueReader([]string{field})
 	var id api.IndexInternalID
 	i := 0
-	visitTerm := func(_ string, term []byte) { visit(i, keyOf(term)) }
+	visitTerm := func(_ string, term []byte) {
+		if key, ok := read(term); ok {
+			visit(i, key)
+		}
+	}
 	for ; i < len(docs) && err == nil; i++ {
 		id = docs[i].internalID(id)
 		err = values.VisitDocValues(id, visitTerm)

@@ -87,7 +87,7 @@ type Cache struct {
 
 func New(p Parts) *Cache {
 	return &Cache{
-		Parts: p, scope: fmt.Sprintf("%q %q", p.Source, p.Schema.Counters),
+		Parts: p, scope: fmt.Sprintf("%q %q", p.Source, p.Schema.Counters) + p.Schema.Shape(),
 		local: newLocal(p.Settings.LocalBytes), shared: newShared(p.Redis, p.Prefix, p.Settings),
 	}
 }

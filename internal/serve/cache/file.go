@@ -109,7 +109,7 @@ func (c *Cache) readFrom(f io.Reader) (map[key]*entry, error) {
 	if scope, err := frame(); err != nil {
 		return nil, err
 	} else if string(scope) != c.scope {
-		return nil, errors.New("it was saved for another log, index or set of event types")
+		return nil, errors.New("it was saved for another log, index or set of event types and statistics")
 	}
 	entries, now := map[key]*entry{}, c.now()
 	for room := int64(c.Settings.LocalBytes); ; {

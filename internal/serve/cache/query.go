@@ -61,6 +61,9 @@ func appendKey(b []byte, q *index.Query, s index.Schema) []byte {
 	if len(q.Exclude) > 0 {
 		add("exclude", q.Exclude...)
 	}
+	if q.By != "" {
+		add("by", q.By)
+	}
 	if q.Cursor != "" {
 		add("cursor", q.Cursor)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"freshet/internal/kafka"
 	"freshet/internal/ops/status"
+	"freshet/internal/video"
 	"freshet/sinks/index"
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/catalog"
@@ -37,6 +38,8 @@ type Job struct {
 	Observer *status.Observer
 
 	Target index.Target
+	// Features must be the index worker's.
+	Features video.Features
 	// Since and Until refer to when records were written to the log, not to the times of their events.
 	Since, Until time.Time
 	DryRun       bool

@@ -32,7 +32,7 @@ type replay struct {
 }
 
 func (r *replay) run(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{r.changes, r.prunes, r.counts, r.decays, r.flush} {
+	for _, step := range []func(context.Context) error{r.changes, r.prunes, r.counts, r.decays, r.monthEdge, r.flush} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -123,4 +123,13 @@ func (r *replay) decays(ctx context.Context) error {
 		}
 		return r.touch(ctx, id)
 	})
+}
+
+// monthEdge takes every video if a day left the horizon of 30 days in the span, which happens at midnight UTC.
+// Nothing says which videos had counts on that day: its bucket is gone, and the log does not reach back that far.
+func (r *replay) monthEdge(ctx context.Context) error {
+	if !r.Features.Month || video.Days.Start(window.Minute(r.Until.UnixMilli())) < window.Minute(r.Since.UnixMilli()) {
+		return nil
+	}
+	return r.Store.Scan(ctx, r.shard, shard.RowsPart, func(id, _ string) error { return r.touch(ctx, id) })
 }

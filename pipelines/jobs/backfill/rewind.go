@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 )
 
-// week is the longest horizon.
+// week is the longest horizon that moves by the hour.
 const week = 7 * 24 * time.Hour
 
 // span is a range of offsets in each partition.

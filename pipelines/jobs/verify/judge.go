@@ -12,6 +12,7 @@ import (
 // judge holds the rules by which a video's copies in the index are right or wrong. It does no I/O.
 type judge struct {
 	counters video.Counters
+	features video.Features
 	priors   index.Priors
 	body     []byte
 }
@@ -49,7 +50,7 @@ func (j *judge) current(c *index.Stored, e *shard.Inspection) bool {
 	if c.Unsearchable {
 		return false
 	}
-	totals := e.Stats.Totals(e.Head.Clock, e.Head.Counters, j.counters, video.Features{})
+	totals := e.Stats.Totals(e.Head.Clock, e.Head.Counters, j.counters, j.features)
 	j.body = index.AppendDocument(j.body[:0], e.Row.Video, totals, j.priors)
 	if e.Pending == shard.NothingPending {
 		return bytes.Equal(c.Body, j.body)

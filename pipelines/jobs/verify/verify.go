@@ -35,8 +35,9 @@ type Job struct {
 	Store    *shard.Store
 	Index    Index
 	Observer *status.Observer
-	// Counters and Priors must be the index worker's.
+	// Counters, Features and Priors must be the index worker's.
 	Counters video.Counters
+	Features video.Features
 	Priors   index.Priors
 
 	// Source is nil without MySQL. With MySQL, Captured waits until all changes made there so far are in the catalog topic.
@@ -82,7 +83,7 @@ type pass struct {
 }
 
 func (j *Job) pass(ctx context.Context, target index.Target, repair bool) (Report, error) {
-	p := &pass{Job: j, judge: judge{counters: j.Counters, priors: j.Priors}, target: target, repair: repair, reported: map[string]bool{}}
+	p := &pass{Job: j, judge: judge{counters: j.Counters, features: j.Features, priors: j.Priors}, target: target, repair: repair, reported: map[string]bool{}}
 	p.report = Report{Index: target.Name, Counts: map[Place]map[Kind]int64{InRedis: {}, InIndex: {}}, Examples: []Difference{}}
 	// The upstream copies come first, so that no copy is repaired from one that is itself wrong.
 	steps := []func(context.Context) error{p.waitStored, p.checkShards, p.checkDelivery, p.checkRows, p.waitIndexed, p.checkDocuments}

@@ -37,7 +37,7 @@ type Agreement struct {
 }
 
 // CheckVideo compares one video in Redis with its documents under each author that it has had. It waits for nothing,
-// and needs only the Job's Log, Store, Index, Counters and Priors.
+// and needs only the Job's Log, Store, Index, Counters, Features and Priors.
 func (j *Job) CheckVideo(ctx context.Context, target index.Target, id string) (Agreement, error) {
 	found, err := j.Store.Inspect(ctx, target.ID, []string{id})
 	if err != nil {
@@ -67,7 +67,7 @@ func (j *Job) CheckVideo(ctx context.Context, target index.Target, id string) (A
 	if own[0].Live {
 		a.Document = own[0].Body
 	}
-	pending, judge := e.Pending != shard.NothingPending, judge{counters: j.Counters, priors: j.Priors}
+	pending, judge := e.Pending != shard.NothingPending, judge{counters: j.Counters, features: j.Features, priors: j.Priors}
 	for i := range keys {
 		v := judge.verdict(e, &own[i], &other[i], after[0].Offsets)
 		pending = pending || v.unsettled

@@ -152,9 +152,9 @@ func (r *reader) name(node ast.Node, want string) (Name, error) {
 	for i, n := range r.names {
 		known[i] = spell(n.Name)
 	}
-	hint := ""
-	if strings.HasPrefix(text, AttrPrefix) {
-		hint = " (an attr must be listed in videos.filterable)"
+	hint := r.hint(text)
+	if hint != "" {
+		hint = " (" + hint + ")"
 	}
 	return Name{}, errorAt(start(node), "unknown name %.64q%s; the names are %s", text, hint, strings.Join(known, ", "))
 }

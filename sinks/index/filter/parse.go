@@ -38,8 +38,8 @@ type Name struct {
 }
 
 // Parse reads a filter over the given names. It returns nil for a text that is empty or passes every video.
-// Its errors are written for the user who sent the text.
-func Parse(text string, names []Name) (*Node, error) {
+// Its errors are written for the user who sent the text. hint may say more about a name that is not among them.
+func Parse(text string, names []Name, hint func(unknown string) string) (*Node, error) {
 	switch {
 	case len(text) > MaxBytes:
 		return nil, fmt.Errorf("filter has %d bytes; the limit is %d", len(text), MaxBytes)
@@ -48,7 +48,7 @@ func Parse(text string, names []Name) (*Node, error) {
 	case strings.TrimSpace(text) == "":
 		return nil, nil
 	}
-	n, err := (&reader{source: []rune(text), names: names}).read(text)
+	n, err := (&reader{source: []rune(text), names: names, hint: hint}).read(text)
 	if at, ok := errors.AsType[*file.Error](err); ok {
 		at = at.Bind(file.NewSource(text))
 		return nil, fmt.Errorf("filter: line %d, column %d: %s", at.Line, at.Column+1, at.Message)
@@ -64,6 +64,7 @@ func Parse(text string, names []Name) (*Node, error) {
 type reader struct {
 	source        []rune
 	names         []Name
+	hint          func(string) string
 	tests, values int
 }
 

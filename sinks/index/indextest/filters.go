@@ -99,13 +99,7 @@ func (d dice) video(id string, s index.Schema) (video.Video, video.Totals) {
 	if d.IntN(10) > 0 {
 		v.Attrs, _ = json.Marshal(attrs)
 	}
-	totals := video.NewTotals(s.Counters)
-	for _, counts := range totals.Counts[:video.BuiltinHorizons] {
-		for c := range counts {
-			counts[c] = pick(d, someCounts...)
-		}
-	}
-	return v, totals
+	return v, d.totals(s, someCounts...)
 }
 
 type name struct {
@@ -206,6 +200,14 @@ func randomFilters(fold bool) func(*Fixture) {
 	}
 }
 
+// deepest nests a filter among tests of a counter, as deep as the limit allows.
+func deepest(counter, text string) string {
+	for i := range filter.MaxDepth - 2 {
+		text = fmt.Sprintf("%s < %d %s (%s)", counter, i+1, []string{"&&", "||"}[i%2], text)
+	}
+	return text
+}
+
 // narrowFilter also sends the largest search that the limits allow.
 func narrowFilter(f *Fixture) {
 	f.Reopen(filterable())
@@ -228,10 +230,7 @@ func narrowFilter(f *Fixture) {
 	for i := range 100 {
 		times, counts = append(times, strconv.Itoa(i)), append(counts, strconv.Itoa(1<<62+i<<20))
 	}
-	deep := "published_at in [" + strings.Join(times, ",") + "] || click_7d in [" + strings.Join(counts, ",") + "]"
-	for i := range filter.MaxDepth - 2 {
-		deep = fmt.Sprintf("like_1h < %d %s (%s)", i+1, []string{"&&", "||"}[i%2], deep)
-	}
+	deep := deepest("like_1h", "published_at in ["+strings.Join(times, ",")+"] || click_7d in ["+strings.Join(counts, ",")+"]")
 	for i := range filter.MaxTests - filter.MaxDepth {
 		tests = append(tests, fmt.Sprint("like_7d < ", i+1))
 	}

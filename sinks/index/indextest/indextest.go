@@ -50,6 +50,10 @@ func Run(t *testing.T, newStorage func(*testing.T) Opener) {
 		{"ChangedSettings", changedSettings},
 		{"Fields", fields},
 		{"VaryingAttrs", varyingAttrs},
+		{"FeatureOrder", featureOrder},
+		{"RandomFiltersOnFeatures", randomFiltersOnFeatures},
+		{"FeaturesTurnedOn", featuresTurnedOn},
+		{"MostSegments", mostSegments},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(NewFixture(t, newStorage(t))) })
 	}

@@ -74,6 +74,7 @@ func RunFirstFormat(t *testing.T, newStorage func(*testing.T) Opener) {
 		{"Availability", (*Fixture).expectAvailability},
 		{"Cursors", (*Fixture).expectCursors},
 		{"RandomFilters", func(f *Fixture, t index.Target) { f.expectLikeMatches(t, firstNames, 60) }},
+		{"FeaturesTurnedOn", (*Fixture).expectFeaturesTurnedOn},
 		{"Reindex", reindexFirstFormat},
 	} {
 		t.Run(test.name, func(t *testing.T) {

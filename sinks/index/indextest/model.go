@@ -13,6 +13,9 @@ import (
 // Model is one index of two shards, in memory, that treats routing and versions as Elasticsearch
 // does. It starts no goroutine, so it can run in virtual time.
 type Model struct {
+	// Schema decides which documents are outdated. Set it before the first call.
+	Schema index.Schema
+
 	mu     sync.Mutex
 	shards [2]map[string]index.Write
 }
@@ -63,4 +66,17 @@ func (m *Model) Search(context.Context, index.Query) (result index.Result, _ err
 		}
 	}
 	return result, nil
+}
+
+// Outdated visits the enabled documents whose shape is not that of Schema.
+func (m *Model) Outdated(ctx context.Context, _ index.Target, visit func(id string) error) error {
+	all, err := m.Search(ctx, index.Query{})
+	shape := m.Schema.Shape()
+	for i := 0; i < len(all.Hits) && err == nil; i++ {
+		var doc struct{ Shape string }
+		if err = json.Unmarshal(all.Hits[i].Source, &doc); err == nil && doc.Shape != shape {
+			err = visit(all.Hits[i].ID)
+		}
+	}
+	return err
 }
