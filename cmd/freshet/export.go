@@ -131,6 +131,10 @@ func (b *backends) trainingSource(ctx context.Context) (*training.Deployment, er
 	if err := b.openRedis(ctx); err != nil {
 		return nil, err
 	}
+	history, err := b.openArchive(ctx)
+	if err != nil {
+		return nil, err
+	}
 	schemas, err := registry.Open(b.config.Registry)
-	return &training.Deployment{Log: b.log, Store: b.store, Topics: b.config.EventTopics(), Registry: schemas, Now: time.Now}, err
+	return &training.Deployment{Log: b.log, Store: b.store, Archive: history, Topics: b.config.EventTopics(), Registry: schemas, Now: time.Now}, err
 }

@@ -1,197 +1,132 @@
 package training
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"freshet/internal/kafka"
 	"freshet/internal/video"
-	"freshet/pipelines/jobs/behaviour"
+	"freshet/sinks/archive"
 	"freshet/sinks/shard"
-	"freshet/sinks/topics/rekeyed"
 	"freshet/sources/events"
 	"freshet/sources/registry"
 )
 
-// progressEvery is how many records or events pass between two reports of progress.
-const progressEvery = 1 << 12
+// Erasures are looked up for usersAtOnce users at a time, with archiveReaders reads of the archive in flight.
+const usersAtOnce, archiveReaders = 512, 16
 
 // Deployment is where a running deployment keeps its events, its catalogue and its erasures. The job only reads it.
 type Deployment struct {
-	Log   *kafka.Log
-	Store *shard.Store
+	Log     *kafka.Log
+	Store   *shard.Store
+	Archive archive.Archive
 	// Topics are the behaviour topics, Freshet's own included, each with the mapping to read it by.
 	Topics   map[string]events.Mapping
 	Registry *registry.Client // may be nil
 	Now      func() time.Time
 }
 
-// topicReading is one pass over all that the behaviour topics hold.
-type topicReading struct {
-	*run
-	now          int64
-	ends         kafka.Positions
-	read, toRead int64
-}
-
-func (r *run) readTopics(ctx context.Context) (err error) {
-	d := r.Deployment
-	t, names := &topicReading{run: r, now: d.Now().UnixMilli()}, slices.Sorted(maps.Keys(d.Topics))
-	described, err := d.Log.Describe(ctx, names...)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		if described[name].Partitions == 0 {
-			return fmt.Errorf("the topic %s does not exist: check events.topics", name)
-		}
-	}
-	starts, err := d.Log.Starts(ctx, names...)
-	if err != nil {
-		return err
-	}
-	if t.ends, err = d.Log.CommittedEnds(ctx, names...); err != nil {
-		return err
-	}
-	for p, end := range t.ends {
-		t.toRead += max(0, end-starts[p])
-	}
-	for _, name := range names {
-		topic := behaviour.Topic{
-			Name: name, Mapping: d.Topics[name], Registry: d.Registry, Counters: r.Features.Counters,
-			OwnPartitions: described[d.Log.Topics.Events].Partitions,
-		}
-		if err := t.readTopic(ctx, topic, described[name].Partitions); errors.Is(err, kerr.OffsetOutOfRange) {
-			return fmt.Errorf("records of %s were deleted while the export was reading them, so run it again: %w", name, err)
-		} else if err != nil {
-			return fmt.Errorf("read %s: %w", name, err)
-		}
-	}
-	r.end = t.now // whatever had happened by then is in the topics, even if they have been quiet
-	return nil
-}
-
-func (t *topicReading) readTopic(ctx context.Context, topic behaviour.Topic, size int) error {
-	log, partitions := t.Deployment.Log, make([]kafka.Partition, size)
-	for n := range partitions {
-		partitions[n] = kafka.Partition{Topic: topic.Name, Number: int32(n)}
-	}
-	var firstBad error
-	before, trimmed := t.report.Rejected, false
-	for group := range behaviour.Groups(topic.Mapping, partitions) {
-		decoder, err := behaviour.NewDecoder(topic)
-		if err != nil {
-			return err
-		}
-		from := kafka.Positions{}
-		for _, p := range group {
-			// Records go on being deleted while other partitions are read, so the start is looked up only now.
-			if from[p], _, err = log.Bounds(ctx, p); err != nil {
-				return err
-			}
-			trimmed = trimmed || from[p] > 0
-		}
-		err = log.ScanByTime(ctx, from, t.ends, func(record *kgo.Record) error {
-			bad, err := t.take(ctx, decoder, record)
-			firstBad = cmp.Or(firstBad, bad)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if firstBad != nil {
-		t.report.warn("%s: %d events rejected, first %v", topic.Name, t.report.Rejected-before, firstBad)
-	}
-	if trimmed {
-		t.report.warn("%s no longer has its oldest records, so a horizon that reaches back to them has less than was served", topic.Name)
-	}
-	return nil
-}
-
-// take adds a record's events. It returns why the first bad one is bad.
-func (t *topicReading) take(ctx context.Context, decoder *behaviour.Decoder, record *kgo.Record) (bad, err error) {
-	if t.read%progressEvery == 0 {
-		t.Progress("reading the topics", t.read, t.toRead)
-	}
-	t.read++
-	if record.Topic == t.Deployment.Log.Topics.Events && rekeyed.Is(record) {
-		return nil, nil // its events are read from the topic that they came from
-	}
-	items, err := decoder.Events(ctx, record, t.now)
-	for i := 0; i < len(items) && err == nil; i++ {
-		switch item := &items[i]; {
-		case item.Err == nil:
-			err = t.add(ctx, &item.Event)
-		case errors.Is(item.Err, behaviour.ErrRepeat):
-			t.report.Repeats++
-		case errors.Is(item.Err, events.ErrIgnored):
-			t.report.Ignored++
-		default:
-			t.report.Rejected++
-			bad = cmp.Or(bad, fmt.Errorf("partition %d, offset %d: %w", record.Partition, record.Offset, item.Err))
-		}
-	}
-	return bad, err
-}
-
 // readCatalogue gives the state the videos that the deployment has now.
 func (r *run) readCatalogue(ctx context.Context) error {
-	return r.scanShards(ctx, "reading the catalogue", shard.RowsPart, func(id, value string) error {
+	store := r.Deployment.Store
+	put := func(id, value string) error {
 		row, err := video.DecodeRow(id, []byte(value))
 		if err != nil || row.Video == nil {
 			return shard.Unreadable(id, err)
 		}
 		return r.state.PutVideos(ctx, []video.Video{*row.Video})
-	})
-}
-
-// readErasures tells the state which users the deployment has erased.
-func (r *run) readErasures(ctx context.Context) error {
-	var stats video.Stats
-	return r.scanShards(ctx, "finding the erased users", shard.StatsPart, func(key, value string) error {
-		if video.KindOf(key) != video.UserKind {
-			return nil
-		}
-		// The counts are not needed, and the largest width can read those of any shard.
-		_, err := stats.Decode([]byte(value), shard.MaxCounters)
-		if stats.Erased != 0 {
-			r.state.erase(string(video.ParseKey([]byte(key)).ID), stats.Erased)
-		}
-		return shard.Unreadable(key, err)
-	})
-}
-
-// scanShards visits one part of every shard. It fails rather than take a shard that is being rebuilt for a whole one.
-func (r *run) scanShards(ctx context.Context, step string, part shard.Part, visit func(key, value string) error) error {
-	store := r.Deployment.Store
+	}
 	for n := range store.Shards() {
-		r.Progress(step, int64(n), int64(store.Shards()))
-		// Fetch refuses a shard that is not whole.
-		check := func() error {
-			_, err := store.Fetch(ctx, []shard.Lookup{{Shard: n}})
-			return err
-		}
-		err := check()
+		r.Progress("reading the catalogue", int64(n), int64(store.Shards()))
+		// A scan gives whatever is there. Fetch refuses a shard that is being rebuilt.
+		_, err := store.Fetch(ctx, []shard.Lookup{{Shard: n}})
 		if err == nil {
-			err = store.Scan(ctx, n, part, visit)
+			err = store.Scan(ctx, n, shard.RowsPart, put)
 		}
 		if err == nil {
-			err = check()
+			_, err = store.Fetch(ctx, []shard.Lookup{{Shard: n}})
 		}
-		if errors.Is(err, shard.ErrNotReady) || errors.Is(err, shard.ErrMoved) {
-			return fmt.Errorf("%s: shard %d: %w: run the export again once `freshet status --wait` returns", step, n, err)
-		} else if err != nil {
-			return fmt.Errorf("%s: shard %d: %w", step, n, err)
+		if err != nil {
+			return fmt.Errorf("read the catalogue of shard %d: %w", n, withRemedy(err))
 		}
 	}
 	return nil
+}
+
+func withRemedy(err error) error {
+	if errors.Is(err, shard.ErrNotReady) || errors.Is(err, shard.ErrMoved) {
+		return fmt.Errorf("%w: run the export again once `freshet status --wait` returns", err)
+	}
+	return err
+}
+
+// readErasures tells the state which of some users were erased. It asks both the shards and the archive of watch
+// history, since a shard hears of an erasure only if it has features then, and only once stats has caught up.
+func (r *run) readErasures(ctx context.Context, users []string) error {
+	var done int64
+	for some := range slices.Chunk(users, usersAtOnce) {
+		r.Progress("finding the erased users", done, int64(len(users)))
+		done += int64(len(some))
+		inShards, err := r.Deployment.erasedInShards(ctx, some)
+		if err != nil {
+			return fmt.Errorf("find the erased users in Redis: %w", withRemedy(err))
+		}
+		inArchive, err := r.Deployment.erasedInArchive(ctx, some)
+		if err != nil {
+			return fmt.Errorf("find the erased users in the archive: %w", err)
+		}
+		for i, user := range some {
+			if at := max(inShards[user], inArchive[i]); at > 0 {
+				r.state.erase(user, at)
+			}
+		}
+	}
+	return nil
+}
+
+// erasedInShards returns when each user was erased, or 0.
+func (d *Deployment) erasedInShards(ctx context.Context, users []string) (map[string]int64, error) {
+	keys := map[int][]string{}
+	for _, user := range users {
+		n := video.Shard(user, d.Store.Shards())
+		keys[n] = append(keys[n], video.KeyOf(video.UserKind, user))
+	}
+	var lookups []shard.Lookup
+	for n := range keys {
+		lookups = append(lookups, shard.Lookup{Shard: n, Keys: keys[n]})
+	}
+	found, err := d.Store.Fetch(ctx, lookups)
+	if err != nil {
+		return nil, err
+	}
+	erased, stats := map[string]int64{}, video.Stats{}
+	for l, lookup := range lookups {
+		for i, key := range lookup.Keys {
+			if _, err := stats.Decode([]byte(found[l].Stats[i]), len(found[l].Head.Counters)); err != nil {
+				return nil, shard.Unreadable(key, err)
+			}
+			erased[string(video.ParseKey([]byte(key)).ID)] = stats.Erased
+		}
+	}
+	return erased, nil
+}
+
+// erasedInArchive returns when each user was erased, or 0, in the order of the users.
+func (d *Deployment) erasedInArchive(ctx context.Context, users []string) ([]int64, error) {
+	erased := make([]int64, len(users))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(archiveReaders)
+	for i, user := range users {
+		group.Go(func() error {
+			history, err := d.Archive.Load(ctx, user, 1)
+			erased[i] = history.ErasedAt
+			return err
+		})
+	}
+	return erased, group.Wait()
 }

@@ -20,6 +20,9 @@ import (
 	"freshet/sinks/index"
 )
 
+// progressEvery is how many records or events pass between two reports of progress.
+const progressEvery = 1 << 12
+
 // Job is one export.
 type Job struct {
 	// File says how to read files. Its Path is the log. Without one, the events come from the Deployment's topics.
@@ -112,10 +115,7 @@ func (r *run) read(ctx context.Context) (err error) {
 	if r.Deployment == nil {
 		return r.readFile(ctx)
 	}
-	if err := r.readTopics(ctx); err != nil {
-		return err
-	}
-	return r.readErasures(ctx) // last, so that it finds those that were made meanwhile
+	return r.readTopics(ctx)
 }
 
 // add takes one good event, in any order.
