@@ -52,6 +52,7 @@ chaos:
 # The checks that take too long for CI.
 long:
 	go test -timeout 0 ./internal/testing/simulation -seeds 10000
+	go test -timeout 0 ./internal/testing/workers -run 'ModelsFigures|OverLiveFeatures' -recount-seeds 100
 	scripts/mutants
 	go test -timeout 0 -v ./internal/testing/e2e -run 'KillsDuring|FiftyPostsAtOnce' -parallel 1 -kills 200 -full-posts
 	FRESHET_TEST_KAFKA= scripts/old-readers snapshot embedded-log

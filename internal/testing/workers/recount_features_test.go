@@ -25,7 +25,7 @@ import (
 	"freshet/window"
 )
 
-var recountSeeds = flag.Uint64("recount-seeds", 6, "how many random recounts to compare with the model")
+var recountSeeds = flag.Uint64("recount-seeds", 4, "how many seeds the random recounts and checks of features have")
 
 const day = 24 * time.Hour
 
@@ -268,7 +268,7 @@ func TestARecountGivesEveryFeatureTheModelsFigures(t *testing.T) {
 			random, r := rand.New(rand.NewPCG(seed, 15)), newFeatureRig(base)
 			r.setClock(random.IntN(23), 12+random.IntN(40))
 			first, second := allFeatures("home", "shop"), allFeatures("home", "search")
-			first.Horizons = [][]string{{"30d", "all"}, {"30d"}, nil}[seed/2%3]
+			first.Horizons = [][]string{{"30d", "all"}, {"30d", "all"}, {"30d"}, nil, nil, {"30d"}}[seed%6]
 			second.Horizons = first.Horizons
 			if seed%2 == 0 {
 				first = video.FeatureSettings{}

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,6 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"freshet/internal/testing/testbed"
 	"freshet/internal/video"
 	"freshet/pipelines/jobs/verify"
 	"freshet/sinks/index"
@@ -31,7 +35,7 @@ func (r *featureRig) verifyRedis(j verify.Job, run func(*verify.Job, context.Con
 	r.t.Helper()
 	targets, err := r.index.Targets(r.t.Context())
 	check(r.t, err)
-	j.Log, j.LogID, j.Store, j.Index, j.Observer, j.Counters = r.log, r.logID, r.store, noDocuments{}, r.observer(), r.counters
+	j.Log, j.LogID, j.Store, j.Index, j.Observer, j.Counters = r.log, r.logID, cmp.Or(j.Store, r.store), noDocuments{}, r.observer(), r.counters
 	report, err := run(&j, r.patient(), targets[0])
 	check(r.t, err)
 	if len(report.AuthorsUnchecked) > 0 {
@@ -59,6 +63,25 @@ func (r *featureRig) crowd(id string, first int) (plays []*modelEvent) {
 	return plays
 }
 
+// beforeCalls is a hook that runs before each command or pipeline.
+type beforeCalls func()
+
+func (beforeCalls) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (b beforeCalls) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		b()
+		return next(ctx, cmd)
+	}
+}
+
+func (b beforeCalls) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		b()
+		return next(ctx, cmds)
+	}
+}
+
 func TestVerifyRaisesNoAlarmOverLiveFeatures(t *testing.T) {
 	for seed := range *recountSeeds / 2 {
 		onRealOrVirtual(t, fmt.Sprint(seed), func(t *testing.T, base *rig) {
@@ -76,16 +99,21 @@ func TestVerifyRaisesNoAlarmOverLiveFeatures(t *testing.T) {
 				r.importFeatures(pick(random, video.ImportedUserKind, video.ImportedVideoKind), pick(random, "u1", "2"), fmt.Sprintf(`{"n":%d}`, random.Int()))
 				r.happen(0, slices.Concat(r.randomEvents(random, 30, "u", "heavy"), r.crowd(fmt.Sprint(random.IntN(6)), random.IntN(500)))...)
 			}
-			for round := range 4 {
+			// The shards change between any two of verify's reads.
+			client, changes := testbed.Connect(t, r.redisSettings), 0
+			client.AddHook(beforeCalls(func() {
+				if changes > 0 && random.IntN(10) == 0 {
+					changes--
+					change()
+				}
+			}))
+			for round := range 3 {
 				r.ahead.Add(int64(pick(random, time.Minute, time.Hour, 3*day, 20*day)))
-				if change(); round == 2 {
+				if change(); round == 1 {
 					r.recount(r.job(pick(random, time.Hour, 90*day)))
 				}
-				j := verify.Job{SliceBytes: pick[int64](random, 0, 3000), Progress: func(step string, _, _ int64) {
-					if strings.HasSuffix(step, "the log") {
-						change()
-					}
-				}}
+				j := verify.Job{Store: shard.NewStore(client, r.redisSettings.Prefix, r.log.Shards()), SliceBytes: pick[int64](random, 0, 8000)}
+				changes = 4
 				if found := r.verifyRedis(j, (*verify.Job).Check); len(found) > 0 {
 					t.Fatalf("in round %d verify finds %q", round, found)
 				}
@@ -104,7 +132,7 @@ func (r *featureRig) damage(n int, key string, change func(old []byte) []byte) {
 }
 
 func TestVerifyFindsAndRepairsDamageToEveryKindOfValue(t *testing.T) {
-	for _, sliceBytes := range []int64{0, 3000} {
+	for _, sliceBytes := range []int64{0, 6000} {
 		onRealOrVirtual(t, fmt.Sprint(sliceBytes), func(t *testing.T, base *rig) {
 			r := newFeatureRig(base)
 			r.setClock(10, 20)
@@ -158,6 +186,11 @@ func TestVerifyFindsAndRepairsDamageToEveryKindOfValue(t *testing.T) {
 			}
 			imported, err := video.SetImported(nil, []byte(`{"a":2}`))
 			check(t, err)
+			sliced := false
+			r.each(func(head *shard.Head) bool { sliced = sliced || head.Saved.Bytes > sliceBytes; return true })
+			if !sliced {
+				t.Fatalf("no snapshot has more than %d bytes", sliceBytes)
+			}
 			want := map[string]string{}
 			for _, c := range []struct {
 				id, finding, shardOf, key string

@@ -63,7 +63,7 @@ func (j *Job) Check(ctx context.Context, target index.Target) (Report, error) {
 // Repair is like Check, but also repairs what it finds. It then checks again, and puts that result in Report.Left.
 func (j *Job) Repair(ctx context.Context, target index.Target) (Report, error) {
 	found, err := j.pass(ctx, target, true)
-	if err != nil || found.Differences == found.Counts[InRedis][Lost] { // nothing can bring lost counts back
+	if err != nil || found.Differences == found.Counts[InRedis][Lost] { // only a recount brings lost counts back
 		return found, err
 	}
 	left, err := j.pass(ctx, target, false)
