@@ -5,9 +5,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/redis/go-redis/v9"
-
 	"freshet/internal/wire"
+	"freshet/sinks/redisconn"
 )
 
 // Pending says which changes to a video are still queued for an index.
@@ -34,19 +33,24 @@ type Inspection struct {
 // Inspect is like Read, but also says what is queued for the given target index, and needs the shards to be
 // Ready. A value that does not decode fails only its own video.
 func (s *Store) Inspect(ctx context.Context, target string, ids []string) ([]Inspection, error) {
+	groups := s.group(ids)
+	calls := make([]redisconn.Call, len(groups))
+	for i, g := range groups {
+		calls[i] = redisconn.Call{Keys: s.keys[g.shard], Args: appendAll([]any{target}, g.ids)}
+	}
 	all := make([]Inspection, len(ids))
-	err := s.runByShard(ctx, inspectScript, []any{target}, ids, func(g *idGroup, cmd *redis.Cmd) error {
+	for n, cmd := range redisconn.RunAll(ctx, s.client, inspectScript, calls) {
 		reply, err := cmd.Slice()
 		head, rows, stats, err := parseVideos(reply, err)
 		if err != nil || head.Phase != Ready {
-			return cmp.Or(err, ErrNotReady)
+			return nil, cmp.Or(unservable(err), ErrNotReady)
 		}
 		queued, _ := reply[3].([]any)
-		for j, i := range g.indices {
+		for j, i := range groups[n].indices {
 			in := &all[i]
 			nextExpiry, err := in.Decode(head, ids[i], []byte(rows[j]), []byte(stats[j]))
 			if err != nil && !errors.Is(err, wire.ErrMalformed) {
-				return err
+				return nil, err
 			}
 			pending, _ := queued[j].(int64)
 			in.Pending, in.Unreadable = Pending(pending), err != nil
@@ -54,10 +58,6 @@ func (s *Store) Inspect(ctx context.Context, target string, ids []string) ([]Ins
 				in.Pending = max(in.Pending, StatsPending)
 			}
 		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
 	}
 	return all, nil
 }

@@ -1,19 +1,16 @@
 package shard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"slices"
 	"strconv"
-
-	"github.com/redis/go-redis/v9"
+	"sync"
 
 	"freshet/internal/video"
 	"freshet/internal/wire"
-	"freshet/sinks/redisconn"
 )
 
 // Entry is all that a shard holds of one video.
@@ -45,23 +42,28 @@ func (e *Entry) Decode(head *Head, id string, row, stats []byte) (nextExpiry int
 	return e.DecodePart(head, StatsPart, id, stats)
 }
 
+var buffers = sync.Pool{New: func() any { return new(Buffer) }}
+
 // Read returns one entry per id, or ErrNotReady. The entries of one shard are read atomically.
 func (s *Store) Read(ctx context.Context, ids ...string) ([]Entry, error) {
-	entries := make([]Entry, len(ids))
-	err := s.runByShard(redisconn.Impatient(ctx), readScript, nil, ids, func(g *idGroup, cmd *redis.Cmd) error {
-		reply, err := cmd.Slice()
-		if redisconn.IsMigrating(err) {
-			reply, err = s.readMigrating(ctx, g.shard, g.ids)
-		}
-		head, rows, stats, err := parseVideos(reply, err)
-		for j := 0; j < len(rows) && err == nil; j++ {
-			_, err = entries[g.indices[j]].Decode(head, g.ids[j], []byte(rows[j]), []byte(stats[j]))
-			err = Unreadable(g.ids[j], err)
-		}
-		return err
-	})
+	groups := s.group(ids)
+	lookups := make([]Lookup, len(groups))
+	for i, g := range groups {
+		lookups[i] = Lookup{g.shard, g.ids, g.ids}
+	}
+	buffer := buffers.Get().(*Buffer)
+	defer buffers.Put(buffer)
+	found, err := s.FetchInto(ctx, buffer, lookups)
 	if err != nil {
 		return nil, err
+	}
+	entries := make([]Entry, len(ids))
+	for i, values := range found {
+		for j, id := range groups[i].ids {
+			if _, err := entries[groups[i].indices[j]].Decode(values.Head, id, []byte(values.Rows[j]), []byte(values.Stats[j])); err != nil {
+				return nil, unservable(Unreadable(id, err))
+			}
+		}
 	}
 	return entries, nil
 }
@@ -73,10 +75,8 @@ type idGroup struct {
 	indices []int
 }
 
-// runByShard runs a script on each shard that holds some of the ids, with args and then those ids as its
-// arguments, and passes each reply to decode. A damaged shard is about to be rebuilt, so it gives ErrNotReady.
-func (s *Store) runByShard(ctx context.Context, script *redis.Script, args []any, ids []string, decode func(*idGroup, *redis.Cmd) error) error {
-	var groups []idGroup
+// group sorts ids by their shards.
+func (s *Store) group(ids []string) (groups []idGroup) {
 	groupOf := map[int]int{}
 	for i, id := range ids {
 		n := video.Shard(id, s.Shards())
@@ -86,18 +86,7 @@ func (s *Store) runByShard(ctx context.Context, script *redis.Script, args []any
 		g := &groups[groupOf[n]]
 		g.ids, g.indices = append(g.ids, id), append(g.indices, i)
 	}
-	calls := make([]redisconn.Call, len(groups))
-	for i, g := range groups {
-		calls[i] = redisconn.Call{Keys: s.keys[g.shard], Args: appendAll(slices.Clip(args), g.ids)}
-	}
-	for i, cmd := range redisconn.RunAll(ctx, s.client, script, calls) {
-		if err := decode(&groups[i], cmd); errors.Is(err, ErrDamaged) {
-			return ErrNotReady
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
+	return groups
 }
 
 // parseVideos reads the result of a script whose reply starts with the head, some rows and as many statistics.
@@ -111,35 +100,6 @@ func parseVideos(reply []any, failure error) (_ *Head, rows, stats []string, _ e
 		err = ErrNotReady
 	}
 	return &head, texts(reply[1]), texts(reply[2]), err
-}
-
-// readMigrating returns what read.lua would, for a shard whose keys are on two Cluster nodes during a slot
-// migration. Each command names one key, so the Cluster can route it. No script can change the shard
-// during a migration, and comparing its token before and after proves that none did.
-func (s *Store) readMigrating(ctx context.Context, shard int, ids []string) ([]any, error) {
-	meta := s.key(shard, "meta")
-	before, err := s.client.HMGet(ctx, meta, "token", "head", "n:rows", "n:stats").Result()
-	if err != nil {
-		return nil, err
-	}
-	reply, intact := []any{before[1]}, true
-	for i, name := range partKeys {
-		values, err := s.client.HMGet(ctx, s.key(shard, name), ids...).Result()
-		if err != nil {
-			return nil, err
-		}
-		size, err := s.client.HLen(ctx, s.key(shard, name)).Result()
-		if err != nil {
-			return nil, err
-		}
-		reply, intact = append(reply, values), intact && cmp.Or(texts(before)[2+i], "0") == strconv.FormatInt(size, 10)
-	}
-	after, err := s.client.HMGet(ctx, meta, "token").Result()
-	if err != nil || intact && after[0] == before[0] {
-		return reply, err
-	}
-	// The shard has changed, so the migration has probably ended. If it has not, this call waits until it does.
-	return readScript.Run(ctx, s.client, s.keys[shard], appendAll(nil, ids)...).Slice()
 }
 
 // Unreadable turns the error from decoding a stored value into ErrDamaged, unless a later release wrote the value. Nil stays nil.

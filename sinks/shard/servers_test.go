@@ -134,6 +134,10 @@ func TestAHalfMigratedSlot(t *testing.T) {
 		if err != nil || entries[0].Row.Video.AuthorID != author || entries[1].Row.Video != nil {
 			t.Errorf("with the key %s moved, a read gives %v, %v", moved, entries, err)
 		}
+		fetched, err := s.Fetch(t.Context(), []shard.Lookup{{RowIDs: []string{"7"}}, {Keys: []string{"7"}}, {}})
+		if err != nil || fetched[0].Rows[0] == "" || !slices.Equal(fetched[1].Stats, []string{""}) || fetched[2].Head.Phase != shard.Ready {
+			t.Errorf("with the key %s moved, a fetch gives %v, %v", moved, fetched, err)
+		}
 		brief, cancel := context.WithTimeout(t.Context(), time.Second)
 		if err := s.writer.Confirm(brief); err == nil || !strings.Contains(err.Error(), "--cluster fix") {
 			t.Errorf("with the key %s moved, the owner's check gives %v", moved, err)
@@ -159,6 +163,11 @@ func TestAHalfMigratedSlot(t *testing.T) {
 		if author = moved; s.drain("x", shard.Catalog)["7"] != author {
 			t.Errorf("the write that waited for the key %s is not due", moved)
 		}
+	}
+
+	startMigration(t, top).finish()
+	if entries, err := s.Read(t.Context(), "7"); err != nil || entries[0].Row.Video.AuthorID != author {
+		t.Errorf("after a move that the client has not heard of, a read gives %v, %v", entries, err)
 	}
 
 	// A cursor means nothing to another server, so a snapshot that a migration interrupts must not be taken for a complete one.

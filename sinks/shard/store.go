@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -152,13 +153,17 @@ type Store struct {
 	client redis.UniversalClient
 	// keys holds each shard's KEYS for a script: just its meta key, from which the script derives the others.
 	keys [][]string
+	// reads and heads have, for each shard, the fixed part of a read and the head that was last read.
+	reads []readCommands
+	heads []atomic.Pointer[parsedHead]
 }
 
 // NewStore returns the store of a deployment whose keys start with prefix.
 func NewStore(client redis.UniversalClient, prefix string, shards int) *Store {
-	s := &Store{client: client}
+	s := &Store{client: client, heads: make([]atomic.Pointer[parsedHead], shards)}
 	for n := range shards {
 		s.keys = append(s.keys, []string{prefix + ":{s" + strconv.Itoa(n) + "}:meta"})
+		s.reads = append(s.reads, s.newReadCommands(n))
 	}
 	return s
 }
@@ -191,7 +196,6 @@ func script(name string) *redis.Script {
 
 var (
 	loadScript       = script("load")
-	readScript       = script("read")
 	resetScript      = script("reset")
 	writeScript      = script("write")
 	setTargetsScript = script("settargets")

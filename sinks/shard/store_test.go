@@ -81,16 +81,36 @@ func TestAWriterNoticesALostKeyAndAMarkedShard(t *testing.T) {
 	t.Parallel()
 	for name, damage := range map[string]func(*oneShard) error{
 		"lost":   func(s *oneShard) error { return s.client.Del(t.Context(), "freshet:{s0}:rows").Err() },
+		"other":  func(s *oneShard) error { return s.client.Set(t.Context(), "freshet:{s0}:rows", "text", 0).Err() },
 		"marked": func(s *oneShard) error { return s.MarkCorrupt(t.Context(), 0) },
 	} {
 		s := newOneShard(t, testbed.Redis(t))
 		s.put("a", "7")
 		check(t, damage(s))
+		if _, err := s.Fetch(t.Context(), []shard.Lookup{{Keys: []string{"7"}}}); !errors.Is(err, shard.ErrNotReady) {
+			t.Errorf("%s: a fetch gave %v", name, err)
+		}
 		_, _, readErr := s.writer.Read(t.Context(), []string{"7"}, nil)
 		_, _, loadErr := s.writer.Load(t.Context())
 		for i, err := range []error{readErr, loadErr, s.writer.Confirm(t.Context()), s.tryPut(t.Context(), "b", "7")} {
 			if !errors.Is(err, shard.ErrDamaged) {
 				t.Errorf("%s: call %d gave %v", name, i, err)
+			}
+		}
+	}
+}
+
+func TestAReaderSeesEachNewHead(t *testing.T) {
+	t.Parallel()
+	store := shard.NewStore(testbed.Connect(t, testbed.Redis(t)), "freshet", 1)
+	writer := store.Writer(0)
+	for clock, phase := range []shard.Phase{shard.Ready, shard.Resuming, shard.Rebuilding, shard.Ready} {
+		head := shard.Head{Phase: phase, Counters: video.BuiltinCounters(), Clock: int64(clock)}
+		check(t, writer.Write(t.Context(), head, shard.SequenceIDs{}, &shard.Batch{}))
+		for range 2 {
+			found, err := store.Fetch(t.Context(), []shard.Lookup{{}})
+			if phase.Servable() && (err != nil || found[0].Head.Clock != head.Clock) || !phase.Servable() && !errors.Is(err, shard.ErrNotReady) {
+				t.Errorf("after write %d, a fetch gave %+v, %v", clock, found, err)
 			}
 		}
 	}

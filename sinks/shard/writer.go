@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -86,31 +85,15 @@ func (w *Writer) Read(ctx context.Context, rowIDs, statsIDs []string) (rows, sta
 	if len(rowIDs)+len(statsIDs) == 0 {
 		return nil, nil, nil
 	}
-	// A transaction is used instead of read.lua, so that Redis need not copy every value into Lua and out again.
-	tx := w.store.client.TxPipeline()
-	meta := tx.HMGet(ctx, w.store.key(w.shard, "meta"), "token", "n:rows", "n:stats")
-	var sizes [2]*redis.IntCmd
-	var values [2]*redis.SliceCmd
-	for i, ids := range [...][]string{rowIDs, statsIDs} {
-		key := w.store.key(w.shard, partKeys[i])
-		sizes[i], values[i] = tx.HLen(ctx, key), new(redis.SliceCmd)
-		if len(ids) > 0 {
-			values[i] = tx.HMGet(ctx, key, ids...)
-		}
-	}
-	if _, err := tx.Exec(ctx); err != nil {
+	l := Lookup{w.shard, rowIDs, statsIDs}
+	replies, err := send(ctx, w.store.client.TxPipeline(), w.store.appendCommands(nil, new([]any), l))
+	if err != nil {
 		return nil, nil, explain(err)
 	}
-	fields := texts(meta.Val())
-	for i, size := range sizes {
-		if cmp.Or(fields[1+i], "0") != strconv.FormatInt(size.Val(), 10) {
-			return nil, nil, errKeyLost
-		}
-	}
-	if fields[0] != w.token {
+	if isIntact(replies) && replies[0][tokenField] != w.token {
 		return nil, nil, ErrMoved
 	}
-	return texts(values[0].Val()), texts(values[1].Val()), nil
+	return parseRead(l, replies)
 }
 
 func appendAll(args []any, ids []string) []any {
