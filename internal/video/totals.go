@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
 
 	"freshet/internal/wire"
 )
@@ -50,6 +49,17 @@ func (f Features) NewTotals(counters Counters) Totals {
 		t.Viewers = all
 	}
 	return t
+}
+
+// Clear sets every count to zero.
+func (t *Totals) Clear() {
+	clear(t.Viewers)
+	for h := range Horizons {
+		clear(t.Counts[h])
+		for i := range t.Segments {
+			clear(t.Segments[i][h])
+		}
+	}
 }
 
 // Totals sums each horizon at the minute now. stored names the counters that s holds, and wanted those of the result.
@@ -117,33 +127,48 @@ func (t Totals) AppendByJSON(b []byte) []byte {
 }
 
 func (t *Totals) appendHorizons(b []byte, counts *Counts, viewers []int64) []byte {
-	b = append(b, '{')
-	for h, horizon := range HorizonNames {
+	for h := range counts {
 		if counts[h] == nil {
 			continue
 		}
-		if h > 0 {
-			b = append(b, ',')
-		}
-		b = AppendCounts(append(append(append(b, '"'), horizon...), `":{`...), t.Counters, counts[h])
+		b = AppendCounts(append(b, horizonStarts[h]...), t.Counters, counts[h])
 		if viewers != nil {
-			b = strconv.AppendInt(append(b, `,"`+ViewersName+`":`...), viewers[h], 10)
+			b = appendCount(append(b, `,"`+ViewersName+`":`...), viewers[h])
 		}
 		b = append(b, '}')
 	}
 	return append(b, '}')
 }
 
+// horizonStarts has the JSON text that comes before each horizon's counts. The first horizon is always on.
+var horizonStarts = func() (starts [Horizons]string) {
+	for h, name := range HorizonNames {
+		starts[h] = `,"` + name + `":{`
+	}
+	starts[0] = "{" + starts[0][1:]
+	return starts
+}()
+
 // AppendCounts appends counts as the members of a JSON object, without its braces.
+// The built-in counters are written out, because a constant is copied several times faster than a name from the list.
 func AppendCounts(b []byte, counters Counters, counts []int64) []byte {
-	for i, name := range counters {
-		if i > 0 {
-			b = append(b, ',')
-		}
-		b = append(append(append(b, '"'), name...), `":`...)
-		b = strconv.AppendInt(b, counts[i], 10)
+	b = appendCount(append(b, `"exposure":`...), counts[Exposure])
+	b = appendCount(append(b, `,"click":`...), counts[Click])
+	b = appendCount(append(b, `,"play":`...), counts[Play])
+	b = appendCount(append(b, `,"like":`...), counts[Like])
+	b = appendCount(append(b, `,"comment":`...), counts[Comment])
+	b = appendCount(append(b, `,"play_ms":`...), counts[PlayMS])
+	for i := Builtin; i < len(counters); i++ {
+		b = appendCount(append(append(append(b, `,"`...), counters[i]...), `":`...), counts[i])
 	}
 	return b
+}
+
+func appendCount(b []byte, n int64) []byte {
+	if uint64(n) < 10 {
+		return append(b, '0'+byte(n))
+	}
+	return wire.AppendJSONInt(b, n)
 }
 
 // MarshalJSON implements json.Marshaler.

@@ -1,6 +1,9 @@
 package wire
 
-import "unicode/utf8"
+import (
+	"strconv"
+	"unicode/utf8"
+)
 
 // The functions in this file differ from encoding/json, which also escapes U+2028, U+2029 and HTML
 // characters. Their output must not change: index documents are compared byte for byte, and the
@@ -47,4 +50,22 @@ func appendEscaped(b, s []byte, short bool) []byte {
 		}
 	}
 	return append(append(b, s[copied:]...), '"')
+}
+
+// AppendJSONInt is strconv.AppendInt in base 10, but faster for a count of up to eight digits, which needs no buffer.
+func AppendJSONInt(b []byte, n int64) []byte {
+	switch {
+	case n < 0 || n >= 1e8:
+		return strconv.AppendInt(b, n, 10)
+	case n >= 1e4:
+		high, low := uint32(n)/1e4, uint32(n)%1e4
+		return append(AppendJSONInt(b, int64(high)), '0'+byte(low/1000), '0'+byte(low/100%10), '0'+byte(low/10%10), '0'+byte(low%10))
+	case n >= 1000:
+		return append(b, '0'+byte(uint32(n)/1000), '0'+byte(uint32(n)/100%10), '0'+byte(uint32(n)/10%10), '0'+byte(uint32(n)%10))
+	case n >= 100:
+		return append(b, '0'+byte(uint32(n)/100), '0'+byte(uint32(n)/10%10), '0'+byte(uint32(n)%10))
+	case n >= 10:
+		return append(b, '0'+byte(n)/10, '0'+byte(n)%10)
+	}
+	return append(b, '0'+byte(n))
 }

@@ -2,6 +2,7 @@ package wire_test
 
 import (
 	"encoding/json"
+	"strconv"
 	"testing"
 	"unicode/utf8"
 
@@ -64,5 +65,15 @@ func TestAppendingAJSONStringAllocatesNothing(t *testing.T) {
 		}
 	}); n > 0 {
 		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestIntegersAreWrittenAsStrconvWritesThem(t *testing.T) {
+	for power := int64(1); power < 1e18; power *= 10 {
+		for _, n := range []int64{power - 1, power, power + 1, -power, 987_654_321_012 % power, 3 * power / 7} {
+			if got := string(wire.AppendJSONInt([]byte("x"), n)); got != "x"+strconv.FormatInt(n, 10) {
+				t.Errorf("%d is written as %s", n, got)
+			}
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 )
 
 // magic starts every binary record. No UTF-8 text starts with it, so a stray JSON record is
@@ -136,17 +137,32 @@ func (r *Reader) Text() string { return string(r.Bytes()) }
 
 // Counts reads what AppendCounts wrote, into counts.
 func (r *Reader) Counts(counts []int64) {
+	clear(counts)
+	r.AddCounts(counts)
+}
+
+// AddCounts reads what AppendCounts wrote, and adds it to counts.
+func (r *Reader) AddCounts(counts []int64) {
 	mask := uint64(r.Uint())
-	for i := range counts {
-		counts[i] = 0
-		if mask&1 != 0 {
-			counts[i] = r.Uint()
-		}
-		mask >>= 1
-	}
-	if mask != 0 {
+	if bits.Len64(mask) > len(counts) {
 		r.Fail()
+		return
 	}
+	rest := r.rest
+	for ; mask != 0; mask &= mask - 1 {
+		count := &counts[bits.TrailingZeros64(mask)]
+		if len(rest) > 0 && rest[0] < 0x80 { // most counts are small
+			*count, rest = *count+int64(rest[0]), rest[1:]
+			continue
+		}
+		n, size := binary.Uvarint(rest)
+		if size <= 0 {
+			r.Fail()
+			return
+		}
+		*count, rest = *count+int64(n), rest[size:]
+	}
+	r.rest = rest
 }
 
 // More reports whether bytes remain.

@@ -1,0 +1,121 @@
+package video
+
+// This file adds up Stats in their stored form. A request for features does that for a thousand values, so it decodes no more than it must.
+
+import (
+	"slices"
+
+	"freshet/internal/wire"
+)
+
+// AddStored is Add for statistics in their stored form, from a shard that keeps what is given. It reads their buckets
+// only if they do not have the totals of the minute now, and decodes them into scratch only if they need Extend.
+func (t *Totals) AddStored(data []byte, now int64, stored Counters, kept *Kept, scratch *Stats) error {
+	if len(data) == 0 {
+		return nil
+	}
+	r, p := readPreamble(data)
+	if p.reach != kept.Reach() {
+		if _, err := scratch.Decode(data, len(stored)); err != nil {
+			return err
+		}
+		scratch.Extend(kept)
+		t.Add(scratch, now, stored)
+		return nil
+	}
+	var onStack [Horizons * 12]int64
+	s := storedSums{Totals: t, stored: stored, reach: p.reach, sums: slices.Grow(onStack[:0], Horizons*len(stored))[:Horizons*len(stored)]}
+	if len(p.summary) > 0 && now < p.nextExpiry {
+		if summary := wire.Open(statsName, p.summary, statsFormat); summary.Uint() <= now {
+			s.addSummary(&summary, &t.Counts)
+			for summary.More() {
+				s.addSummary(&summary, t.segment(string(summary.Bytes())))
+			}
+			t.setViewers(p.viewers)
+			return summary.Close()
+		}
+	}
+	s.addBuckets(&r, &t.Counts, now)
+	if !p.plain {
+		for range r.Len() {
+			s.addBuckets(&r, t.segment(string(r.Bytes())), now)
+		}
+		r.Bytes() // the author
+		r.Uint()  // the time of an erasure
+		var taste Taste
+		taste.read(&r, len(stored))
+	}
+	t.setViewers(p.viewers)
+	return r.Close()
+}
+
+// storedSums adds one stored value to Totals, a series at a time.
+type storedSums struct {
+	*Totals
+	stored Counters
+	reach  Reach
+	// sums has a row of the stored counters for each horizon.
+	sums []int64
+}
+
+func (s *storedSums) row(h int) []int64 { return s.sums[h*len(s.stored):][:len(s.stored)] }
+
+// addTo adds the sums to counts, unless that is nil. A longer horizon has what the longest that is kept has.
+func (s *storedSums) addTo(counts *Counts) {
+	for h := 0; h < Horizons && counts != nil; h++ {
+		if counts[h] != nil {
+			AddNamed(counts[h], s.Counters, s.row(min(h, LastWeek+int(s.reach))), s.stored)
+		}
+	}
+}
+
+// addSummary reads what Stats.appendSums wrote.
+func (s *storedSums) addSummary(r *wire.Reader, counts *Counts) {
+	clear(s.sums)
+	for h := range BuiltinHorizons + int(s.reach) {
+		r.AddCounts(s.row(h))
+	}
+	s.addTo(counts)
+}
+
+// addBuckets reads what Series.append wrote. From LastDay on, each horizon contains the one before it. So a
+// bucket is added only to the shortest horizon that has it, and then each horizon is added to the next.
+func (s *storedSums) addBuckets(r *wire.Reader, counts *Counts, now int64) {
+	clear(s.sums)
+	longest := LastWeek + int(s.reach)
+	for l := range s.reach.Level() + 1 {
+		n := r.Len()
+		if n == 0 {
+			continue
+		}
+		first, last := [Levels]int{LastHour, LastDay, LastMonth, AllTime}[l], longest
+		if l == Minutes {
+			last = LastHour
+		}
+		var starts [Horizons]int64
+		for h := first; h <= last; h++ {
+			starts[h] = HorizonStart(h, now)
+		}
+		var start int64
+		for range n {
+			start += r.Uint() * l.Length()
+			h := first
+			for h <= last && start < starts[h] {
+				h++
+			}
+			if h <= last && start <= now {
+				r.AddCounts(s.row(h))
+			} else {
+				var skipped [len(noCounts)]int64
+				r.AddCounts(skipped[:len(s.stored)])
+			}
+		}
+	}
+	for h := LastDay; h < longest; h++ {
+		longer := s.row(h + 1)
+		for c, n := range s.row(h) {
+			longer[c] += n
+		}
+	}
+	s.addTo(counts)
+}
