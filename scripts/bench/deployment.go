@@ -65,20 +65,25 @@ func (r *rig) deploy(ctx context.Context, more map[string]string) (d *deployment
 	return d, r.awaitPartitions(ctx, r.shards, d.log.Topics.Catalog, d.log.Topics.Deltas, d.log.Topics.Snapshots)
 }
 
+func freeAddress() (string, error) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return free.Addr().String(), free.Close()
+}
+
 // run starts the real binary with some workers.
 func (d *deployment) run(env []string, workers ...string) (*process, error) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	listen, err := freeAddress()
 	if err != nil {
 		return nil, err
 	}
-	if err := free.Close(); err != nil {
-		return nil, err
-	}
-	command := slices.Concat([]string{d.binary, "run", "--listen=" + free.Addr().String()}, workers)
+	command := slices.Concat([]string{d.binary, "run", "--listen=" + listen}, workers)
 	for key, value := range d.settings {
 		command = append(command, "--"+key+"="+value)
 	}
-	return d.start(&process{name: freshet, listen: free.Addr().String()}, env, command...)
+	return d.start(&process{name: freshet, listen: listen}, env, command...)
 }
 
 // startStats starts the stats worker, and waits until its shards are ready.
@@ -115,10 +120,15 @@ func (d *deployment) awaitStored(ctx context.Context, p *process) error {
 
 // publish sends the n most popular videos to the catalog topic, and waits for p to store them.
 func (d *deployment) publish(ctx context.Context, p *process, n int) error {
+	return d.publishEach(ctx, p, n, videoOf)
+}
+
+// publishEach is publish with other rows.
+func (d *deployment) publishEach(ctx context.Context, p *process, n int, rowOf func(rank int) video.Video) error {
 	const batch, stride = 20_000, 1_000_000
 	records := make([]*kgo.Record, 0, batch)
 	for rank := range n {
-		v := videoOf(rank)
+		v := rowOf(rank)
 		records = append(records, (&catalog.Change{Kind: catalog.Put, ID: v.ID, Video: &v}).Record(d.log))
 		if sent := rank + 1; sent%batch == 0 || sent == n {
 			err := d.log.Produce(ctx, records...)

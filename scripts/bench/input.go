@@ -58,9 +58,14 @@ type event struct {
 	id [16]byte
 }
 
-// randomEvent makes an event. Popularity follows Zipf's law, and one event in eight is late.
+// randomRank draws a video by its popularity, which follows Zipf's law.
+func randomRank(random *rand.Rand, videos int) int {
+	return int(math.Exp(random.Float64()*math.Log(float64(videos+1)))) - 1
+}
+
+// randomEvent makes an event. One in eight is late.
 func randomEvent(random *rand.Rand, arrival int64, videos int) event {
-	rank := int(math.Exp(random.Float64()*math.Log(float64(videos+1)))) - 1
+	rank := randomRank(random, videos)
 	e := event{arrival: arrival, ts: arrival - random.Int64N(500), user: random.Int64N(users), video: videoID(rank), noise: random.Uint64()}
 	if random.IntN(8) == 0 {
 		e.ts = arrival - random.Int64N(disorderMS)

@@ -26,7 +26,7 @@ type options struct {
 	runs, shards             int
 	events, videos, check    int
 	rows, panes, docs, burst int
-	live, ids, banned        int
+	live, ids, banned, week  int
 	growth                   []int
 	warm, stretch, steady    time.Duration
 }
@@ -46,6 +46,7 @@ var suites = []suite{
 	{[]string{"stats_rate"}, (*rig).statsRate},
 	{[]string{"feature_cost"}, (*rig).featureCost},
 	{[]string{"index_rate"}, (*rig).indexRate},
+	{[]string{"features"}, (*rig).features},
 	{[]string{"recovery"}, (*rig).recovery},
 	{[]string{"pipeline"}, (*rig).pipeline},
 	{[]string{"growth"}, (*rig).growWithVideos},
@@ -59,6 +60,8 @@ func main() {
 	var err error
 	if args := os.Args[1:]; len(args) == 3 && args[0] == countCommand {
 		err = countRecords(ctx, args[1], args[2])
+	} else if len(args) == 5 && args[0] == bareCommand {
+		err = serveBare(ctx, args[1], args[2], args[3], args[4])
 	} else {
 		err = run(ctx, args)
 	}
@@ -118,6 +121,7 @@ func parse(args []string) (*options, error) {
 	f.IntVar(&o.banned, "banned", 100_000, "videos of the author that joined bans; other authors have a fifth as many")
 	f.IntVar(&o.panes, "panes", 2_000_000, "deltas for stats_rate")
 	f.IntVar(&o.docs, "docs", 200_000, "documents for index_rate")
+	f.IntVar(&o.week, "week", 2_000_000, "events in the week that features reads, about a hundredth as many videos")
 	f.IntVar(&o.burst, "burst", 3_000_000, "events in each backlog that the whole pipeline works off")
 	f.IntVar(&o.live, "live", 20_000, "events a second while latency is measured")
 	growth := f.String("growth", "1000000,10000000", "the catalogue sizes to compare")
@@ -130,7 +134,7 @@ func parse(args []string) (*options, error) {
 	}
 	if o.tiny {
 		tiny := strings.Fields("-out= -runs=1 -shards=4 -events=50000 -videos=2000 -check=30000 -rows=5000 -panes=20000 -docs=2000 " +
-			"-ids=50000 -banned=2000 -burst=20000 -live=1000 -growth=3000 -steady=2s")
+			"-ids=50000 -banned=2000 -burst=20000 -live=1000 -week=20000 -growth=3000 -steady=2s")
 		if err := f.Parse(append(tiny, args...)); err != nil {
 			return nil, err
 		}
@@ -146,7 +150,7 @@ func parse(args []string) (*options, error) {
 		err = errors.Join(err, fmt.Errorf("unexpected argument %q", f.Arg(0)))
 	case min(o.runs, o.shards, int(o.warm), int(o.stretch), int(o.steady)) < 1:
 		err = errors.Join(err, errors.New("-runs, -shards and the durations must be above 0"))
-	case min(o.events, o.ids, o.videos, o.check, o.rows, o.panes, o.docs, o.burst, o.live, o.banned, slices.Min(o.growth)) < 1000:
+	case min(o.events, o.ids, o.videos, o.check, o.rows, o.panes, o.docs, o.burst, o.live, o.banned, o.week, slices.Min(o.growth)) < 1000:
 		err = errors.Join(err, errors.New("every size must be a number of at least 1000"))
 	}
 	return o, err
