@@ -44,6 +44,10 @@ type Answer struct {
 	// Since has, by the name of each option that is on, the latest minute from which the shards that were read have
 	// counted it. An option that one of them does not count yet has the minute of the request.
 	Since map[string]int64
+
+	from *Reader
+	// videos is what Videos point to.
+	videos []Video
 }
 
 // Subject is what videos, authors and users all have.

@@ -1,6 +1,8 @@
 package features
 
 import (
+	"slices"
+
 	"freshet/internal/video"
 	"freshet/sinks/shard"
 )
@@ -10,22 +12,23 @@ type lookups struct {
 	list []shard.Lookup
 	// indices has each shard's place in list, plus one.
 	indices []int
-	// room is how many videos a shard is expected to be asked for.
-	room int
 }
 
 // slot is where a value comes back: the index of a lookup, and the index within its rows or statistics.
 type slot struct{ lookup, at int }
 
-func newLookups(shards, videos int) *lookups {
-	return &lookups{indices: make([]int, shards), room: 2 + 3*videos/(2*shards)}
+// reset empties the lookups, and keeps their memory.
+func (l *lookups) reset(shards int) {
+	l.list, l.indices = l.list[:0], append(l.indices[:0], make([]int, shards)...)
 }
 
 func (l *lookups) shardOf(id string) int { return video.Shard(id, len(l.indices)) }
 
 func (l *lookups) of(n int) (int, *shard.Lookup) {
 	if l.indices[n] == 0 {
-		l.list = append(l.list, shard.Lookup{Shard: n, RowIDs: make([]string, 0, l.room), Keys: make([]string, 0, 2*l.room)})
+		l.list = slices.Grow(l.list, 1)[:len(l.list)+1]
+		next := &l.list[len(l.list)-1]
+		*next = shard.Lookup{Shard: n, RowIDs: next.RowIDs[:0], Keys: next.Keys[:0]}
 		l.indices[n] = len(l.list)
 	}
 	return l.indices[n] - 1, &l.list[l.indices[n]-1]

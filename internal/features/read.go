@@ -2,42 +2,72 @@ package features
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"unsafe"
 
 	"freshet/internal/video"
 	"freshet/sinks/shard"
 )
 
-// reading is one call of Read.
+// reading is one call of Read, and the memory that a later call can reuse.
 type reading struct {
 	*Reader
 	now    int64
-	answer Answer
-	// found is what the latest round trip gave.
+	answer *Answer
+	// lookups are those of the latest round trip, and found is what it gave. That may point into buffer.
+	lookups lookups
 	found   []shard.Values
+	buffer  shard.Buffer
 	heads   []*shard.Head
 	scratch video.Stats
 }
 
+var readings = sync.Pool{New: func() any { return new(reading) }}
+
 // Read returns the features as they are at the minute now. It fetches once, and once more for Request.Profiles
 // and Request.AuthorsOfVideos together.
 func (r *Reader) Read(ctx context.Context, q Request, now int64) (Answer, error) {
-	read := &reading{Reader: r, now: now}
+	var a Answer
+	if err := r.ReadInto(ctx, q, now, &a); err != nil {
+		return Answer{}, err
+	}
+	return a, nil
+}
+
+// ReadInto is Read, but overwrites an answer. If that came from the same Reader, its memory is reused.
+func (r *Reader) ReadInto(ctx context.Context, q Request, now int64, a *Answer) error {
+	if a.from != r {
+		*a = Answer{from: r}
+	}
+	read := readings.Get().(*reading)
+	defer func() {
+		read.Reader, read.answer, read.found = nil, nil, nil
+		readings.Put(read)
+	}()
+	read.Reader, read.now, read.answer, read.heads = r, now, a, read.heads[:0]
 	err := read.listed(ctx, q)
 	if err == nil && (q.Profiles || q.AuthorsOfVideos) {
 		err = read.related(ctx, q)
 	}
-	if err != nil {
-		return Answer{}, err
-	}
-	read.answer.Since = Since(r.Features, read.heads, now)
-	return read.answer, nil
+	a.Since = Since(r.Features, read.heads, now)
+	return err
 }
 
-func (r *reading) fetch(ctx context.Context, l *lookups) (err error) {
-	r.found = nil
-	if len(l.list) > 0 {
-		r.found, err = r.Source.Fetch(ctx, l.list)
+// begin returns empty lookups for the next round trip.
+func (r *reading) begin() *lookups {
+	r.lookups.reset(r.Source.Shards())
+	return &r.lookups
+}
+
+func (r *reading) fetch(ctx context.Context) (err error) {
+	switch store, inRedis := r.Source.(*shard.Store); {
+	case len(r.lookups.list) == 0:
+		r.found = nil
+	case inRedis:
+		r.found, err = store.FetchInto(ctx, &r.buffer, r.lookups.list)
+	default:
+		r.found, err = r.Source.Fetch(ctx, r.lookups.list)
 	}
 	for i := range r.found {
 		r.heads = append(r.heads, r.found[i].Head)
@@ -47,7 +77,7 @@ func (r *reading) fetch(ctx context.Context, l *lookups) (err error) {
 
 // listed reads the ids that a request lists.
 func (r *reading) listed(ctx context.Context, q Request) error {
-	l := newLookups(r.Source.Shards(), len(q.Videos))
+	l := r.begin()
 	rows, videos := make([]slot, len(q.Videos)), make([]slot, len(q.Videos))
 	for i, id := range q.Videos {
 		rows[i], videos[i] = l.row(id), l.keys(l.shardOf(id), id, video.KeyOf(video.ImportedVideoKind, id))
@@ -57,19 +87,21 @@ func (r *reading) listed(ctx context.Context, q Request) error {
 		users[i] = l.keys(l.shardOf(id), video.KeyOf(video.UserKind, id), video.KeyOf(video.ImportedUserKind, id))
 	}
 	authors := l.authors(q.Authors, r.Features.Authors)
-	err := r.fetch(ctx, l)
+	err := r.fetch(ctx)
 	if err != nil {
 		return err
 	}
 
-	r.answer.Videos, r.answer.Users = make([]*Video, len(videos)), make([]User, len(users))
+	a := r.answer
+	a.Videos, a.Authors, a.Users = make([]*Video, len(videos)), a.Authors[:0], make([]User, len(users))
+	a.videos = slices.Grow(a.videos[:0], len(videos))[:len(videos)]
 	for i, id := range q.Videos {
-		if r.answer.Videos[i], err = r.video(id, rows[i], videos[i]); err != nil {
+		if a.Videos[i], err = r.video(&a.videos[i], id, rows[i], videos[i]); err != nil {
 			return shard.Unreadable(id, err)
 		}
 	}
 	for i, id := range q.Users {
-		if r.answer.Users[i], err = r.user(id, users[i]); err != nil {
+		if a.Users[i], err = r.user(id, users[i]); err != nil {
 			return shard.Unreadable(video.KeyOf(video.UserKind, id), err)
 		}
 	}
@@ -78,7 +110,7 @@ func (r *reading) listed(ctx context.Context, q Request) error {
 
 // related reads what is known only from the first round trip: the videos' authors, and the rows of the users' videos.
 func (r *reading) related(ctx context.Context, q Request) error {
-	l := newLookups(r.Source.Shards(), 0)
+	l := r.begin()
 	var authors authorSlots
 	var tasted map[string]slot
 	if q.AuthorsOfVideos {
@@ -87,7 +119,7 @@ func (r *reading) related(ctx context.Context, q Request) error {
 	if q.Profiles {
 		tasted = r.lookUpTastes(l)
 	}
-	if err := r.fetch(ctx, l); err != nil {
+	if err := r.fetch(ctx); err != nil {
 		return err
 	}
 	if err := r.addAuthors(authors); err != nil || !q.Profiles {
@@ -130,12 +162,23 @@ func (r *reading) addStats(t *video.Totals, s slot, offset int) error {
 	return t.AddStored(view(r.value(s, offset)), r.now, head.Counters, &head.Features, &r.scratch)
 }
 
-func (r *reading) video(id string, row, stats slot) (*Video, error) {
-	stored, err := r.row(id, row)
-	if err != nil || stored == nil {
+// reset makes a subject of an earlier answer, or a zero one, the subject of an id.
+func (r *reading) reset(s *Subject, id string, f video.Features) {
+	s.ID = id
+	if s.Stats.Counters == nil {
+		s.Stats = f.NewTotals(r.Counters)
+	} else {
+		s.Stats.Clear()
+	}
+}
+
+// video fills in v and returns it, or returns nil if the catalogue lacks the video.
+func (r *reading) video(v *Video, id string, row, stats slot) (_ *Video, err error) {
+	v.Row, err = r.row(id, row)
+	if err != nil || v.Row == nil {
 		return nil, err
 	}
-	v := &Video{Subject{ID: id, Stats: r.Features.NewTotals(r.Counters)}, stored}
+	r.reset(&v.Subject, id, r.Features)
 	if v.Imported, err = r.imported(stats, 1); err != nil {
 		return nil, err
 	}
@@ -143,27 +186,25 @@ func (r *reading) video(id string, row, stats slot) (*Video, error) {
 }
 
 func (r *reading) addAuthors(s authorSlots) (err error) {
-	authors := make([]Subject, len(s.ids))
+	had := len(r.answer.Authors)
+	r.answer.Authors = slices.Grow(r.answer.Authors, len(s.ids))[:had+len(s.ids)]
+	authors := r.answer.Authors[had:]
 	for i, id := range s.ids {
-		authors[i] = Subject{ID: id, Stats: r.Features.OnlyHorizons().NewTotals(r.Counters)}
+		r.reset(&authors[i], id, r.Features.OnlyHorizons())
 		if authors[i].Imported, err = r.imported(s.imported[i], 0); err != nil {
 			return shard.Unreadable(video.KeyOf(video.ImportedAuthorKind, id), err)
 		}
 	}
 	for _, part := range s.parts {
-		for i, id := range s.ids {
-			if r.value(part, i) == "" {
+		for i, value := range r.found[part.lookup].Stats[part.at:][:len(authors)] {
+			if value == "" {
 				continue
 			}
 			if err := r.addStats(&authors[i].Stats, part, i); err != nil {
-				return shard.Unreadable(video.KeyOf(video.AuthorKind, id), err)
+				return shard.Unreadable(video.KeyOf(video.AuthorKind, s.ids[i]), err)
 			}
 		}
 	}
-	if r.answer.Authors != nil {
-		authors = append(r.answer.Authors, authors...)
-	}
-	r.answer.Authors = authors
 	return nil
 }
 

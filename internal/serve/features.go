@@ -78,11 +78,14 @@ func (f *Features) post(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	a, err := f.read(r, q)
-	if err != nil {
+	ctx, cancel := backend(r)
+	defer cancel()
+	m := replyMemories.Get().(*replyMemory)
+	defer replyMemories.Put(m)
+	if err := f.Reader.ReadInto(ctx, q, window.Minute(f.Now().UnixMilli()), &m.answer); err != nil {
 		return err
 	}
-	f.writeAll(w, q, &a)
+	f.writeAll(w, q, &m.answer, m.piece[:0])
 	return nil
 }
 

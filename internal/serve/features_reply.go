@@ -4,7 +4,6 @@ package serve
 // name starts with "open" leaves out the object's closing brace, so that a route for one id can add "since".
 
 import (
-	"bytes"
 	"maps"
 	"net/http"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"freshet/internal/features"
-	"freshet/internal/video"
 	"freshet/internal/wire"
 	"freshet/sinks/index"
 )
@@ -21,14 +19,18 @@ import (
 // pieceBytes is how much of a long reply is encoded before it is sent.
 const pieceBytes = 256 << 10
 
-var pieces = sync.Pool{New: func() any { return new([pieceBytes + pieceBytes/8]byte) }}
+// replyMemory is what one POST /v1/features leaves for the next, so that few requests make megabytes of garbage.
+type replyMemory struct {
+	answer features.Answer
+	piece  [pieceBytes + pieceBytes/8]byte
+}
 
-// writeAll answers POST /v1/features.
-func (f *Features) writeAll(w http.ResponseWriter, q features.Request, a *features.Answer) {
-	piece := pieces.Get().(*[pieceBytes + pieceBytes/8]byte)
-	defer pieces.Put(piece)
+var replyMemories = sync.Pool{New: func() any { return new(replyMemory) }}
+
+// writeAll answers POST /v1/features, and encodes into b.
+func (f *Features) writeAll(w http.ResponseWriter, q features.Request, a *features.Answer, b []byte) {
 	write(w, http.StatusOK, nil)
-	b := append(piece[:0], `{"videos":{`...)
+	b = append(b, `{"videos":{`...)
 	startMember := func(i int, id string) {
 		if len(b) >= pieceBytes {
 			_, _ = w.Write(b) // a failed write means that the client has gone
@@ -63,8 +65,7 @@ func (f *Features) writeAll(w http.ResponseWriter, q features.Request, a *featur
 
 func (f *Features) openVideo(b []byte, v *features.Video) []byte {
 	b = v.Stats.AppendJSON(append(v.Row.AppendOpenJSON(b), `,"stats":`...))
-	document := index.AppendDocument(nil, &video.Video{DurationMS: v.Row.DurationMS}, video.Totals{Counters: v.Stats.Counters, Counts: v.Stats.Counts}, f.Priors)
-	b = append(b, document[bytes.LastIndex(document, []byte(`,"rates":`)):len(document)-1]...)
+	b = index.AppendRates(append(b, `,"rates":`...), v.Stats, v.Row.DurationMS, f.Priors)
 	if len(v.Stats.Dimensions) > 0 {
 		b = v.Stats.AppendByJSON(append(b, `,"by":`...))
 	}

@@ -1,13 +1,12 @@
 package serve
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"freshet/internal/features"
 	"freshet/internal/video"
@@ -44,7 +43,7 @@ func readFeaturesRequest(w http.ResponseWriter, r *http.Request) (q features.Req
 		case "user_id":
 			if string(value) != "null" {
 				q.Users = make([]string, 1)
-				q.Users[0], err = readID(name, value)
+				q.Users[0], _, err = readID(name, string(value))
 			}
 		case "authors_of_videos":
 			err = readSwitch(name, value, &q.AuthorsOfVideos)
@@ -69,41 +68,54 @@ func readSwitch(name string, value json.RawMessage, on *bool) error {
 
 // readIDs returns the distinct ids of a list, in its order. The value is valid JSON.
 func readIDs(name string, value json.RawMessage) ([]string, error) {
-	// Elements past the end of an array are skipped, so a list that is far too long takes no memory.
-	var items [maxFeatureIDs + 1]json.RawMessage
-	if json.Unmarshal(value, &items) != nil {
+	rest, isList := strings.CutPrefix(string(value), "[")
+	if rest == "null" && !isList {
+		return nil, nil
+	} else if !isList {
 		return nil, fmt.Errorf("%s must be a list of ids; %s", name, featuresShape)
 	}
-	n := slices.IndexFunc(items[:], func(item json.RawMessage) bool { return item == nil })
-	if n < 0 {
-		return nil, fmt.Errorf("%s lists more than %d ids, which is the limit; split the request", name, maxFeatureIDs)
-	}
-	ids, seen := make([]string, 0, n), make(map[string]bool, n)
-	for i, item := range items[:n] {
-		id, err := readID("the id", item)
+	most := min(1+strings.Count(rest, ","), maxFeatureIDs)
+	ids, seen := make([]string, 0, most), make(map[string]bool, most)
+	for i := 0; ; i++ {
+		for rest[0] == ',' || rest[0] <= ' ' {
+			rest = rest[1:]
+		}
+		if rest[0] == ']' {
+			return ids, nil
+		} else if i == maxFeatureIDs {
+			return nil, fmt.Errorf("%s lists more than %d ids, which is the limit; split the request", name, maxFeatureIDs)
+		}
+		id, length, err := readID("the id", rest)
 		if err != nil {
 			return nil, fmt.Errorf("%s[%d]: %w", name, i, err)
 		}
+		rest = rest[length:]
 		if !seen[id] {
 			ids, seen[id] = append(ids, id), true
 		}
 	}
-	return ids, nil
 }
 
-// readID reads a string or an integer. The value is valid JSON.
-func readID(name string, value json.RawMessage) (id string, err error) {
-	switch first := value[0]; {
-	case first == '"' && bytes.IndexByte(value, '\\') < 0:
-		id = string(value[1 : len(value)-1])
-	case first == '"':
-		var unescaped string
-		err = json.Unmarshal(value, &unescaped)
-		id = unescaped
-	case (first == '-' || '0' <= first && first <= '9') && !bytes.ContainsAny(value, ".eE"):
-		id = string(value)
-	default:
-		return "", fmt.Errorf("%s must be a string or an integer, not %.64s", name, value)
+// readID reads the string or the integer that starts some valid JSON, and also returns its length there.
+func readID(name, text string) (id string, length int, err error) {
+	if text[0] != '"' {
+		length = len(text) - len(strings.TrimLeft(text, "-0123456789"))
+		if length == 0 || length < len(text) && strings.IndexByte(".eE", text[length]) >= 0 {
+			return "", 0, fmt.Errorf("%s must be a string or an integer", name)
+		}
+		return text[:length], length, video.CheckID(name, text[:length])
 	}
-	return id, errors.Join(err, video.CheckID(name, id))
+	end, escaped := 1, false
+	for ; text[end] != '"'; end++ {
+		if text[end] == '\\' {
+			end, escaped = end+1, true
+		}
+	}
+	id = text[1:end]
+	if escaped {
+		var unescaped string
+		_ = json.Unmarshal([]byte(text[:end+1]), &unescaped) // it is valid
+		id = unescaped
+	}
+	return id, end + 1, video.CheckID(name, id)
 }
