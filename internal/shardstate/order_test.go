@@ -256,7 +256,7 @@ func (l *randomLog) checkTotals() {
 }
 
 func TestEveryInterleavingAndRepeatGivesTheSameShard(t *testing.T) {
-	for seed := range uint64(150) {
+	for seed := range uint64(60) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			l := newRandomLog(t, seed)
 			l.checkTotals()

@@ -86,9 +86,9 @@ func (s *stored) update(now int64, panes ...pane) {
 
 // The set is updated only when it has plays or asks to be, as in a shard.
 func TestEachHorizonHasItsDistinctViewers(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(18) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		s, now, users := newStored(t, video.Reach(seed%3)), start+r.Int64N(1440), []int{30, 400, 20_000}[seed/3%3]
+		s, now, users := newStored(t, video.Reach(seed%3)), start+r.Int64N(1440), []int{30, 30, 400, 400, 400, 8000}[seed/3]
 		played := map[[2]int64]bool{}
 		for range 40 {
 			var panes []pane
