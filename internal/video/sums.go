@@ -35,15 +35,12 @@ func (t *Totals) AddStored(data []byte, now int64, stored Counters, kept *Kept, 
 			return summary.Close()
 		}
 	}
-	s.addBuckets(&r, &t.Counts, now)
-	if !p.plain {
+	s.addSeries(&r, &t.Counts, now, p.plain)
+	if !p.plain { // only the segments matter of what follows
 		for range r.Len() {
-			s.addBuckets(&r, t.segment(string(r.Bytes())), now)
+			s.addSeries(&r, t.segment(string(r.Bytes())), now, false)
 		}
-		r.Bytes() // the author
-		r.Uint()  // the time of an erasure
-		var taste Taste
-		taste.read(&r, len(stored))
+		r.Skip()
 	}
 	t.setViewers(p.viewers)
 	return r.Close()
@@ -78,12 +75,39 @@ func (s *storedSums) addSummary(r *wire.Reader, counts *Counts) {
 	s.addTo(counts)
 }
 
-// addBuckets reads what Series.append wrote. From LastDay on, each horizon contains the one before it. So a
-// bucket is added only to the shortest horizon that has it, and then each horizon is added to the next.
-func (s *storedSums) addBuckets(r *wire.Reader, counts *Counts, now int64) {
-	clear(s.sums)
+// addSeries reads what Series.append wrote in the plain format, or else what Stats.appendSeries wrote.
+func (s *storedSums) addSeries(r *wire.Reader, counts *Counts, now int64, plain bool) {
 	longest := LastWeek + int(s.reach)
-	for l := range s.reach.Level() + 1 {
+	var block []byte
+	if !plain {
+		block = r.Bytes()
+	}
+	for h := LastDay; len(block) > 0 && h <= longest; h++ {
+		r.AddCounts(s.row(h)) // the block's totals may be out of date, so they are passed over
+	}
+	clear(s.sums)
+	if len(block) > 0 {
+		closed := wire.Open(statsName, block, statsFormat)
+		s.addBuckets(&closed, Hours, now)
+		if closed.Close() != nil {
+			r.Fail()
+		}
+	}
+	s.addBuckets(r, Minutes, now)
+	for h := LastDay; h < longest; h++ {
+		longer := s.row(h + 1)
+		for c, n := range s.row(h) {
+			longer[c] += n
+		}
+	}
+	s.addTo(counts)
+}
+
+// addBuckets reads the levels from the given one on. From LastDay on, each horizon contains the one before it.
+// So a bucket is added only to the shortest horizon that has it, and addSeries then adds each horizon to the next.
+func (s *storedSums) addBuckets(r *wire.Reader, from Level, now int64) {
+	longest := LastWeek + int(s.reach)
+	for l := from; l <= s.reach.Level(); l++ {
 		n := r.Len()
 		if n == 0 {
 			continue
@@ -111,11 +135,4 @@ func (s *storedSums) addBuckets(r *wire.Reader, counts *Counts, now int64) {
 			}
 		}
 	}
-	for h := LastDay; h < longest; h++ {
-		longer := s.row(h + 1)
-		for c, n := range s.row(h) {
-			longer[c] += n
-		}
-	}
-	s.addTo(counts)
 }

@@ -165,6 +165,9 @@ func (r *Reader) AddCounts(counts []int64) {
 	r.rest = rest
 }
 
+// Skip passes over the rest of the record.
+func (r *Reader) Skip() { r.rest = nil }
+
 // More reports whether bytes remain.
 func (r *Reader) More() bool { return len(r.rest) > 0 }
 
