@@ -18,6 +18,16 @@ func (p *process) now() (now time.Time) {
 	return now
 }
 
+// slack is how far a time that a worker has noted may be behind the true one.
+func (w *world) slack() (d time.Duration) {
+	w.locked(func() {
+		if w.skewed {
+			d = maxSkew
+		}
+	})
+	return d
+}
+
 // pass lets true time leap, unseen by any timer. A clock that is far behind stays where it is:
 // otherwise a leap could make it agree with a reading of the brokers' clock from before the leap.
 func (w *world) pass(d time.Duration) {

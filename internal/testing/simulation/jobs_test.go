@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"freshet/internal/health"
+	"freshet/internal/video"
 	"freshet/pipelines/jobs/deadletters"
 	"freshet/pipelines/jobs/recount"
 	"freshet/sinks/shard"
@@ -111,15 +112,17 @@ func (p *process) runJob(ctx context.Context, j job) error {
 		return err
 	}
 	defer log.Close()
+	var features video.Features
+	w.locked(func() { features = w.configured().Features() })
 	if j.replay {
-		_, err := deadletters.Replay{Log: log, Topics: w.mappings(false), Counters: counters, Now: p.now}.Run(ctx)
+		_, err := deadletters.Replay{Log: log, Topics: w.mappings(false), Counters: counters, Features: features, Now: p.now}.Run(ctx)
 		return err
 	}
 	client := w.redis.connect(p.redis)
 	defer client.Close() //nolint:errcheck // it is in memory
 	run := recount.Job{
 		Log: log, LogID: w.logID, Store: shard.NewStore(client, prefix, log.Shards()), Topics: w.mappings(false), Counters: counters,
-		Since: w.now().Add(-7 * day), Video: j.video, Now: p.now,
+		Features: features, Since: w.now().Add(-500 * day), Video: j.video, Now: p.now,
 	}
 	if j.since > 0 {
 		run.Since = w.now().Add(-j.since)
@@ -139,7 +142,7 @@ func (p *process) runJob(ctx context.Context, j job) error {
 			w.tally.add(corrected)
 		}
 		// A recount that had nothing to correct would otherwise hide what the workers got wrong.
-		if report.Videos > 0 && !w.mistaken {
+		if report.Videos > 0 && !w.mistaken && !w.midway {
 			w.t.Errorf("%v changed counts that should have been right: %+v", j, report)
 		}
 		w.mended = w.mended || j.whole()

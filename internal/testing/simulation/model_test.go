@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -17,27 +16,37 @@ import (
 	"freshet/internal/video"
 	"freshet/sinks/index"
 	"freshet/sinks/shard"
-	"freshet/sinks/topics/catalog"
 	"freshet/sinks/topics/deadletter"
 )
-
-var ids = []string{"0", "1", "2", "3", "4"}
 
 // model sends the input, and knows by plain counting what must come of it.
 type model struct {
 	w     *world
 	store *shard.Store
 
+	catalogue map[string]video.Video
+	imported  map[subject]map[string]int
+	// erased is when each user was last erased.
+	erased map[string]time.Time
+	// since is what Freshet last said of the options when it was asked for each subject.
+	since map[subject]map[string]int64
+
 	mu      sync.Mutex
-	plays   map[string][]time.Time
-	authors map[string]string      // of the videos that are enabled
+	acts    []act
 	watched map[[2]string]position // by user and video
-	// miscounted is how many plays each video got from the wrong mapping.
-	miscounted map[string]int
+	// miscounted are the plays that came of the wrong mapping.
+	miscounted []act
 	account    account
 	bad        map[string]bool // by origin
 	retriable  []upload
 	messages   int
+}
+
+func newModel(w *world) *model {
+	return &model{
+		w: w, store: shard.NewStore(w.redis.direct, prefix, w.kafka.Shards), catalogue: map[string]video.Video{}, imported: map[subject]map[string]int{},
+		erased: map[string]time.Time{}, since: map[subject]map[string]int64{}, watched: map[[2]string]position{}, bad: map[string]bool{},
+	}
 }
 
 // account counts the events that were sent, by what the workers must make of them.
@@ -52,59 +61,50 @@ type document struct {
 	ID       string `json:"id"`
 	AuthorID string `json:"author_id"`
 	Enabled  bool   `json:"enabled"`
-	Stats    map[string]struct{ Play int64 }
+	shown
 }
 
-func (m *model) changeVideo(r *rand.Rand, id string) {
-	v := video.Video{ID: id, AuthorID: pick(r, "a", "b", "c", "d"), Enabled: r.IntN(6) > 0}
-	delete(m.authors, id)
-	if r.IntN(6) == 0 {
-		check(m.w.t, catalog.DeleteVideo(m.w.t.Context(), m.w.client, id))
-		return
+// plays returns the times of a video's plays among some events.
+func plays(acts []act, id string) (times []time.Time) {
+	for _, a := range acts {
+		if a.video == id && a.counter == "play" {
+			times = append(times, a.at)
+		}
 	}
-	check(m.w.t, catalog.PutVideos(m.w.t.Context(), m.w.client, []video.Video{v}))
-	if v.Enabled {
-		m.authors[id] = v.AuthorID
-	}
+	return times
 }
 
 // see checks a write as it lands: at no moment may the index have more plays than were sent.
 func (m *model) see(write index.Write) {
 	var doc document
+	check(m.w.t, json.Unmarshal(write.Body, &doc))
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err := json.Unmarshal(write.Body, &doc); err != nil || doc.Stats["7d"].Play > int64(len(m.plays[write.ID])+m.miscounted[write.ID]) {
-		m.w.t.Errorf("%s reached the index when %d plays had been sent: %v", write.Body, len(m.plays[write.ID]), err)
-	}
-}
-
-// want counts a video's plays in the buckets of the given length, from so many before the present one.
-func (m *model) want(id string, unit time.Duration, span int) (buckets map[int64]int64, total int64) {
-	buckets = map[int64]int64{}
-	oldest := m.w.now().Truncate(unit).Add(-time.Duration(span-1) * unit)
-	for _, at := range m.plays[id] {
-		if !at.Before(oldest) {
-			buckets[at.Truncate(unit).Unix()/60]++
-			total++
+	sent := len(plays(m.acts, write.ID)) + len(plays(m.miscounted, write.ID))
+	for _, counts := range doc.Stats {
+		if counts["play"] > float64(sent) {
+			m.w.t.Errorf("%s reached the index when %d plays had been sent", write.Body, sent)
 		}
 	}
-	return buckets, total
 }
 
-var horizons = [...]struct {
-	name string
-	unit time.Duration
-	span int
-}{{"1h", time.Minute, 60}, {"24h", time.Hour, 24}, {"7d", time.Hour, 168}}
-
-// compareRedis checks every bucket of every video.
+// compareRedis checks the plays in every bucket of every video's week.
 func (m *model) compareRedis() error {
 	entries, err := m.store.Read(m.w.t.Context(), ids...)
 	for _, e := range entries {
-		for h, horizon := range horizons {
-			got := map[int64]int64{}
-			e.Stats.Walk(h, m.w.now().Unix()/60, func(minute int64, counts []int64) { got[minute] = counts[video.Play] })
-			if want, _ := m.want(e.ID, horizon.unit, horizon.span); !maps.Equal(got, want) {
+		for h, horizon := range weekHorizons {
+			got, want := map[int64]int64{}, map[int64]int64{}
+			e.Stats.Walk(h, m.w.now().Unix()/60, func(minute int64, counts []int64) {
+				if counts[video.Play] != 0 {
+					got[minute] = counts[video.Play]
+				}
+			})
+			for _, at := range plays(m.acts, e.ID) {
+				if !at.Before(horizon.start(m.w.now())) {
+					want[at.Truncate(horizon.unit).Unix()/60]++
+				}
+			}
+			if !maps.Equal(got, want) {
 				return fmt.Errorf("over %s, Redis has %v for video %s, want %v", horizon.name, got, e.ID, want)
 			}
 		}
@@ -113,21 +113,26 @@ func (m *model) compareRedis() error {
 }
 
 // compareIndex checks that a search finds each enabled video once, under its author, and nothing else.
+// Once old counts have decayed, the documents must have all the figures too.
 func (m *model) compareIndex(decayed bool) error {
 	result, err := m.w.index.Search(m.w.t.Context(), index.Query{})
-	found := map[string]string{}
+	found, want := map[string]string{}, map[string]string{}
+	for id, v := range m.catalogue {
+		if v.Enabled {
+			want[id] = v.AuthorID
+		}
+	}
 	for _, hit := range result.Hits {
 		var doc document
 		check(m.w.t, json.Unmarshal(hit.Source, &doc))
 		found[doc.ID] += doc.AuthorID
-		for _, horizon := range horizons {
-			if _, want := m.want(doc.ID, horizon.unit, horizon.span); decayed && doc.Stats[horizon.name].Play != want {
-				err = fmt.Errorf("the index has %s, want %d plays over %s", hit.Source, want, horizon.name)
-			}
+		if decayed && err == nil {
+			least, most := m.bounds(m.w.now(), m.since[subject{"video", doc.ID}])
+			err = between("the document "+doc.ID, doc.figures(), least.video(doc.ID), most.video(doc.ID))
 		}
 	}
-	if !maps.Equal(found, m.authors) {
-		return fmt.Errorf("the index has the authors %v, want %v", found, m.authors)
+	if !maps.Equal(found, want) {
+		return fmt.Errorf("the index has the authors %v, want %v", found, want)
 	}
 	return err
 }
@@ -146,7 +151,10 @@ func (m *model) compareDelivery() error {
 // A good event may have expired while it waited, and one that retention took may be in a reported gap instead.
 func (m *model) compareAccount(observer *status.Observer) error {
 	want, dead := m.account, int64(len(m.bad))
-	oldest, young := m.w.now().Truncate(time.Hour).Add(-167*time.Hour), int64(0)
+	oldest, young := m.w.longest().start(m.w.now()), int64(0)
+	if m.w.midway || m.w.forfeit > 0 {
+		oldest = options{}.longest().start(m.w.now())
+	}
 	for _, at := range want.accepted {
 		if !at.Before(oldest) {
 			young++

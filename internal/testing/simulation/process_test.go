@@ -17,6 +17,7 @@ import (
 	"freshet/internal/health"
 	"freshet/internal/history"
 	"freshet/internal/kafka"
+	"freshet/internal/video"
 	"freshet/pipelines/aggregate"
 	historyworker "freshet/pipelines/history"
 	indexworker "freshet/pipelines/index"
@@ -243,7 +244,7 @@ func (p *process) openLog(instance string) (*kafka.Log, error) {
 }
 
 // run wires the workers as cmd/freshet does. No fault of the schedule may stop one for good.
-func (p *process) run(ctx context.Context, instance string, topics map[string]events.Mapping) {
+func (p *process) run(ctx context.Context, instance string, topics map[string]events.Mapping, features video.FeatureSettings) {
 	w := p.w
 	defer close(p.done)
 	log, err := p.openLog(instance)
@@ -257,14 +258,14 @@ func (p *process) run(ctx context.Context, instance string, topics map[string]ev
 	shards := shard.NewStore(client, prefix, log.Shards())
 	board := health.NewBoard(w.log.With(slog.Int("slot", p.slot)))
 
-	window := w.window
-	window.AcceptGaps = p.acceptGaps
+	window, folding := w.window, w.stats
+	window.AcceptGaps, folding.FeatureSettings = p.acceptGaps, features
 	indexing := &indexworker.Worker{
 		Settings: indexworker.Defaults(), Log: log, Store: shards, Index: processIndex{w.index, p}, Counters: counters, Report: board.For(indexworker.Name),
 	}
 	workers := []func(context.Context) error{
-		(&aggregate.Worker{Settings: window, Log: log, Topics: topics, Counters: counters, Report: board.For(aggregate.Name), Now: p.now}).Run,
-		(&stats.Worker{Settings: w.stats, Log: log, Store: shards, LogID: w.logID, Report: board.For(stats.Name), Now: p.now}).Run,
+		(&aggregate.Worker{Settings: window, Log: log, Topics: topics, Counters: counters, Features: features.Features(), Report: board.For(aggregate.Name), Now: p.now}).Run,
+		(&stats.Worker{Settings: folding, Log: log, Store: shards, LogID: w.logID, Report: board.For(stats.Name), Now: p.now}).Run,
 		func(ctx context.Context) error { return indexing.Run(context.WithValue(ctx, queue, true)) },
 	}
 	var running sync.WaitGroup

@@ -69,6 +69,7 @@ func (w *world) outage(d time.Duration) {
 		ends, err := w.client.Ends(w.t.Context(), w.client.Topics.Events)
 		check(w.t, err)
 		forfeit = w.sent
+		w.doubt(w.committed(aggregate.Name))
 		w.dropEvents(ends)
 		w.brokers.Compact()
 		deleted, err := w.client.Admin().DeleteGroups(w.t.Context(), w.client.Group(aggregate.Name), w.client.Group(stats.Name), w.client.Group(indexworker.Name))

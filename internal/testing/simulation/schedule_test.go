@@ -54,6 +54,7 @@ const (
 	outage   action = "switch everything off"
 	runJob   action = "run"
 	raceJobs action = "run at once"
+	turnOn   action = "turn the features on, starting with"
 )
 
 // retried is an event that was sent again, for the tally.
@@ -67,6 +68,9 @@ type plot struct {
 	sdk bool
 	// rekeyed is set if that topic has no keys, and mistaken if it is first counted under a wrong mapping.
 	rekeyed, mistaken bool
+	options
+	// midway is set if the world starts with no features, and a rolling restart turns them on.
+	midway bool
 }
 
 // fault is one line of a schedule.
@@ -138,6 +142,10 @@ func newSchedule(r *rand.Rand) (p plot, schedule []fault) {
 	p.repeats = dwellsOnJobs || r.IntN(4) > 0 && (!slices.Contains(theme, expire) || r.IntN(3) == 0)
 	p.sdk = dwellsOnJobs || p.repeats && r.IntN(2) == 0
 	p.rekeyed, p.mistaken = p.sdk && r.IntN(3) > 0, p.sdk && (dwellsOnJobs && r.IntN(4) > 0 || r.IntN(6) == 0)
+	if r.IntN(6) > 0 {
+		p.options = newOptions(r)
+		p.midway = !p.none() && r.IntN(4) == 0
+	}
 	jobs := 0
 	for at := upTo(r, time.Second); at < stormFor; at += upTo(r, 900*time.Millisecond) {
 		f := fault{at: at, slot: r.IntN(2), span: upTo(r, 3*sessionTimeout), action: pick(r, pick(r, traps, traps, traps, blows, blows)...)}
@@ -176,6 +184,10 @@ func newSchedule(r *rand.Rand) (p plot, schedule []fault) {
 			f.gap = pick(r, upTo(r, 3*day), keptFor+upTo(r, 3*day))
 		}
 		schedule = append(schedule, f)
+	}
+	if p.midway {
+		i := r.IntN(len(schedule))
+		schedule = slices.Insert(schedule, i, fault{at: schedule[i].at, action: turnOn, slot: r.IntN(2), span: upTo(r, 2*sessionTimeout)})
 	}
 	return p, schedule
 }

@@ -3,6 +3,7 @@ package simulation
 import (
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -19,7 +20,6 @@ import (
 
 	"freshet/internal/health"
 	"freshet/internal/testing/testbed"
-	"freshet/sinks/shard"
 )
 
 var (
@@ -59,7 +59,7 @@ func TestSimulation(t *testing.T) {
 	running.Wait()
 	t.Logf("%d seeds: %v", min(n, taken.Load()), tally.counts)
 	if n >= 200 && !t.Failed() {
-		for _, what := range slices.Concat(traps, blows, []action{outage, trimmedEvents, trimmedShards, forfeited, retried, raceJobs, corrected, confirmed, killed, overtaken}) {
+		for _, what := range slices.Concat(traps, blows, []action{outage, trimmedEvents, trimmedShards, forfeited, retried, raceJobs, corrected, confirmed, killed, overtaken, turnOn, pruned, erased, forgot}) {
 			if tally.counts[what] == 0 {
 				t.Errorf("%q never took place", what)
 			}
@@ -100,11 +100,8 @@ func simulate(t *testing.T, seed uint64, tally *tally) {
 		}
 	})
 	w := newWorld(t, r, plot, &trace, tally)
-	m := &model{
-		w: w, store: shard.NewStore(w.redis.direct, prefix, w.kafka.Shards), miscounted: map[string]int{},
-		plays: map[string][]time.Time{}, authors: map[string]string{}, bad: map[string]bool{}, watched: map[[2]string]position{},
-	}
-	w.index.see = m.see
+	m := newModel(w)
+	w.index.see, w.doubt = m.see, m.doubt
 	for _, id := range ids[1:] { // the first may never arrive
 		m.changeVideo(r, id)
 	}
@@ -136,14 +133,7 @@ func simulate(t *testing.T, seed uint64, tally *tally) {
 			began = began.Add(time.Since(struck)) // the schedule stands still during an outage
 		}
 		time.Sleep(time.Until(began.Add(at)))
-		switch r.IntN(8) {
-		case 0, 1:
-			m.changeVideo(r, pick(r, ids...))
-		case 2:
-			w.redis.alone(w.redis.copy)
-		default:
-			m.sendEvents(r)
-		}
+		m.step(r)
 	}
 	endStorm()
 	players.Wait()
@@ -169,14 +159,46 @@ func simulate(t *testing.T, seed uint64, tally *tally) {
 	check(t, m.compareIndex(false))
 	check(t, m.compareAccount(observer))
 	check(t, observer.Until(ctx, nil, func(context.Context) error { return m.compareRedis() }))
+	check(t, observer.Until(ctx, nil, func(context.Context) error { return m.compareFeatures() }))
 	check(t, m.compareDelivery())
 	check(t, observer.Until(ctx, nil, func(context.Context) error { return m.compareIndex(true) }))
 	if w.watching {
 		check(t, observer.Until(ctx, nil, func(context.Context) error { return m.compareHistories(r) }))
 	}
 
+	// Counts must move on to their day and to the earliest bucket, and leave each horizon, with no new event to prompt it.
+	if !w.none() && r.IntN(3) == 0 {
+		w.pass(pick(r, time.Hour, day, 5*day, 8*day, 31*day))
+		check(t, observer.Until(ctx, nil, func(context.Context) error { return errors.Join(m.compareFeatures(), m.compareIndex(true)) }))
+	}
+
 	// Nor may the workers' ending, with whatever they still held, change anything.
 	w.end()
 	check(t, m.compareIndex(true))
 	w.noteTrimming()
+}
+
+// step makes one move of the input.
+func (m *model) step(r *rand.Rand) {
+	w := m.w
+	switch n := r.IntN(200); {
+	case n < 40:
+		m.changeVideo(r, pick(r, ids...))
+	case n < 43:
+		m.dump(r)
+	case n < 65:
+		w.redis.alone(w.redis.copy)
+	case w.none():
+		m.sendEvents(r)
+	case n < 77:
+		m.importFeature(r)
+	case n < 82:
+		m.erase(pick(r, senders[:len(senders)-1]...))
+	case n < 84 && w.viewers:
+		m.sendCrowd(r)
+	case n == 84 && w.users && w.repeats && !w.midway && !w.mistaken: // in other worlds the model does not know what a full profile has pushed out
+		m.sendBinge(r)
+	default:
+		m.sendEvents(r)
+	}
 }

@@ -62,6 +62,8 @@ type world struct {
 	leapt atomic.Int64
 	// sent is how many events the model has sent.
 	sent int64
+	// doubt is told from which offsets retention has deleted events regardless of the workers.
+	doubt func(kafka.Positions)
 	// tally counts what took place, over all seeds.
 	tally *tally
 
@@ -70,6 +72,11 @@ type world struct {
 	jobs  []*process
 	// wrong is set while processes start with the wrong mapping, and mended once a recount of everything has succeeded.
 	wrong, mended bool
+	// reconfigured is set once a world that began without features has them in its settings. plain counts the processes that run without.
+	reconfigured bool
+	plain        int
+	// skewed is set once any host's clock has been slightly off.
+	skewed bool
 	// skews are by how much each slot's host has the time wrong.
 	skews [3]time.Duration
 	// off is set while no process may start.
@@ -146,8 +153,15 @@ func (w *world) start(slot int) {
 		instance = fmt.Sprint("slot", slot)
 	}
 	w.slots[slot] = p
-	topics := w.mappings(w.wrong)
-	w.running.Go(func() { p.run(ctx, instance, topics) })
+	topics, features, plain := w.mappings(w.wrong), w.configured(), 0
+	if !w.reconfigured {
+		plain = 1
+	}
+	w.plain += plain
+	w.running.Go(func() {
+		p.run(ctx, instance, topics, features)
+		w.locked(func() { w.plain -= plain })
+	})
 }
 
 func (w *world) locked(do func()) {
@@ -225,7 +239,7 @@ func (w *world) apply(f fault, r *rand.Rand) {
 	case pushBack:
 		w.index.pushesBack.Store(time.Now().Add(f.span / 2).UnixNano())
 	case skew:
-		w.locked(func() { w.skews[f.slot] = f.gap })
+		w.locked(func() { w.skews[f.slot], w.skewed = f.gap, true })
 	case misset:
 		if f.gap < 0 {
 			f.gap -= time.Duration(w.leapt.Load()) // for the reason given at pass
@@ -237,6 +251,8 @@ func (w *world) apply(f fault, r *rand.Rand) {
 		w.expire()
 	case outage:
 		w.outage(f.gap)
+	case turnOn:
+		w.turnOn(f)
 	case runJob, raceJobs:
 		for _, j := range f.jobs {
 			w.launch(j, f.slot)
