@@ -29,7 +29,8 @@ type document struct {
 	AuthorID string `json:"author_id"`
 	Title    string `json:"title"`
 	Enabled  bool   `json:"enabled"`
-	Stats    map[string]counts
+	Stats    totals
+	By       map[string]map[string]totals
 }
 
 // acknowledged records the writes that Freshet and Kafka accepted, which must all be found afterwards.
@@ -37,12 +38,14 @@ type acknowledged struct {
 	mu sync.Mutex
 	// records are those that count. The others are dead letters, second copies, and the bot's.
 	records, malformed, repeats, spam int64
-	hours                             map[string]map[int64]counts
-	histories                         map[string]map[string]position
+	// hours has the counts of the last week.
+	hours     map[string]map[int64]counts
+	histories map[string]map[string]position
+	features  features
 }
 
 func newAcknowledged() *acknowledged {
-	return &acknowledged{hours: map[string]map[int64]counts{}, histories: map[string]map[string]position{}}
+	return &acknowledged{hours: map[string]map[int64]counts{}, histories: map[string]map[string]position{}, features: newFeatures()}
 }
 
 func at[K, L comparable, V any, M ~map[L]V](outer map[K]M, key K) M {
@@ -52,13 +55,16 @@ func at[K, L comparable, V any, M ~map[L]V](outer map[K]M, key K) M {
 	return outer[key]
 }
 
-func (a *acknowledged) count(id, kind string, ts, playMS int64) {
+func (a *acknowledged) count(e event) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	hour := at(at(a.hours, id), ts/3_600_000*3600)
-	hour[kind]++
-	hour["play_ms"] += playMS
 	a.records++
+	a.features.add(e)
+	if e.horizons()[0] == "7d" {
+		hour := at(at(a.hours, e.video), e.ts/3_600_000*3600)
+		hour[e.kind]++
+		hour["play_ms"] += e.playMS
+	}
 }
 
 // tally adds one to a number of records that must leave no count.
@@ -82,27 +88,21 @@ func (a *acknowledged) forget(user, id string) {
 	delete(a.histories[user], id)
 }
 
-func (a *acknowledged) week(id string) counts {
-	total := counts{}
-	for _, hour := range a.hours[id] {
-		for name, n := range hour {
-			total[name] += n
-		}
-	}
-	return total
-}
-
 // verdict is the outcome of the comparison.
 type verdict struct {
 	*cluster
-	truth                        *acknowledged
-	counters, documents, entries int
-	differences                  int
-	health                       string
+	truth                                  *acknowledged
+	counters, documents, entries, profiles int
+	// estimates counts those of viewers, and viewersError sums their relative errors.
+	estimates    int
+	viewersError float64
+	differences  int
+	health       string
 }
 
 func (v *verdict) checked() string {
-	return fmt.Sprintf("%d counters, %d documents, %d history entries", v.counters, v.documents, v.entries)
+	return fmt.Sprintf("%d counters, %d documents, %d history entries, %d profiles, %d estimates of viewers (off by %.3f%% on average)",
+		v.counters, v.documents, v.entries, v.profiles, v.estimates, 100*v.viewersError/float64(v.estimates))
 }
 
 func (v *verdict) differ(format string, args ...any) {
@@ -132,6 +132,7 @@ func compare(c *cluster, truth *acknowledged) *verdict {
 	rows, err := c.tables.Videos(c.t.Context())
 	check(c.t, err)
 	v.compareIndex(rows)
+	v.compareFeatures(rows)
 	for id := range truth.hours {
 		v.compareVideo(id, rows[id])
 	}
@@ -176,7 +177,7 @@ func (v *verdict) compareIndex(rows map[string]normalised.Video) {
 		var got document
 		source, err := json.Marshal(d.Source)
 		check(v.t, errors.Join(err, json.Unmarshal(source, &got)))
-		v.compareCounts("the document "+d.ID, got.Stats["7d"], v.truth.week(d.ID))
+		v.compareFigures("the document "+d.ID, d.ID, &got)
 	}
 }
 

@@ -88,6 +88,7 @@ func newCluster(t *testing.T) *cluster {
 	c.d.Heavy = true
 	c.tables = normalised.Create(t, c.mysql, normalised.Form(*form), normalised.Size{Videos: videos, Prolific: 3000}, *seed)
 	maps.Copy(c.d.Settings, c.tables.Settings)
+	maps.Copy(c.d.Settings, everyFeature)
 	c.prefix = c.d.Settings["kafka.prefix"]
 	c.topic, c.spawned = c.prefix+".behaviour", map[string]*testbed.Process{}
 	c.d.Settings["redis.prefix"], c.d.Settings["events.topics"] = c.prefix, c.topic
@@ -251,11 +252,15 @@ func (c *cluster) request(method, path, body string, result any) (code int) {
 	return code
 }
 
-// ask is a GET after the faults. It keeps to one process, so that the others cannot cover for one that has not recovered.
 func (c *cluster) ask(path string, result any) (code int) {
+	return c.askWith(http.MethodGet, path, "", result)
+}
+
+// askWith makes a request after the faults. It keeps to one process, so that the others cannot cover for one that has not recovered.
+func (c *cluster) askWith(method, path, body string, result any) (code int) {
 	addr := c.next()
 	if !c.insist(func() (err error) {
-		code, err = c.send(addr, http.MethodGet, path, "", result)
+		code, err = c.send(addr, method, path, body, result)
 		return err
 	}) {
 		c.t.FailNow()

@@ -18,10 +18,15 @@ import (
 
 const (
 	videos = 5000
-	users  = 300
+	// users have a watch history, and the audience only statistics.
+	users, audience = 300, 4000
 )
 
-var eventTypes = []string{"exposure", "exposure", "exposure", "click", "play", "play", "like", "comment"}
+var (
+	eventTypes = []string{"exposure", "exposure", "exposure", "click", "play", "play", "like", "comment"}
+	// The settings list only some of the surfaces.
+	surfaces = []string{"home", "home", "search", "push", ""}
+)
 
 // load is the platform's traffic. It records every write that is acknowledged.
 type load struct {
@@ -67,23 +72,37 @@ func (l *load) events(ctx context.Context) {
 		now := time.Now()
 		for ; sent < int(now.Sub(began).Seconds()*float64(*rate)); sent++ {
 			id, kind, ts, playMS := strconv.FormatUint(popular.Uint64(), 10), eventTypes[r.IntN(len(eventTypes))], now.UnixMilli()-r.Int64N(5000), r.Int64N(60_000)
-			var more string
+			var user, more string
 			switch n := r.IntN(100_000); {
 			case n == 0:
 				l.truth.tally(&l.truth.malformed)
 				l.produce([]byte(`{"ts":`))
 				continue
+			case n < 50:
+				ts -= (8 * day).Milliseconds() + r.Int64N((20 * day).Milliseconds())
+			case n < 100:
+				ts -= (32 * day).Milliseconds() + r.Int64N((400 * day).Milliseconds())
 			case n < 1000:
 				ts -= r.Int64N(72 * time.Hour.Milliseconds())
 			case n < 1500:
-				user := fmt.Sprint("u", r.IntN(users))
-				more = fmt.Sprintf(`,"user_id":%q,"position_ms":%d`, user, playMS)
+				user = fmt.Sprint("u", r.IntN(users))
+				more = fmt.Sprintf(`,"position_ms":%d`, playMS)
 				l.truth.watch(user, id, position{playMS, ts})
 			}
 			if kind != "play" {
 				playMS = 0
 			}
-			l.truth.count(id, kind, ts, playMS)
+			if user == "" && r.IntN(20) == 0 {
+				user = fmt.Sprint("a", r.IntN(audience))
+			}
+			if user != "" {
+				more += fmt.Sprintf(`,"user_id":%q`, user)
+			}
+			surface := surfaces[r.IntN(len(surfaces))]
+			if surface != "" {
+				more += fmt.Sprintf(`,"attrs":{"surface":%q}`, surface)
+			}
+			l.truth.count(event{id, user, surface, kind, ts, playMS})
 			// A fifth of the events have ids. Half of those go to Freshet's own topic with a key, and the others must be re-keyed.
 			record, hasID := &kgo.Record{}, r.IntN(5) == 0
 			if hasID {
@@ -149,7 +168,7 @@ func (l *load) probe(ctx context.Context) (probes []probe) {
 	for last := false; !last; {
 		last = ctx.Err() != nil
 		began, n := time.Now(), int64(len(probes)+1)
-		l.truth.count("probe", "like", began.UnixMilli(), 0)
+		l.truth.count(event{video: "probe", kind: "like", ts: began.UnixMilli()})
 		l.produce(fmt.Appendf(nil, `{"ts":%d,"video_id":"probe","type":"like"}`, began.UnixMilli()))
 		l.retitle("probe", n)
 		told := began
