@@ -142,10 +142,11 @@ func (p *process) runJob(ctx context.Context, j job) error {
 			w.tally.add(corrected)
 		}
 		// A recount that had nothing to correct would otherwise hide what the workers got wrong.
-		if report.Videos > 0 && !w.mistaken && !w.midway {
+		if report.Videos+report.Users > 0 && !w.mistaken && !w.midway {
 			w.t.Errorf("%v changed counts that should have been right: %+v", j, report)
 		}
-		w.mended = w.mended || j.whole()
+		// If hours pass during a recount, its span ends on the hour before it began.
+		w.mended = w.mended || j.whole() && report.Until.After(w.miscountedBy)
 	})
 	return nil
 }

@@ -315,7 +315,7 @@ func (m *model) miscount(r *rand.Rand) {
 	defer cancel()
 	check(w.t, w.observer(m.store).WaitCounted(ctx, nil))
 	w.end()
-	w.locked(func() { w.wrong, w.off = false, false })
+	w.locked(func() { w.wrong, w.off, w.miscountedBy = false, false, w.now() })
 	// Whether a copy is a repeat of an event that was read under another mapping is not promised.
 	m.retriable = slices.DeleteFunc(m.retriable, func(u upload) bool {
 		return slices.ContainsFunc(u.messages, func(e *message) bool { return e.kind == view })

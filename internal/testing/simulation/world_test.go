@@ -72,6 +72,8 @@ type world struct {
 	jobs  []*process
 	// wrong is set while processes start with the wrong mapping, and mended once a recount of everything has succeeded.
 	wrong, mended bool
+	// miscountedBy is when the wrong mapping was last in use.
+	miscountedBy time.Time
 	// reconfigured is set once a world that began without features has them in its settings. plain counts the processes that run without.
 	reconfigured bool
 	plain        int
