@@ -198,6 +198,8 @@ func (m *model) step(r *rand.Rand) {
 		m.sendCrowd(r)
 	case n == 84 && w.users && w.repeats && !w.midway && !w.mistaken: // in other worlds the model does not know what a full profile has pushed out
 		m.sendBinge(r)
+	case n >= 196:
+		m.sendPast(r)
 	default:
 		m.sendEvents(r)
 	}

@@ -163,6 +163,16 @@ func (m *model) sendCrowd(r *rand.Rand) {
 	m.send(r, u)
 }
 
+// sendPast sends one record that gives a video and a user so many hours and days that their old buckets are stored closed.
+func (m *model) sendPast(r *rand.Rand) {
+	u, id := upload{topic: m.w.client.Topics.Events, user: "di"}, pick(r, ids...)
+	for range 24 {
+		at := m.w.now().Add(-upTo(r, pick(r, 26*time.Hour, 8*day, 32*day)))
+		u.messages = append(u.messages, &message{kind: good, videos: []string{id}, user: u.user, surface: "home", counter: "play", position: position{ts: at.UnixMilli()}})
+	}
+	m.send(r, u)
+}
+
 // sendBinge sends one record in which a user does more than their profile keeps.
 func (m *model) sendBinge(r *rand.Rand) {
 	u := upload{topic: m.w.client.Topics.Events, user: "cy"}
