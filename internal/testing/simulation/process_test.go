@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net"
@@ -227,6 +228,20 @@ func (p *process) redis(ctx context.Context, cmds []redis.Cmder, send func(conte
 type processIndex struct {
 	*searchIndex
 	p *process
+	// shape is that of the documents that the process writes.
+	shape string
+}
+
+// Outdated judges by the process's own settings, as its client of a real engine does.
+func (x processIndex) Outdated(ctx context.Context, _ index.Target, visit func(id string) error) error {
+	all, err := x.Search(ctx, index.Query{})
+	for i := 0; i < len(all.Hits) && err == nil; i++ {
+		var doc struct{ Shape string }
+		if err = json.Unmarshal(all.Hits[i].Source, &doc); err == nil && doc.Shape != x.shape {
+			err = visit(all.Hits[i].ID)
+		}
+	}
+	return err
 }
 
 func (x processIndex) Bulk(ctx context.Context, t index.Target, writes []index.Write) (outcomes []index.Outcome, err error) {
@@ -261,7 +276,8 @@ func (p *process) run(ctx context.Context, instance string, topics map[string]ev
 	window, folding := w.window, w.stats
 	window.AcceptGaps, folding.FeatureSettings = p.acceptGaps, features
 	indexing := &indexworker.Worker{
-		Settings: indexworker.Defaults(), Log: log, Store: shards, Index: processIndex{w.index, p}, Counters: counters, Report: board.For(indexworker.Name),
+		Settings: indexworker.Defaults(), Log: log, Store: shards, Index: processIndex{w.index, p, index.Schema{Features: features.Features()}.Shape()},
+		Counters: counters, Features: features.Features(), Report: board.For(indexworker.Name),
 	}
 	workers := []func(context.Context) error{
 		(&aggregate.Worker{Settings: window, Log: log, Topics: topics, Counters: counters, Features: features.Features(), Report: board.For(aggregate.Name), Now: p.now}).Run,
