@@ -119,14 +119,14 @@ func (l *lookBack) isPartOf(c *checkpoints.Checkpoint, rules string) bool {
 
 // loadLookBack gives the partition the look-back that its checkpoint describes. If that was made under other rules, it chooses a new one.
 func (b *batcher) loadLookBack(ctx context.Context) error {
-	c := &b.checkpoint
+	c, key := &b.checkpoint, b.rules.lookBackKey()
 	switch m := b.rules.Mapping; {
 	case !m.HasIDs() || m.Repeats.Rekey:
 		b.lookBack = nil
 		return nil
-	case b.lookBack.isPartOf(c, b.batch.Rules):
+	case b.lookBack.isPartOf(c, key):
 		return b.finishLookBack(ctx)
-	case c.LookBack.Rules != b.batch.Rules && c.Open == nil: // an open batch keeps its look-back, even an empty one
+	case c.LookBack.Rules != key && c.Open == nil: // an open batch keeps its look-back, even an empty one
 		return b.chooseLookBack(ctx)
 	case b.lookBack != nil && !b.lookBack.advanced && b.lookBack.noted == lookBackOf(c):
 		return nil
@@ -177,7 +177,7 @@ func (p *partition) lastWritten(ctx context.Context) (time.Time, error) {
 func (b *batcher) readLookBack(ctx context.Context, from int64, restore bool) error {
 	c, limits := &b.checkpoint, b.rules.Mapping.Repeats
 	b.lookBack = &lookBack{
-		Set: repeats.New(limits), rules: b.batch.Rules, within: limits.Within, refused: map[uint32]bool{},
+		Set: repeats.New(limits), rules: b.rules.lookBackKey(), within: limits.Within, refused: map[uint32]bool{},
 		// An open batch's schemas hold for its look-back too, since the registry's answers may have changed.
 		reading: &reading{upTo: lookBackOf(c), hadOpen: c.Open != nil, next: from, schemas: maps.Clone(b.pinned)},
 	}

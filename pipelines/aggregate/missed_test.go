@@ -12,6 +12,7 @@ import (
 	"freshet/internal/shardstate"
 	"freshet/internal/testing/testbed"
 	"freshet/internal/video"
+	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/rekeyed"
 	"freshet/sources/events"
 )
@@ -77,6 +78,29 @@ func TestAnEventForwardedWithoutItsAttrsIsMissedAndNotOther(t *testing.T) {
 		check(t, err)
 		if got := fmt.Sprint(e.Stats.Events(), e.Stats.Segments); got != "1 []" {
 			t.Errorf("the video's events and segments are %s", got)
+		}
+	})
+}
+
+func TestALookBackOutlastsTurningAFeatureOn(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.mapping = withIDs
+		send := func(id string) {
+			value := fmt.Appendf(nil, `{"ts":%d,"video_id":"7","type":"play","messageId":%q}`, r.now().UnixMilli(), id)
+			check(t, r.log.Produce(t.Context(), &kgo.Record{Topic: r.topic, Value: value}))
+		}
+		send("first")
+		send("second")
+		r.runWith(video.Features{})
+		before, err := checkpoints.Committed(t.Context(), r.log)
+		check(t, err)
+		send("first")
+		r.runWith(video.Features{Users: true})
+		r.wantEvents(checkpoints.Tally{Counted: 2, Repeats: 1})
+		after, err := checkpoints.Committed(t.Context(), r.log)
+		check(t, err)
+		if was, is := before[r.first()].LookBack, after[r.first()].LookBack; was.Rules != is.Rules {
+			t.Errorf("the look-back %+v was chosen anew, as %+v", was, is)
 		}
 	})
 }

@@ -55,6 +55,12 @@ func (r rules) key() string {
 	return hex.EncodeToString(sum[:8])
 }
 
+// lookBackKey is key without the features. They do not change which events are repeats, so a look-back outlasts a change of them.
+func (r rules) lookBackKey() string {
+	r.Features = video.Features{}
+	return r.key()
+}
+
 // rulesOf returns the mapping and counters that an open batch was counted with. The configuration may have changed since.
 func (p *partition) rulesOf(ctx context.Context, open checkpoints.Batch) (old rules, err error) {
 	for _, version := range []int{rulesFormat, firstRules} {
