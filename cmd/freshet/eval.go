@@ -30,6 +30,7 @@ func newEvalCommand() *cobra.Command {
 	flags.StringVar(&until, "until", "", "score clicks before this `time` (default: the end of the log)")
 	flags.IntVar(&options.Sample, "sample", 10_000, "score at most this many clicks, evenly spread; 0 scores all")
 	flags.DurationVar(&options.Lead, "lead", time.Minute, "make each feed at least this long before its click")
+	flags.StringVar(&options.By, "by", "", "the `dimension` whose value each click passes to its feed (default: the first of stats.dimensions)")
 	settingFlag(flags, "feed.limit", "limit", "the `number` of items in each feed (default feed.limit)")
 	setFile, show := fileFlags(cmd, &files), jsonFlag(cmd)
 
@@ -47,6 +48,7 @@ func newEvalCommand() *cobra.Command {
 			}
 			return nil
 		}
+		options.Schema, options.Weights = b.config.Schema(), b.config.Stats.WeightsOf(b.config.Counters())
 		if err := cmp.Or(parse("--from", from, &options.From), parse("--until", until, &options.Until), options.Validate()); err != nil {
 			return err
 		}
@@ -55,14 +57,13 @@ func newEvalCommand() *cobra.Command {
 		}
 		bar := newProgress(cmd, "reading")
 		files.Progress = bar.set
-		log, err := eval.Load(cmd.Context(), files, catalogue, b.config.Events.DropIf)
+		log, err := eval.Load(cmd.Context(), files, catalogue, b.config.Events.DropIf, options.Schema.Features.Dimensions)
 		bar.done()
 		if err != nil {
 			return err
 		}
 		bar = newProgress(cmd, "replaying")
 		options.Feed, options.Priors, options.Progress = b.config.Feed, b.config.Index.Priors, bar.set
-		options.Schema = b.config.Schema()
 		report, err := eval.Run(cmd.Context(), log, options)
 		bar.done()
 		if err != nil {

@@ -50,7 +50,7 @@ func (b *backends) apiRoutes(ctx context.Context, background spawn) ([]serve.Rou
 	filters := serve.NewViewerFilters(schema)
 	funnel, err := feed.New(b.config.Feed, schema, priors, feed.Live(feed.Backends{
 		Search: searcher.Search, Read: b.store.Read, Watched: b.watched, TakenDown: searcher.TakenDown,
-		Schema: schema, Priors: priors, Now: time.Now,
+		Features: b.config.Features(b.store), FeaturesTTL: b.config.Recall.TTL, Schema: schema, Priors: priors, Now: time.Now,
 	}))
 	return []serve.Routes{
 		&serve.Ingest{Log: b.log, Counters: counters, Mapping: b.config.Events.Mapping, Videos: b.config.Videos, Now: time.Now, CatalogReadOnly: catalogueIsFed(b.config)},

@@ -32,11 +32,11 @@ func (f *Feeds) get(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	values, err := params(r, "limit", "exclude", "explain", "filter")
+	values, err := params(r, "limit", "exclude", "explain", "filter", "by")
 	if err != nil {
 		return err
 	}
-	request := feed.Request{User: user, Now: f.now(), Exclude: values["exclude"]}
+	request := feed.Request{User: user, Now: f.now(), Exclude: values["exclude"], By: values.Get("by")}
 	usual, most := f.funnel.Limits()
 	if request.Limit, err = parseLimit(cmp.Or(values.Get("limit"), strconv.Itoa(usual)), most); err != nil {
 		return err
@@ -52,6 +52,12 @@ func (f *Feeds) get(w http.ResponseWriter, r *http.Request) error {
 		if err := video.CheckID("exclude", id); err != nil {
 			return badRequest(err)
 		}
+	}
+	if n := len(values["by"]); n > 1 {
+		return refuse(http.StatusBadRequest, "by is given %d times; a feed is for one value of one dimension", n)
+	}
+	if err := f.funnel.CheckBy(request.By); err != nil {
+		return badRequest(err)
 	}
 	if request.Filter, err = f.filters.read(values); err != nil {
 		return err

@@ -232,6 +232,7 @@ paths:
         - {name: limit, in: query, description: The default is the setting feed.limit., schema: {type: integer, minimum: 1}}
         - {name: exclude, in: query, description: Videos to leave out., schema: {type: array, maxItems: 1000, items: {type: string}}}
         - {name: filter, in: query, description: "What every item must pass, pins and new videos too. As on /v1/recall.", schema: {type: string}}
+        - {name: by, in: query, description: "The value of one of stats.dimensions that the feed is for, such as `surface:home`. The channels and the default score use its counts.", schema: {type: string}}
         - {name: explain, in: query, description: Adds `explain` to the reply and to each item., schema: {type: boolean, default: false}}
       responses:
         "200":

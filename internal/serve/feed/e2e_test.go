@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -56,7 +57,8 @@ feed:
 
 	for query, want := range map[string]string{
 		"limit=0": "from 1 to 300", "limit=301": "from 1 to 300", "limit=ten": "from 1 to 300", "explain=why": "allowed: true, false",
-		"sort=click_1h": "allowed: limit, exclude, explain", "exclude=": "exclude is missing", strings.Repeat("exclude=1&", 1001): "the limit is 1000",
+		"sort=click_1h": "allowed: limit, exclude, explain", "by=surface:home": "stats.dimensions lists none",
+		"exclude=": "exclude is missing", strings.Repeat("exclude=1&", 1001): "the limit is 1000",
 	} {
 		if code, body := d.Do(http.MethodGet, "/v1/users/cook/feed?"+query, ""); code != http.StatusBadRequest || !strings.Contains(body, want) {
 			t.Errorf("%.30s: %d %s", query, code, body)
@@ -119,5 +121,55 @@ func TestEvalNeedsNoRunningSystem(t *testing.T) {
 	}
 	if left, _ := os.ReadDir(d.Settings["data_dir"]); len(left) > 0 {
 		t.Errorf("it wrote %v", left)
+	}
+}
+
+func TestTheRunningFeedUsesFeatures(t *testing.T) {
+	d := testbed.Deploy(t, nil)
+	config := writeFile(t, "freshet.yaml", `
+stats: {horizons: [all], dimensions: {surface: [home, search]}, of: [author, user], viewers: true}
+feed:
+  timeout: 1m
+  score: "by_click_all + 100*tag_affinity + 0.1*author_click_all + 0.01*viewers_all + features.boost + attrs.boost"
+  ranker: {features: false}
+  channels: [{kind: tags}, {kind: popular, limit: 1}, {kind: fresh}]
+`)
+	d.Start("--config", config)
+	d.Post("/v1/videos", `{"id":"hit","author_id":"a"}`, `{"id":"found","author_id":"b"}`, `{"id":"soup","author_id":"c","tags":["food"]}`,
+		`{"id":"paid","author_id":"d","attrs":{"boost":0.75}}`, `{"id":"good","author_id":"e"}`)
+	post := func(n int, user, id, kind, surface string) {
+		line := fmt.Sprintf(`{"ts":%d,"user_id":%q,"video_id":%q,"type":%q,"attrs":{"surface":%q}}`, time.Now().UnixMilli(), user, id, kind, surface)
+		d.Post("/v1/events", slices.Repeat([]string{line}, n)...)
+	}
+	post(5, "p", "hit", "click", "home")
+	post(1, "p", "hit", "play", "home")
+	post(3, "p", "found", "click", "search")
+	post(1, "cook", "soup", "like", "home")
+	d.Run("import", "features", "video", writeFile(t, "features.csv", "id,boost\ngood,2\n"), "--config", config)
+	d.Wait()
+
+	get := func(path string) (a answer) {
+		d.Get("/v1/users/"+path, &a)
+		return a
+	}
+	if a := get("new/feed?explain=true").want(t, "hit found good paid soup"); *a.Items[0].Explain.Coarse != 5.51 || a.Items[0].Stats["all"]["viewers"] != 1 {
+		t.Errorf("%+v", a.Items[0])
+	}
+	if a := get("new/feed?by=surface:search&explain=true").want(t, "found good paid hit soup"); !slices.Contains(a.Items[0].Explain.Channels, "popular") {
+		t.Errorf("%+v", a.Items[0])
+	}
+	get("cook/feed?by=surface:home").want(t, "soup hit good paid found")
+	if code, body := d.Do(http.MethodDelete, "/v1/users/cook", ""); code >= 300 {
+		t.Fatal(code, body)
+	}
+	d.Wait()
+	get("cook/feed?by=surface:home").want(t, "hit good paid found soup")
+
+	for query, want := range map[string]string{
+		"by=surface:mail": "has surface:home, surface:search, surface:other", "by=surface": "unknown by", "by=surface:home&by=surface:search": "given 2 times",
+	} {
+		if code, body := d.Do(http.MethodGet, "/v1/users/cook/feed?"+query, ""); code != http.StatusBadRequest || !strings.Contains(body, want) {
+			t.Errorf("%s: %d %s", query, code, body)
+		}
 	}
 }

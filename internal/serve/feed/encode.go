@@ -37,7 +37,7 @@ func (f *Feed) appendItems(b []byte, items []*Item, explain bool) []byte {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = index.AppendDocument(b, item.Video.Video, item.Stats, f.funnel.priors)
+		b = index.AppendItem(b, item.Video.Video, item.Stats, f.funnel.priors)
 		if explain {
 			b = append(appendJSON(append(b[:len(b)-1], `,"explain":`...), f.explain(item)), '}')
 		}
@@ -46,7 +46,7 @@ func (f *Feed) appendItems(b []byte, items []*Item, explain bool) []byte {
 }
 
 func (f *Feed) explain(item *Item) explanation {
-	e := explanation{Slot: item.Slot, Channels: []string{}, Fine: item.fine, Variables: f.funnel.score.fill(map[string]any{}, item, f.now)}
+	e := explanation{Slot: item.Slot, Channels: []string{}, Fine: item.fine, Variables: f.score.explain(item, f)}
 	for i, c := range f.funnel.channels {
 		if item.channels&(1<<i) != 0 {
 			e.Channels = append(e.Channels, c.Name)

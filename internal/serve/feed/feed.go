@@ -6,13 +6,16 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
 
+	"freshet/internal/features"
 	"freshet/internal/video"
 	"freshet/sinks/index"
 	"freshet/sinks/index/filter"
@@ -47,10 +50,14 @@ type Source interface {
 	Watched(ctx context.Context, user string, limit int) ([]string, error)
 	// Describe returns at least the author and tags of each video, or nil for one that is unknown.
 	Describe(ctx context.Context, ids []string) ([]*video.Video, error)
-	// Search finds enabled videos that pass the query's filter. They may lack their attrs.
+	// Search finds enabled videos that pass the query's filter. They may lack what the query's Fields leave out.
 	Search(ctx context.Context, q index.Query) (Found, error)
 	// Current returns each video as it is now, with its attrs, or nil for one that is deleted or disabled.
 	Current(ctx context.Context, ids []string) ([]*Video, error)
+	// User returns a user's features, with their tags and authors if profile is set.
+	User(ctx context.Context, id string, profile bool) (*features.User, error)
+	// Details returns the features of videos and authors by their ids. With an error, it may still return some.
+	Details(ctx context.Context, videoIDs, authorIDs []string) (videos, authors map[string]*Details, err error)
 	// Now returns the time against which availability is checked. It is later than Request.Now if a stage was slow.
 	Now() time.Time
 }
@@ -59,11 +66,15 @@ type Source interface {
 type Funnel struct {
 	settings Settings
 	channels []channel
-	score    *score
 	schema   index.Schema
 	priors   index.Priors
 	source   Source
 	client   *http.Client
+
+	// segmentScore is for a request with By, and plainScore for the others. They differ only by default.
+	plainScore, segmentScore *score
+	// rankerFeatures is set if there is a fine ranker, and it is sent the features.
+	rankerFeatures bool
 
 	blockedVideos, blockedAuthors, blockedTags map[string]bool
 }
@@ -81,9 +92,14 @@ func New(s Settings, schema index.Schema, priors index.Priors, source Source) (*
 		}
 		channels = append(channels, compiled)
 	}
-	score, err := compileScore(s.Score, schema)
+	plain, err := compileScore(cmp.Or(s.Score, defaultScore), schema)
+	inSegment := plain
+	if err == nil && s.Score == "" && len(schema.Features.Dimensions) > 0 {
+		inSegment, err = compileScore(defaultSegmentScore, schema)
+	}
 	return &Funnel{
-		settings: s, channels: channels, score: score, schema: schema, priors: priors, source: source, client: rankerClient(),
+		settings: s, channels: channels, schema: schema, priors: priors, source: source, client: rankerClient(),
+		plainScore: plain, segmentScore: inSegment, rankerFeatures: s.Ranker.getsFeatures(schema.Features),
 		blockedVideos: setOf(s.Block.Videos), blockedAuthors: setOf(s.Block.Authors),
 		blockedTags: setOf(matchable(s.Block.Tags, schema.FoldTags)),
 	}, err
@@ -91,6 +107,9 @@ func New(s Settings, schema index.Schema, priors index.Priors, source Source) (*
 
 // Limits returns the default number of items in a feed, and the most that a request may ask for.
 func (f *Funnel) Limits() (usual, most int) { return f.settings.Limit, f.settings.Keep }
+
+// CheckBy reports why a text cannot be a Request's By. The error is written for the user who sent it.
+func (f *Funnel) CheckBy(by string) error { return f.schema.CheckBy(by) }
 
 type Request struct {
 	User  string
@@ -100,6 +119,8 @@ type Request struct {
 	Exclude []string
 	// Filter, unless it is nil, is what every video in the feed must pass. It comes from index.Schema.ParseFilter.
 	Filter *filter.Node
+	// By, unless it is empty, is the segment that the feed is for, such as "surface:home". It must pass CheckBy.
+	By string
 }
 
 // Fault is a stage that failed, and that the feed went on without.
@@ -115,14 +136,20 @@ type Feed struct {
 	Trace    Trace
 
 	funnel *Funnel
+	score  *score
 	now    time.Time
+	// user and userDetails are nil unless the user's features were read.
+	user        *features.User
+	userDetails *Details
 	// found has every candidate by id, and nil for those that were removed.
 	found map[string]*Item
 }
 
 // Trace records what each stage did with a request.
 type Trace struct {
+	// History counts the videos read from the user's history, and Profile those in their profile.
 	History int `json:"history"`
+	Profile int `json:"profile,omitempty"`
 	// Tags and Authors are those of the user's recent videos, the favourite first.
 	Tags    []string `json:"tags"`
 	Authors []string `json:"authors"`
@@ -147,6 +174,10 @@ type Item struct {
 	fine                        *float64
 	shuffleKey                  uint64 // its position in the pseudo-random order of new videos
 	channels                    uint16 // a bit for each of Funnel.channels that found it
+	// segment has its counts in the request's segment, or all its counts if there is none.
+	segment *video.Counts
+	// details and author are nil unless they were read.
+	details, author *Details
 	// current is set once Source.Current has returned the video. gone is set if it returned nil, or the video is no
 	// longer admitted.
 	current, gone bool
@@ -160,7 +191,10 @@ type run struct {
 	*Funnel
 	Request
 	feed  *Feed
-	taste taste
+	score *score
+	// segment is the index of By among a video's segments.
+	segment int
+	taste   taste
 	// seen are the videos that the user has watched or asked to leave out.
 	seen map[string]bool
 	mu   sync.Mutex // guards feed.Degraded
@@ -169,12 +203,20 @@ type run struct {
 // Feed runs the funnel. A stage that fails is listed in Feed.Degraded. Feed returns an error only if searches failed and no
 // candidate was found at all.
 func (f *Funnel) Feed(ctx context.Context, request Request) (*Feed, error) {
-	r := &run{Funnel: f, Request: request, feed: &Feed{funnel: f, now: request.Now}}
+	r := &run{Funnel: f, Request: request, score: f.plainScore}
+	if request.By != "" {
+		if err := f.CheckBy(request.By); err != nil {
+			return nil, err
+		}
+		r.score, r.segment = f.segmentScore, f.schema.Features.Dimensions.Index(request.By)
+	}
+	r.feed = &Feed{funnel: f, score: r.score, now: request.Now}
 	searches, pins := r.recall(ctx)
 	candidates, err := r.merge(searches)
 	if err != nil {
 		return nil, fmt.Errorf("recall videos for the feed: %w", err)
 	}
+	r.readDetails(ctx, slices.AppendSeq(candidates, maps.Values(pins)), r.score.needs)
 	kept := r.coarse(candidates)
 	r.fine(ctx, kept)
 	r.feed.Items = r.finish(ctx, kept, r.newVideos(candidates), pins)

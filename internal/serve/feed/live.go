@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/maphash"
-	"slices"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 
+	"freshet/internal/features"
 	"freshet/internal/video"
 	"freshet/sinks/index"
 	"freshet/sinks/shard"
@@ -23,9 +23,6 @@ const (
 	descriptionTTL = 5 * time.Minute
 )
 
-// searchFields leave out attrs, which can be large, and rates, which follow from the statistics.
-var searchFields = slices.DeleteFunc(index.FieldNames(), func(name string) bool { return name == "attrs" || name == "rates" })
-
 // Backends are the parts of a running system that a feed reads.
 type Backends struct {
 	Search  func(ctx context.Context, q index.Query) (index.Result, error)
@@ -33,14 +30,18 @@ type Backends struct {
 	Watched func(ctx context.Context, user string, limit int) ([]string, error)
 	// TakenDown reports whether a video was deleted or disabled, which it can know before Redis does.
 	TakenDown func(id string) bool
-	Schema    index.Schema
-	Priors    index.Priors
-	Now       func() time.Time
+	// Features reads those of videos, authors and users. The first two are kept for FeaturesTTL.
+	Features    *features.Reader
+	FeaturesTTL time.Duration
+	Schema      index.Schema
+	Priors      index.Priors
+	Now         func() time.Time
 }
 
 // live is the Source of a running system.
 type live struct {
 	Backends
+	*FeatureCache
 	// decoded caches search hits by a hash of their bytes. Decoding thousands of them for each request
 	// would cost many times the rest of the feed. Every search is still made, so nothing here is ever out of date.
 	decoded   *otter.Cache[uint64, *Video]
@@ -56,10 +57,12 @@ type description struct {
 // Live returns the Source of a running system.
 func Live(b Backends) Source {
 	return &live{
-		Backends: b, seed: maphash.MakeSeed(),
+		Backends: b, FeatureCache: NewFeatureCache(b.Features, b.FeaturesTTL, b.Now), seed: maphash.MakeSeed(),
 		decoded: otter.Must(&otter.Options[uint64, *Video]{
 			MaximumWeight: decodedBytes,
-			Weigher:       func(_ uint64, v *Video) uint32 { return weigh(v.Video) + uint32(16*len(v.Values)) + 200 },
+			Weigher: func(_ uint64, v *Video) uint32 {
+				return weigh(v.Video) + weighTotals(v.Stats) + uint32(8*len(v.Values))
+			},
 		}),
 		described: otter.Must(&otter.Options[string, description]{
 			MaximumWeight: describedBytes,
@@ -78,7 +81,6 @@ func (l *live) Watched(ctx context.Context, user string, limit int) ([]string, e
 }
 
 func (l *live) Search(ctx context.Context, q index.Query) (Found, error) {
-	q.Fields = searchFields
 	if err := q.Normalize(l.Schema); err != nil {
 		return Found{}, err
 	}
@@ -101,19 +103,41 @@ func (l *live) Search(ctx context.Context, q index.Query) (Found, error) {
 	return found, nil
 }
 
+// horizons are a document's counts, by the names of the horizon and of the counter.
+type horizons map[string]map[string]int64
+
+func (from horizons) copyTo(to *video.Counts, counters video.Counters) {
+	for h, counts := range to {
+		for i := range counts {
+			counts[i] = from[video.HorizonNames[h]][counters[i]]
+		}
+	}
+}
+
 func (l *live) decode(source []byte) (*Video, error) {
 	document := struct {
 		*video.Video
-		Stats map[string]map[string]int64 `json:"stats"`
+		Stats horizons                       `json:"stats"`
+		By    map[string]map[string]horizons `json:"by"`
 	}{Video: &video.Video{}}
 	if err := json.Unmarshal(source, &document); err != nil {
 		return nil, err
 	}
-	stats := video.NewTotals(l.Schema.Counters)
-	for h, horizon := range video.HorizonNames[:video.BuiltinHorizons] {
-		for i, name := range l.Schema.Counters {
-			stats.Counts[h][i] = document.Stats[horizon][name]
+	held := l.Schema.Features
+	if document.By == nil {
+		held.Dimensions = nil
+	}
+	stats := held.NewTotals(l.Schema.Counters)
+	document.Stats.copyTo(&stats.Counts, l.Schema.Counters)
+	for h := range stats.Viewers {
+		stats.Viewers[h] = document.Stats[video.HorizonNames[h]][video.ViewersName]
+	}
+	segments := stats.Segments
+	for _, d := range held.Dimensions {
+		for i, value := range d.Values {
+			document.By[d.Name][value].copyTo(&segments[i], l.Schema.Counters)
 		}
+		segments = segments[len(d.Values):]
 	}
 	return NewVideo(document.Video, stats, l.Priors), nil
 }
@@ -153,7 +177,7 @@ func (l *live) Current(ctx context.Context, ids []string) ([]*Video, error) {
 	videos, minute := make([]*Video, len(ids)), window.Minute(l.Now().UnixMilli())
 	for i, e := range entries {
 		if e.Row.Live() && !l.TakenDown(e.ID) {
-			videos[i] = NewVideo(e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, l.Schema.Counters, video.Features{}), l.Priors)
+			videos[i] = NewVideo(e.Row.Video, e.Stats.Totals(minute, e.Head.Counters, l.Schema.Counters, l.Schema.Features), l.Priors)
 		}
 	}
 	return videos, nil

@@ -11,8 +11,6 @@ import (
 	"net/http"
 	"slices"
 	"time"
-
-	"freshet/internal/wire"
 )
 
 const maxRankerReply = 1 << 20
@@ -31,6 +29,9 @@ func (r *run) fine(ctx context.Context, items []*Item) {
 	if r.settings.Ranker.URL == "" || len(items) == 0 {
 		return
 	}
+	if r.rankerFeatures {
+		r.readDetails(ctx, items, (needVideos|needAuthors)&^r.score.needs)
+	}
 	scores, err := r.askRanker(ctx, items)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("no answer within %v", r.settings.Ranker.Timeout)
@@ -48,9 +49,7 @@ func (r *run) fine(ctx context.Context, items []*Item) {
 
 // askRanker returns one score for each item.
 func (r *run) askRanker(ctx context.Context, items []*Item) ([]*float64, error) {
-	body := wire.AppendJSONString(append(make([]byte, 0, 1024*len(items)), `{"user_id":`...), r.User)
-	body = appendJSON(append(body, `,"history":`...), append([]string{}, r.taste.recent...))
-	body = append(r.feed.appendItems(append(body, `,"items":`...), items, true), '}')
+	body := r.question(items)
 	ctx, cancel := context.WithTimeout(ctx, r.settings.Ranker.Timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.settings.Ranker.URL, bytes.NewReader(body))

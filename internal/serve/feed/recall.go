@@ -16,6 +16,12 @@ import (
 // A channel's oldest publication time is rounded to ageStep, so that its query stays the same long enough to be cached.
 const ageStep = 5 * time.Minute
 
+// searchFields leave out attrs, which can be large, and rates, which follow from the statistics.
+var (
+	searchFields             = slices.DeleteFunc(index.FieldNames(), func(name string) bool { return name == "attrs" || name == "rates" })
+	searchFieldsWithSegments = append(slices.Clone(searchFields), index.ByField)
+)
+
 // search is one query of one channel, and its result.
 type search struct {
 	channel int
@@ -45,7 +51,7 @@ func (r *run) recall(ctx context.Context) (searches []*search, pins map[int]*Ite
 	}
 	start(false)
 	running.Go(func() { pins = r.readPins(ctx) })
-	r.readHistory(ctx)
+	r.readTaste(ctx)
 	start(true)
 	running.Wait()
 	return searches, pins
@@ -54,7 +60,13 @@ func (r *run) recall(ctx context.Context) (searches []*search, pins map[int]*Ite
 // queries returns a channel's searches. Each names a single tag or author, so that all users with that interest share its
 // cached answer.
 func (r *run) queries(c channel) (queries []index.Query) {
-	q := index.Query{Tags: c.Tags, Sort: c.Sort, Limit: c.Limit, Filter: both(r.Filter, c.filter)}
+	q := index.Query{Tags: c.Tags, Sort: c.Sort, Limit: c.Limit, Filter: both(r.Filter, c.filter), Fields: searchFields}
+	if r.schema.PerSegment(c.Sort) {
+		q.By = r.By
+	}
+	if r.By != "" && r.score.needs&needSegment != 0 {
+		q.Fields = searchFieldsWithSegments
+	}
 	if c.MaxAge > 0 {
 		q.PublishedAfter = r.Now.Add(-c.MaxAge).Truncate(ageStep)
 	}

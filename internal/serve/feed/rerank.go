@@ -46,7 +46,7 @@ func (r *run) finish(ctx context.Context, ranked, drawn []*Item, pins map[int]*I
 		if item := r.feed.found[pin.ID]; item != nil {
 			item.Video, item.current, pins[position] = pin.Video, true, item
 		} else {
-			pin.tagAffinity, pin.authorAffinity = r.taste.affinity(pin.Video)
+			r.relate(pin)
 		}
 	}
 	ctx, cancel := r.read(ctx)

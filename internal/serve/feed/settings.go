@@ -37,7 +37,7 @@ type Settings struct {
 	Recent  int `koanf:"recent"`
 	// Channels, if there are any, replace the default channels.
 	Channels []Channel `koanf:"channels"`
-	// Score is the coarse score, and Keep how many candidates pass it.
+	// Score, unless it is empty, replaces the default coarse score. Keep is how many candidates pass it.
 	Score  string `koanf:"score"`
 	Keep   int    `koanf:"keep"`
 	Ranker Ranker `koanf:"ranker"`
@@ -81,6 +81,12 @@ type Ranker struct {
 	URL     string        `koanf:"url"`
 	Token   string        `koanf:"token"`
 	Timeout time.Duration `koanf:"timeout"`
+	// Features says whether it is sent attrs and features. By default it is if the deployment keeps any of video.Features.
+	Features *bool `koanf:"features"`
+}
+
+func (r Ranker) getsFeatures(kept video.Features) bool {
+	return r.URL != "" && *cmp.Or(r.Features, new(!kept.IsZero()))
 }
 
 // NewVideos reserves one slot in Every for a video that is at most MaxAge old and has had fewer than Exposures in 7 days. If
@@ -104,11 +110,16 @@ type Block struct {
 	Tags    []string `koanf:"tags"`
 }
 
-const defaultScore = "(1 + 6*click_1h + click_24h) * sqrt(ctr_24h) * (1 + 4*tag_affinity + 20*author_affinity)"
+// The default scores, of a request without a segment and of one with. In the second, the whole
+// video's clicks order the videos of which the segment has seen little.
+const (
+	defaultScore        = "(1 + 6*click_1h + click_24h) * sqrt(ctr_24h) * (1 + 4*tag_affinity + 20*author_affinity)"
+	defaultSegmentScore = "(1 + 6*by_click_1h + by_click_24h + log1p(click_24h)) * sqrt(by_ctr_24h) * (1 + 4*tag_affinity + 20*author_affinity)"
+)
 
 func Defaults() Settings {
 	return Settings{
-		Limit: 20, Timeout: 2 * time.Second, Watched: 1000, Recent: 50, Score: defaultScore, Keep: 300,
+		Limit: 20, Timeout: 2 * time.Second, Watched: 1000, Recent: 50, Keep: 300,
 		Ranker: Ranker{Timeout: 100 * time.Millisecond}, MaxPerAuthor: 2,
 		New: NewVideos{Every: 10, MaxAge: 72 * time.Hour, Exposures: 100},
 	}
@@ -148,7 +159,7 @@ func (c Channel) personal() bool { return c.Kind == byTags || c.Kind == byAuthor
 
 // Validate reports every setting that is wrong, by its full key.
 func (s Settings) Validate(schema index.Schema) error {
-	_, scoreErr := compileScore(s.Score, schema)
+	_, scoreErr := compileScore(cmp.Or(s.Score, defaultScore), schema)
 	return errors.Join(
 		within("keep", s.Keep, 1, maxKeep),
 		within("limit", s.Limit, 1, max(1, s.Keep)),

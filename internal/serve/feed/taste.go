@@ -4,55 +4,99 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
+	"sync"
 
+	"freshet/internal/features"
 	"freshet/internal/video"
 )
 
-// Each watched video weighs recencyDecay times as much as the one watched after it.
+// Each of a user's videos counts recencyDecay times as much as the one after it.
 const recencyDecay = 0.95
 
 // taste has, for each tag and author, its weighted share of a user's recent videos, from 0 to 1.
 type taste struct {
+	// recent are the latest videos of the history.
 	recent        []string
 	tags, authors map[string]float64
 	foldTags      bool
 }
 
-// readHistory works out what the user has watched and likes. If the history cannot be read, the user is treated as new.
-func (r *run) readHistory(ctx context.Context) {
-	ctx, cancel := r.read(ctx)
-	defer cancel()
+// readTaste works out what the user has watched and likes. It goes on without the history, or the profile, if that cannot be read.
+func (r *run) readTaste(ctx context.Context) {
+	var reading sync.WaitGroup
+	if r.needsUser() {
+		reading.Go(func() { r.readUser(ctx) })
+	}
 	var watched []string
 	var videos []*video.Video
 	var err error
 	if limit := max(r.settings.Watched, r.settings.Recent); limit > 0 {
+		ctx, cancel := r.read(ctx)
+		defer cancel()
 		if watched, err = r.source.Watched(ctx, r.User, limit); err != nil {
 			watched = nil
 			r.degrade("history", err)
 		}
 	}
+	reading.Wait()
 	r.seen = setOf(watched[:min(len(watched), r.settings.Watched)], r.Exclude)
 	recent := watched[:min(len(watched), r.settings.Recent)]
-	if len(recent) > 0 {
-		if videos, err = r.source.Describe(ctx, recent); err != nil {
+	trace := &r.feed.Trace
+	ids, weights := r.tasted(recent)
+	if len(ids) > 0 {
+		ctx, cancel := r.read(ctx)
+		defer cancel()
+		if videos, err = r.source.Describe(ctx, ids); err != nil {
 			videos = nil
 			r.degrade("taste", err)
 		}
 	}
-	r.taste = newTaste(recent, videos, r.schema.FoldTags)
-	trace := &r.feed.Trace
+	r.taste = newTaste(videos, weights, r.schema.FoldTags)
+	r.taste.recent = recent
 	trace.History, trace.Tags, trace.Authors = len(watched), favourites(r.taste.tags), favourites(r.taste.authors)
+	if r.feed.user != nil {
+		trace.Profile = len(r.feed.user.Videos)
+	}
 }
 
-func newTaste(recent []string, videos []*video.Video, foldTags bool) taste {
-	t := taste{recent: recent, tags: map[string]float64{}, authors: map[string]float64{}, foldTags: foldTags}
+// tasted returns the videos that a taste is made of, and their weights. First come those of the user's profile, latest
+// first, scaled to a mean size of 1. The recent ones of the history that it lacks follow with a weight of 1, since a profile
+// knows nothing of a position that came with no event, or of the time before it was turned on.
+func (r *run) tasted(recent []string) (ids []string, weights []float64) {
+	var profile []features.Weighted
+	if r.feed.user != nil {
+		profile = r.feed.user.Videos
+	}
+	inProfile, sizes := make(map[string]bool, len(profile)), 0.0
+	for _, v := range profile {
+		inProfile[v.Name] = true
+		if v.Weight != 0 && len(ids) < r.settings.Recent {
+			ids, weights, sizes = append(ids, v.Name), append(weights, v.Weight), sizes+math.Abs(v.Weight)
+		}
+	}
+	for i := range weights {
+		weights[i] *= float64(len(weights)) / sizes
+	}
+	for _, id := range recent {
+		if !inProfile[id] && len(ids) < r.settings.Recent {
+			ids, weights = append(ids, id), append(weights, 1)
+		}
+	}
+	return ids, weights
+}
+
+// newTaste returns the taste of a user with these videos, latest first. A negative weight counts against a video's tags and author.
+func newTaste(videos []*video.Video, weights []float64, foldTags bool) taste {
+	t := taste{tags: map[string]float64{}, authors: map[string]float64{}, foldTags: foldTags}
 	// The total starts with one imaginary video, so that a single view does not give a share of 1.
-	weight, total := 1.0, 1.0
-	for _, v := range videos {
+	recency, total := 1.0, 1.0
+	for n, v := range videos {
 		if v == nil {
 			continue
 		}
+		weight := recency * weights[n]
 		t.authors[v.AuthorID] += weight
 		tags := matchable(v.Tags, foldTags)
 		for i, tag := range tags {
@@ -60,10 +104,11 @@ func newTaste(recent []string, videos []*video.Video, foldTags bool) taste {
 				t.tags[tag] += weight
 			}
 		}
-		total += weight
-		weight *= recencyDecay
+		total += math.Abs(weight)
+		recency *= recencyDecay
 	}
 	for _, shares := range []map[string]float64{t.tags, t.authors} {
+		maps.DeleteFunc(shares, func(_ string, weight float64) bool { return weight <= 0 })
 		for name := range shares {
 			shares[name] /= total
 		}

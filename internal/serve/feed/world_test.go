@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"freshet/internal/features"
 	"freshet/internal/serve/feed"
 	"freshet/internal/video"
 	"freshet/sinks/index"
@@ -33,6 +34,8 @@ type world struct {
 	indexed   []*feed.Video
 	history   map[string][]string
 	takenDown map[string]bool
+	// features is nil unless a test gives it, so a feed that reads them unasked fails.
+	features *features.Reader
 
 	// before, if set, may fail or hold up a search.
 	before              func(context.Context, index.Query) error
@@ -97,9 +100,15 @@ func (w *world) search(ctx context.Context, q index.Query) (index.Result, error)
 			!w.schema.Matches(q.Filter, v.Video, v.Stats, priors) ||
 			!q.PublishedAfter.IsZero() && !v.PublishedAt.After(q.PublishedAfter)
 	})
-	key := slices.Index(index.SortKeys(counters, video.Features{}), q.Sort)
+	key := slices.Index(index.SortKeys(counters, w.schema.Features), q.Sort)
+	value := func(v *feed.Video) float64 {
+		if q.By == "" {
+			return v.Values[key]
+		}
+		return index.SortValues(v.Video, index.InSegment(v.Stats, q.By), priors)[key]
+	}
 	slices.SortFunc(found, func(a, b *feed.Video) int {
-		return cmp.Or(cmp.Compare(b.Values[key], a.Values[key]), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(value(b), value(a)), cmp.Compare(a.ID, b.ID))
 	})
 	result := index.Result{Partial: w.partial, Stale: w.stale}
 	for _, v := range found[:min(len(found), q.Limit)] {
@@ -125,7 +134,8 @@ func (w *world) backends() feed.Backends {
 			return w.history[user][:min(limit, len(w.history[user]))], w.historyErr
 		},
 		TakenDown: func(id string) bool { return w.takenDown[id] },
-		Schema:    w.schema, Priors: priors, Now: func() time.Time { return now },
+		Features:  w.features, FeaturesTTL: 30 * time.Second,
+		Schema: w.schema, Priors: priors, Now: func() time.Time { return now },
 	}
 }
 

@@ -30,7 +30,14 @@ func row(id, author, tag any, published time.Duration) string {
 	return fmt.Sprintf(`{"id":"%v","author_id":"%v","tags":["%v"],"published_at":%q}`, id, author, tag, start.Add(published).Format(time.RFC3339))
 }
 
-func load(t *testing.T, events, videos []string) *Log {
+func load(t *testing.T, events, videos []string, dimensions ...video.Dimension) *Log {
+	t.Helper()
+	log, err := tryLoad(t, events, videos, dimensions)
+	testbed.Check(t, err)
+	return log
+}
+
+func tryLoad(t *testing.T, events, videos []string, dimensions video.Dimensions) (*Log, error) {
 	t.Helper()
 	write := func(lines []string) string {
 		if lines == nil {
@@ -40,9 +47,7 @@ func load(t *testing.T, events, videos []string) *Log {
 		testbed.Check(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o600))
 		return path
 	}
-	log, err := Load(t.Context(), importer.Options{Path: write(events), Counters: video.BuiltinCounters()}, write(videos), `user_id == "bot"`)
-	testbed.Check(t, err)
-	return log
+	return Load(t.Context(), importer.Options{Path: write(events), Counters: video.BuiltinCounters()}, write(videos), `user_id == "bot"`, dimensions)
 }
 
 func options(limit int, from time.Duration) Options {
@@ -171,9 +176,10 @@ func TestSearchesMatchARecount(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 3))
 	events, videos := randomLog(r, 0, 200*time.Hour, 0)
 	log := load(t, events, videos)
-	w := newWorld(log, index.Schema{}, index.DefaultPriors())
+	w, err := newWorld(log, options(1, 0))
+	testbed.Check(t, err)
 	for minute := start.Unix() / 60; minute < start.Unix()/60+400*60; minute += 1 + r.Int64N(150) {
-		w.advance(minute)
+		testbed.Check(t, w.advance(minute))
 		horizon := r.IntN(video.BuiltinHorizons)
 		q := index.Query{Sort: "click_" + video.HorizonNames[horizon], Limit: 12, Tags: [][]string{nil, {"1"}, {"0", "2"}}[r.IntN(3)]}
 		since := []int64{minute - 59, (minute/60 - 23) * 60, (minute/60 - 167) * 60}[horizon]

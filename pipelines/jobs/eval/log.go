@@ -19,6 +19,8 @@ import (
 const (
 	maxEvents = 50_000_000
 	maxVideos = 5_000_000
+	// maxCombinations bounds the combinations of one value from each dimension.
+	maxCombinations = math.MaxUint16
 )
 
 // event is one canonical event, in 24 bytes.
@@ -29,6 +31,8 @@ type event struct {
 	counter     int8 // or -1 for a heartbeat
 	// watched is set if the event enters the user's watch history.
 	watched bool
+	// attrs is an index into Log.attrs.
+	attrs uint16
 }
 
 // Log is a catalogue and its events, in time order.
@@ -42,19 +46,25 @@ type Log struct {
 	catalogued int
 	userOf     map[string]int32
 	videoOf    map[string]int32
+	// attrs has, for each combination of segments, the attrs of the first event that had it. Those
+	// stand for the others', which may all differ in what no dimension reads.
+	attrs [][]byte
 	// notes are what the report should say about the files.
 	notes []string
 }
 
 // Load reads the events that files.Path names and, if one is named, a catalogue, just as an import would.
-// It leaves out the events for which dropIf, the deployment's rule, is true.
-func Load(ctx context.Context, files importer.Options, catalogue, dropIf string) (*Log, error) {
+// It leaves out the events for which dropIf, the deployment's rule, is true. Of their attrs it keeps what the dimensions need.
+func Load(ctx context.Context, files importer.Options, catalogue, dropIf string, dimensions video.Dimensions) (*Log, error) {
 	decoder, err := events.NewDecoder(events.Mapping{Canonical: true, DropIf: dropIf}, files.Counters)
 	if err != nil {
 		return nil, err
 	}
 	l := &Log{counters: files.Counters, users: []string{""}, userOf: map[string]int32{"": 0}, videoOf: map[string]int32{}}
-	in := &intake{log: l, decoder: decoder}
+	in := &intake{
+		log: l, decoder: decoder, dimensions: len(dimensions),
+		splitter: video.NewSplitter(video.Features{Dimensions: dimensions}), attrsOf: map[string]uint16{},
+	}
 	if catalogue != "" {
 		videos := files
 		videos.Path, videos.Progress = catalogue, nil
@@ -68,6 +78,9 @@ func Load(ctx context.Context, files importer.Options, catalogue, dropIf string)
 	summary, err := importer.ReadEvents(ctx, files, in.putEvents)
 	if err != nil {
 		return nil, err
+	}
+	if len(l.events) == 0 {
+		return nil, fmt.Errorf("%s: events.drop_if leaves out every event", files.Path)
 	}
 	l.noteRejected(files.Path, summary)
 	// Ties go by id, so that the order of the file makes no difference.
@@ -90,6 +103,12 @@ func (l *Log) noteRejected(name string, s importer.Summary) {
 type intake struct {
 	log     *Log
 	decoder *events.Decoder
+
+	dimensions int
+	splitter   *video.Splitter
+	// attrsOf has the indices of Log.attrs, by the names of their segments end to end.
+	attrsOf  map[string]uint16
+	segments []byte
 }
 
 func (in *intake) PutVideos(_ context.Context, videos []video.Video) error {
@@ -108,12 +127,33 @@ func (in *intake) putEvents(batch []kafka.Event) error {
 		} else if e.Err != nil {
 			return e.Err
 		}
+		attrs, err := in.attrs(e.Attrs)
+		if err != nil {
+			return err
+		}
 		in.log.events = append(in.log.events, event{
 			ts: e.TS, user: in.log.user(string(e.UserID)), video: in.log.video(string(e.VideoID)),
-			playMS: uint32(e.Counts[video.PlayMS]), counter: int8(e.Type), watched: e.HasPosition && len(e.UserID) > 0,
+			playMS: uint32(e.Counts[video.PlayMS]), counter: int8(e.Type), watched: e.HasPosition && len(e.UserID) > 0, attrs: attrs,
 		})
 	}
 	return in.checkSize()
+}
+
+// attrs returns the index in Log.attrs of those that have the same segments as the given ones.
+func (in *intake) attrs(attrs []byte) (uint16, error) {
+	in.segments = in.segments[:0]
+	for d := range in.dimensions {
+		in.segments = append(append(in.segments, in.splitter.Segment(d, attrs)...), 0xFF)
+	}
+	n, ok := in.attrsOf[string(in.segments)]
+	if ok {
+		return n, nil
+	} else if len(in.log.attrs) == maxCombinations {
+		return 0, fmt.Errorf("a replay holds at most %d combinations of the values in stats.dimensions: list fewer dimensions", maxCombinations)
+	}
+	n = uint16(len(in.log.attrs))
+	in.attrsOf[string(in.segments)], in.log.attrs = n, append(in.log.attrs, slices.Clone(attrs))
+	return n, nil
 }
 
 func (in *intake) checkSize() error {

@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
+
+	"freshet/internal/video"
 )
 
 // Report is the result of a replay. Rates are from 0 to 1.
@@ -23,9 +25,11 @@ type Report struct {
 	ClicksInPeriod int       `json:"clicks_in_period"`
 	From           time.Time `json:"from"`
 	Until          time.Time `json:"until"`
-	// NewUserClicks are those of users who had no history yet.
+	// NewUserClicks are those of users who had no history and no profile yet.
 	NewUserClicks int `json:"new_user_clicks"`
 	Limit         int `json:"limit"`
+	// By is the dimension whose value each click passed to its feed, if any.
+	By string `json:"by,omitempty"`
 	// Candidates is the mean number of videos recalled for a feed, and Recall how often the clicked one was among them.
 	Candidates float64 `json:"candidates"`
 	Recall     float64 `json:"recall"`
@@ -53,7 +57,10 @@ type Result struct {
 
 // tally adds up trials.
 type tally struct {
-	log                          *Log
+	log  *Log
+	opts Options
+	// unlisted counts the clicks whose segment is video.Other.
+	unlisted                     int
 	clicks, newUsers             int
 	candidates, recalled, absent int
 	degraded                     map[string]int
@@ -70,9 +77,9 @@ type rankerTally struct {
 	hitsOf            map[int]int
 }
 
-func newTally(log *Log) *tally {
-	t := &tally{log: log, degraded: map[string]int{}, firstFault: map[string]string{}, clicksOf: map[int]int{}}
-	for range 1 + len(baselines) {
+func newTally(log *Log, opts Options) *tally {
+	t := &tally{log: log, opts: opts, degraded: map[string]int{}, firstFault: map[string]string{}, clicksOf: map[int]int{}}
+	for range 1 + len(opts.baselines()) {
 		t.rankers = append(t.rankers, rankerTally{shown: map[string]bool{}, hitsOf: map[int]int{}})
 	}
 	return t
@@ -85,7 +92,7 @@ func count(n *int, condition bool) {
 }
 
 func (t *tally) add(tr trial) {
-	id, isNew, cluster := t.log.videos[tr.click.video].ID, tr.feed.Trace.History == 0, int(tr.click.user)
+	id, isNew, cluster := t.log.videos[tr.click.video].ID, tr.feed.Trace.History+tr.feed.Trace.Profile == 0, int(tr.click.user)
 	t.clicks++
 	if cluster == 0 {
 		cluster = -t.clicks
@@ -93,6 +100,7 @@ func (t *tally) add(tr trial) {
 	t.clicksOf[cluster]++
 	t.candidates += tr.feed.Trace.Recalled
 	count(&t.newUsers, isNew)
+	count(&t.unlisted, tr.segment == t.opts.by()+":"+video.Other)
 	count(&t.recalled, tr.feed.Considered(id))
 	count(&t.absent, t.log.catalogued > 0 && int(tr.click.video) >= t.log.catalogued)
 	for _, fault := range tr.feed.Degraded {
@@ -117,7 +125,7 @@ func share(part, whole int) float64 { return float64(part) / float64(max(1, whol
 
 func (t *tally) report() *Report {
 	report := &Report{
-		Events: len(t.log.events), Videos: len(t.log.videos), Clicks: t.clicks, NewUserClicks: t.newUsers,
+		Events: len(t.log.events), Videos: len(t.log.videos), Clicks: t.clicks, NewUserClicks: t.newUsers, By: t.opts.by(),
 		Candidates: share(t.candidates, t.clicks), Recall: share(t.recalled, t.clicks), Notes: t.notes(),
 	}
 	ours, clusters := t.rankers[0], slices.Sorted(maps.Keys(t.clicksOf))
@@ -128,7 +136,7 @@ func (t *tally) report() *Report {
 			FeedLead: share(ours.hits-r.hits, t.clicks),
 		}
 		if i > 0 {
-			result.Name = "popular by " + baselines[i-1]
+			result.Name = t.opts.baselines()[i-1].String()
 		}
 		// One user's clicks are not independent, so the error is summed user by user.
 		var squares float64
@@ -150,8 +158,12 @@ func (t *tally) notes() []string {
 	if t.absent > 0 {
 		notes = append(notes, fmt.Sprintf("%d of the clicks are on videos that the catalogue lacks, and are misses for all.", t.absent))
 	}
-	if !slices.ContainsFunc(t.log.events, func(e event) bool { return e.watched }) {
-		notes = append(notes, "No event has both user_id and position_ms, so nobody has a history and every feed is a new user's.")
+	if t.unlisted == t.clicks {
+		notes = append(notes, fmt.Sprintf("No click has a value of %s that stats.dimensions lists: check events.attrs in the mapping.", t.opts.by()))
+	}
+	if t.newUsers == t.clicks && !slices.ContainsFunc(t.log.events, func(e event) bool { return e.watched }) {
+		notes = append(notes, "No event has both user_id and position_ms, so nobody has a history and every feed is a new user's. "+
+			"With user in stats.of, a taste needs only user_id.")
 	}
 	for _, stage := range slices.Sorted(maps.Keys(t.degraded)) {
 		notes = append(notes, fmt.Sprintf("The %s failed in %d feeds, first with: %s", stage, t.degraded[stage], t.firstFault[stage]))
@@ -177,6 +189,9 @@ func (r *Report) String() string {
 	_, _ = table.Write([]byte(strings.Join(rows, "\n") + "\n")) // a Builder takes every write
 	_ = table.Flush()
 	out.WriteString(p.Sprintf("\nThe channels gave %.0f candidates a feed, which held the clicked video %.1f%% of the time.", r.Candidates, 100*r.Recall))
+	if r.By != "" {
+		out.WriteString("\nEach feed was made for its click's own " + r.By + ".")
+	}
 	for _, note := range r.Notes {
 		out.WriteString("\n" + note)
 	}

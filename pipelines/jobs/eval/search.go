@@ -17,7 +17,13 @@ type groupKey struct{ tag, author string }
 // group is a set of videos, and their orders by each sort key that has been asked for.
 type group struct {
 	members []int32 // in the order of publication
-	orders  map[int]*order
+	orders  map[sortKey]*order
+}
+
+// sortKey is an index of a video's sort values, and the segment whose counts they are made from, or "".
+type sortKey struct {
+	value   int
+	segment string
 }
 
 // order is the first len(videos) members of a group, sorted as of a minute.
@@ -28,25 +34,38 @@ type order struct {
 
 func (w *world) join(key groupKey, n int32) {
 	if w.groups[key] == nil {
-		w.groups[key] = &group{orders: map[int]*order{}}
+		w.groups[key] = &group{orders: map[sortKey]*order{}}
 	}
 	w.groups[key].members = append(w.groups[key].members, n)
 }
 
+// sortValue works out a video's values in a segment when they are first asked for.
+func (w *world) sortValue(e *entry, key sortKey) float64 {
+	if key.segment == "" {
+		return e.shown.Values[key.value]
+	}
+	if e.segmentValues == nil {
+		e.segmentValues = map[string][]float64{}
+	}
+	values := e.segmentValues[key.segment]
+	if values == nil {
+		values = index.SortValues(e.row, index.InSegment(e.shown.Stats, key.segment), w.priors)
+		e.segmentValues[key.segment] = values
+	}
+	return values[key.value]
+}
+
 // sorted returns a group in the index's order. Few videos change in a minute, so it sorts only
 // those and merges them into the rest.
-func (w *world) sorted(g *group, key int) []int32 {
+func (w *world) sorted(g *group, key sortKey) []int32 {
 	o := cmp.Or(g.orders[key], &order{})
 	g.orders[key] = o
 	if o.minute == w.minute {
 		return o.videos
 	}
 	compare := func(a, b int32) int {
-		x, y := w.entries[a].shown, w.entries[b].shown
-		if x.Values[key] != y.Values[key] {
-			return cmp.Compare(y.Values[key], x.Values[key])
-		}
-		return strings.Compare(x.ID, y.ID)
+		x, y := &w.entries[a], &w.entries[b]
+		return cmp.Or(cmp.Compare(w.sortValue(y, key), w.sortValue(x, key)), strings.Compare(x.row.ID, y.row.ID))
 	}
 	moved, still := slices.Clone(g.members[len(o.videos):]), o.videos[:0]
 	for _, n := range o.videos {
@@ -68,10 +87,10 @@ func (w *world) sorted(g *group, key int) []int32 {
 
 // Search answers the queries of the feed's recall channels as the search index would.
 func (w *world) Search(_ context.Context, q index.Query) (found feed.Found, _ error) {
-	key := slices.Index(w.sortKeys, q.Sort)
+	key := sortKey{slices.Index(w.sortKeys, q.Sort), q.By}
 	var within groupKey
 	switch {
-	case key < 0 || q.Text != "" || len(q.Authors) > 1:
+	case key.value < 0 || q.Text != "" || len(q.Authors) > 1:
 		return found, errors.New("a replay searches by one author or by tags, and sorts by a known key")
 	case len(q.Authors) == 1:
 		within.author = q.Authors[0]
