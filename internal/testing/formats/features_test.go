@@ -16,6 +16,7 @@ import (
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/deltas"
 	"freshet/sinks/topics/rekeyed"
+	"freshet/sinks/topics/replays"
 	"freshet/sinks/topics/snapshot"
 	"freshet/window"
 )
@@ -27,6 +28,10 @@ var (
 	forwardedWithFeatures = rekeyed.Record{Header: forwarded.Header, Events: []rekeyed.Event{{Key: 5, Event: video.Event{
 		TS: millis, VideoID: []byte("5239"), UserID: []byte("712"), Attrs: []byte(`{"surface":"home"}`), Counts: counts,
 	}}}}
+	replayWithFeatures = replays.Batch{
+		Clock: minute, Counters: counters, Features: everyFeature,
+		Entries: []replays.Entry{{Origin: letter.Origin, Event: forwardedWithFeatures.Events[0].Event}},
+	}
 	// featuresWanted are what readFeatures gives after featureDeltas: plays and viewers, plays on home, the author's plays and the user's.
 	featuresWanted = []string{
 		"[40 80 120 160 200] [40 50 60 70 80] [1 2 3 4 5]", `{"quality":0.5}`, "[40 80 120 160 200]", `{"tier":"gold"}`,
@@ -123,6 +128,19 @@ var featureFormats = []Format{{
 		return sampleOf(batch.Records("", forwarded.Header)[0])
 	},
 	Read: func(_ *testing.T, s Sample) (any, error) { return rekeyed.Decode(recordsOf(s, "")[0].Value) },
+}, {
+	Name: "replay-with-features", Version: 1, Want: &replayWithFeatures, Later: []Later{featuresLater("a replay of dead letters")},
+	Write: func(t *testing.T) Sample {
+		log := Log(t)
+		replayed, err := replays.Read(t.Context(), log, nil)
+		check(t, err)
+		check(t, replayed.Begin(t.Context(), new(replayWithFeatures)))
+		return topicSample(t, log, log.Topics.Replays)
+	},
+	Read: func(_ *testing.T, s Sample) (any, error) {
+		batch, _, err := replays.Decode(recordsOf(s, "")[0].Value)
+		return batch, err
+	},
 }, {
 	Name: "shard-with-features", Version: 1, Varies: true, Want: featuresWanted,
 	Later: []Later{{Old: `"format":2`, New: `"format":99`, Called: "a shard in Redis"}, featuresLater("a video's statistics")},

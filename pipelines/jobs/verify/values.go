@@ -64,10 +64,10 @@ func compareValues(key string, stored, replica value) (Kind, string, error) {
 }
 
 func compareImported(key string, stored, replica value) (Kind, string, error) {
-	switch {
-	case stored.stats == replica.stats:
+	switch stored.stats {
+	case replica.stats:
 		return "", "", nil
-	case stored.stats == "":
+	case "":
 		return Missing, "the log has imported features for it", nil
 	}
 	if _, err := shardstate.Decode(nil, stored.head, shard.StatsPart, key, []byte(stored.stats)); err != nil {
