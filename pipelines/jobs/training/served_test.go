@@ -1,6 +1,7 @@
 package training
 
 import (
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -13,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -240,8 +242,9 @@ func TestRowsEqualWhatTheAPIServes(t *testing.T) {
 	compareWithAPI(t, config, jobOf(t, config, jsonLines(shuffled(7, generate(7, 70))...), jsonLines(catalogue...)), 5)
 }
 
-// kuairand returns the job that exports the data set's rows of one user in so many.
-func kuairand(t testing.TB, config *configs.Config, oneIn int) Job {
+// kuairand returns the job that exports the data set's rows of the users who were active in one minute in so many.
+// Those minutes are then the busiest, and their users have all their history.
+func kuairand(t testing.TB, config *configs.Config, oneIn int64) Job {
 	file, err := os.Open(testbed.Data(t, "kuairand/log.csv.gz"))
 	check(t, err)
 	defer file.Close() //nolint:errcheck // it is only read
@@ -249,9 +252,17 @@ func kuairand(t testing.TB, config *configs.Config, oneIn int) Job {
 	check(t, err)
 	data, err := io.ReadAll(unzipped)
 	check(t, err)
-	var log strings.Builder
-	for line := range strings.Lines(string(data)) {
-		if user, _, _ := strings.Cut(line, ","); log.Len() == 0 || video.Shard(user, oneIn) == 0 {
+	header, body, _ := strings.Cut(string(data), "\n")
+	timeColumn, active := slices.Index(strings.Split(header, ","), "time_ms"), map[string]bool{}
+	for line := range strings.Lines(body) {
+		cells := strings.SplitN(line, ",", timeColumn+2)
+		ts, err := strconv.ParseInt(cells[timeColumn], 10, 64)
+		check(t, err)
+		active[cells[0]] = active[cells[0]] || ts/minute%oneIn == 0
+	}
+	log := bytes.NewBufferString(header + "\n")
+	for line := range strings.Lines(body) {
+		if user, _, _ := strings.Cut(line, ","); active[user] {
 			log.WriteString(line)
 		}
 	}
@@ -267,7 +278,7 @@ var kuairandSettings = strings.NewReplacer("[home, search]", `["0", "1", "2", "4
 func TestKuaiRandRowsEqualWhatTheAPIServes(t *testing.T) {
 	t.Parallel()
 	config := settings(t, kuairandSettings)
-	compareWithAPI(t, config, kuairand(t, config, 60), 4)
+	compareWithAPI(t, config, kuairand(t, config, 2000), 4)
 }
 
 func BenchmarkKuaiRand(b *testing.B) {
