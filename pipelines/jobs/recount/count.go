@@ -17,9 +17,9 @@ import (
 	"freshet/internal/repeats"
 	"freshet/internal/video"
 	"freshet/internal/wire"
+	"freshet/pipelines/jobs/behaviour"
 	"freshet/sinks/topics/rekeyed"
 	"freshet/sources/events"
-	"freshet/sources/registry"
 	"freshet/window"
 )
 
@@ -48,12 +48,7 @@ func (p *pass) readNew(ctx context.Context) error {
 			if (topic == own) != isOwn {
 				continue
 			}
-			// Copies of an event share a partition, unless the topic is re-keyed. Then all its partitions are read as one.
-			size := 1
-			if p.Topics[topic].Repeats.Rekey {
-				size = len(partitions)
-			}
-			for together := range slices.Chunk(partitions, size) {
+			for together := range behaviour.Groups(p.Topics[topic], partitions) {
 				group.Go(func() error { return p.count(ctx, topic, together) })
 			}
 		}
@@ -92,10 +87,7 @@ func (p *pass) partitions() map[string][]kafka.Partition {
 type counter struct {
 	*pass
 	topic   string
-	decoder *events.Decoder
-	schemas registry.Reader
-	ids     *repeats.Set
-	rekeyed bool
+	decoder *behaviour.Decoder
 	// splitter passes each event's panes to Add, and key is where that builds a user's key.
 	splitter *video.Splitter
 	key      []byte
@@ -117,18 +109,14 @@ func (c *counter) noteBad(reason error) {
 
 // count counts some partitions of a topic up to the cut, in the order of their records' timestamps.
 func (p *pass) count(ctx context.Context, topic string, partitions []kafka.Partition) error {
-	m := p.Topics[topic]
-	decoder, err := events.NewDecoder(m, p.Counters)
+	decoder, err := behaviour.NewDecoder(behaviour.Topic{
+		Name: topic, Mapping: p.Topics[topic], Registry: p.Registry, Counters: p.Counters, OwnPartitions: len(p.partitions()[p.Log.Topics.Events]),
+	})
 	if err != nil {
 		return err
 	}
-	limits := m.Repeats.OrDefaults()
-	if limits.Rekey { // the aggregate worker spreads these ids over the partitions of Freshet's own topic
-		limits.MaxIDs *= len(p.partitions()[p.Log.Topics.Events])
-	}
 	c := p.newCounter()
-	c.topic, c.decoder, c.schemas = topic, decoder, registry.Reader{Client: p.Registry, Topic: topic, Mapping: m}
-	c.ids, c.rekeyed = repeats.New(limits), limits.Rekey
+	c.topic, c.decoder = topic, decoder
 	from, to := kafka.Positions{}, kafka.Positions{}
 	for _, partition := range partitions {
 		// Records go on being deleted while other partitions are read, so the check is made again.
@@ -153,15 +141,10 @@ func (c *counter) add(ctx context.Context, record *kgo.Record) error {
 	if c.topic == c.Log.Topics.Events && rekeyed.Is(record) {
 		return c.keepLate(record)
 	}
-	value, err := c.schemas.JSON(ctx, record.Value)
-	if errors.Is(err, registry.ErrUnavailable) {
+	items, err := c.decoder.Events(ctx, record, c.now)
+	if err != nil {
 		return err
-	} else if err != nil {
-		c.noteBad(err)
-		return nil
 	}
-	items := c.decoder.Events(value, c.now)
-	c.ids.Next(record.Offset, record.Timestamp.UnixMilli(), c.room(items))
 	for i := range items {
 		item := &items[i]
 		key, identified := repeats.KeyOf(c.topic, item, c.Counters)
@@ -169,7 +152,7 @@ func (c *counter) add(ctx context.Context, record *kgo.Record) error {
 			c.late[key].hasCopy.Store(true)
 		}
 		switch {
-		case identified && c.ids.Repeat(key), errors.Is(item.Err, events.ErrIgnored):
+		case errors.Is(item.Err, behaviour.ErrRepeat), errors.Is(item.Err, events.ErrIgnored):
 		case item.Err != nil:
 			c.noteBad(item.Err)
 			continue
@@ -179,19 +162,6 @@ func (c *counter) add(ctx context.Context, record *kgo.Record) error {
 		c.anyGood = true
 	}
 	return nil
-}
-
-// room returns how many of a record's events count towards repeats.max_ids. Of a re-keyed topic, only those with ids are forwarded.
-func (c *counter) room(items []events.Item) (n int) {
-	if !c.rekeyed {
-		return len(items)
-	}
-	for i := range items {
-		if items[i].Err == nil && len(items[i].ID) > 0 {
-			n++
-		}
-	}
-	return n
 }
 
 func (c *counter) addEvent(e *video.Event) {
