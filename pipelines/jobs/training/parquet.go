@@ -17,7 +17,7 @@ const (
 
 // parquetTable has an optional column for each of the table's.
 type parquetTable struct {
-	writer  *parquet.Writer
+	writer  *parquet.GenericWriter[any]
 	columns []column
 	// rows holds the rows that the writer has not been given yet.
 	rows []parquet.Row
@@ -38,7 +38,7 @@ func newParquet(to io.Writer, columns []column) table {
 		root.Group[c.name] = parquet.Optional(nodes[c.kind])
 		root.fields = append(root.fields, parquet.Group{c.name: root.Group[c.name]}.Fields()...)
 	}
-	return &parquetTable{columns: columns, rows: make([]parquet.Row, 0, rowsAtOnce), writer: parquet.NewWriter(to,
+	return &parquetTable{columns: columns, rows: make([]parquet.Row, 0, rowsAtOnce), writer: parquet.NewGenericWriter[any](to,
 		parquet.NewSchema("exposure", root), parquet.Compression(&parquet.Zstd),
 		parquet.MaxRowsPerRowGroup(int64(groupCells/len(columns))), parquet.PageBufferSize(pageBytes),
 	)}
