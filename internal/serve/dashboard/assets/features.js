@@ -13,8 +13,10 @@ export const off = (...remedy) => empty("Not counted", remedy);
 const labels = new Map([["30d", "30 days"], ["all", "All time"], ["viewers", "Viewers"], ["users", "Users"]]);
 
 // counted says since when some options are counted. The server gives null for one that lacks no event.
-export const counted = (since, ...options) => options.filter((name) => since?.[name])
-  .map((name) => quiet(`${labels.get(name) ?? name.replace("by:", "By ")}: counted since ${moment(since[name])}.`));
+export function counted(since, ...options) {
+  const notes = options.filter((name) => since?.[name]).map((name) => `${labels.get(name) ?? name.replace("by:", "By ")}: counted since ${moment(since[name])}.`);
+  return notes.length > 0 && quiet(notes.join(" "));
+}
 
 // totals has a column for each horizon. The server lists those shortest first.
 export const totals = (stats) => table(Object.keys(Object.values(stats).at(-1)),
