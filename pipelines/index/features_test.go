@@ -140,6 +140,12 @@ func TestFeaturesAreTurnedOnAndOffOverQuietVideos(t *testing.T) {
 			t.Errorf("%s %s: %d %s, want %d %s", path, body, code, got, status, want)
 		}
 	}
+	verify := func() error {
+		if out, err := d.Try("verify"); err != nil {
+			return fmt.Errorf("%w%s", err, out)
+		}
+		return nil
+	}
 	order := func(query string, ids ...string) {
 		t.Helper()
 		expect(http.MethodGet, "/v1/recall?fields=id&"+query, "", http.StatusOK, `[{"id":"`+strings.Join(ids, `"},{"id":"`)+`"}]`)
@@ -161,15 +167,15 @@ func TestFeaturesAreTurnedOnAndOffOverQuietVideos(t *testing.T) {
 	order("sort=click_all&by=surface:search", "other", "busy", "idle", "quiet")
 	expect(http.MethodPost, "/v1/recall", `{"queries":[{"sort":"click_7d","by":"surface:search","limit":1,"fields":["by"]}]}`,
 		http.StatusOK, `{"id":"other","by":{"surface":{"home":{"1h":{"exposure":0,`)
-	d.Run("verify")
+	check(t, verify())
 
 	// Verify sees a wrong count in a segment, and a backfill over a midnight rewrites even a video that no record names.
 	p := d.Parts()
 	wrong := p.Documents(p.Serving())["idle"]
 	wrong.Body = []byte(strings.Replace(string(wrong.Body), `"home":{"1h":{"exposure":0`, `"home":{"1h":{"exposure":1`, 1))
 	p.Plant(p.Serving(), wrong)
-	if out, err := d.Try("verify"); err == nil || !strings.Contains(out+err.Error(), "idle") {
-		t.Errorf("verify passed a wrong segment: %v\n%s", err, out)
+	if err := verify(); err == nil || !strings.Contains(err.Error(), "idle") {
+		t.Errorf("verify passed a wrong segment: %v", err)
 	}
 	midnight := time.Now().UTC().Truncate(24 * time.Hour).Add(-24 * time.Hour)
 	for until, want := range map[time.Time]int{midnight.Add(-time.Minute): 0, midnight: 4} {
@@ -179,11 +185,8 @@ func TestFeaturesAreTurnedOnAndOffOverQuietVideos(t *testing.T) {
 			t.Errorf("a backfill until %v wrote %d videos, want %d: %v", until, result.Videos, want, err)
 		}
 	}
-	d.Run("verify")
+	check(t, verify())
 
 	restart(nil)
-	testbed.Eventually(t, func() error {
-		_, err := d.Try("verify")
-		return err
-	})
+	testbed.Eventually(t, verify)
 }
