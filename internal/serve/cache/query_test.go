@@ -35,8 +35,10 @@ func TestEveryMemberOfAQueryChangesItsKey(t *testing.T) {
 		reflect.TypeFor[*filter.Node](): {&filter.Node{Op: filter.Exists, Name: "tags"}, &filter.Node{Op: filter.Exists, Name: "season"}},
 	}
 	// The cache sets At itself.
-	ofMember := map[string][]any{"At": {}, "Cursor": {index.StartCursor}}
-	owners := map[string]string{keyOf(t, index.Query{Limit: 1}): "the plain query"}
+	ofMember := map[string][]any{"At": {}, "Cursor": {index.StartCursor}, "By": {"surface:home", "surface:other"}}
+	schema := index.Schema{Features: video.FeatureSettings{Dimensions: map[string][]string{"surface": {"home"}}}.Features()}
+	plain := index.Query{Sort: "like_7d", Limit: 1}
+	owners := map[string]string{keyUnder(t, schema, plain): "the plain query"}
 	for member := range reflect.TypeFor[index.Query]().Fields() {
 		tried, special := ofMember[member.Name]
 		if !special {
@@ -46,9 +48,9 @@ func TestEveryMemberOfAQueryChangesItsKey(t *testing.T) {
 			t.Errorf("add two values of the type %v to this test, for Query.%s", member.Type, member.Name)
 		}
 		for _, value := range tried {
-			q := index.Query{Limit: 1}
+			q := plain
 			reflect.ValueOf(&q).Elem().FieldByIndex(member.Index).Set(reflect.ValueOf(value))
-			key := keyOf(t, q)
+			key := keyUnder(t, schema, q)
 			if owner, taken := owners[key]; taken {
 				t.Errorf("a query with %s = %v shares its cached answer with %s", member.Name, value, owner)
 			}
