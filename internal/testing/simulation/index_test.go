@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"context"
+	"encoding/json"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -34,4 +36,27 @@ func (x *searchIndex) Bulk(ctx context.Context, t index.Target, writes []index.W
 		}
 	}
 	return outcomes, nil
+}
+
+// Scan visits the enabled documents.
+func (x *searchIndex) Scan(ctx context.Context, _ index.Target, visit func(index.Stored) error) error {
+	all, err := x.Search(ctx, index.Query{})
+	for i := 0; i < len(all.Hits) && err == nil; i++ {
+		var doc document
+		if err = json.Unmarshal(all.Hits[i].Source, &doc); err == nil {
+			err = visit(index.Stored{Write: index.Write{ID: doc.ID, Routing: doc.AuthorID, Body: all.Hits[i].Source}, Live: true})
+		}
+	}
+	return err
+}
+
+// Fetch returns the enabled documents that have the given keys.
+func (x *searchIndex) Fetch(ctx context.Context, t index.Target, keys []index.Key) (found []index.Stored, _ error) {
+	err := x.Scan(ctx, t, func(s index.Stored) error {
+		if slices.Contains(keys, index.Key{ID: s.ID, Routing: s.Routing}) {
+			found = append(found, s)
+		}
+		return nil
+	})
+	return found, err
 }

@@ -9,8 +9,10 @@ import (
 
 	"freshet/internal/health"
 	"freshet/internal/video"
+	indexworker "freshet/pipelines/index"
 	"freshet/pipelines/jobs/deadletters"
 	"freshet/pipelines/jobs/recount"
+	"freshet/pipelines/jobs/verify"
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/replays"
 )
@@ -160,4 +162,19 @@ func (w *world) finishJobs() {
 		// No fault sets the clock of the third slot's host. The others may still be wrong for a moment.
 		check(w.t, (&process{w: w, slot: 2}).runJob(w.t.Context(), job{}))
 	}
+}
+
+// verify checks that `freshet verify` finds nothing. It folds each shard's log again, in other batches than the workers did.
+func (m *model) verify(ctx context.Context) error {
+	w := m.w
+	j := verify.Job{
+		Log: w.client, LogID: w.logID, Store: m.store, Index: w.index, Observer: w.observer(m.store),
+		Counters: counters, Features: w.options.settings().Features(), Priors: indexworker.Defaults().Priors,
+	}
+	targets, _ := w.index.Targets(ctx) // the model never fails
+	report, err := j.Check(ctx, targets[0])
+	if err == nil && report.Differences > 0 {
+		return fmt.Errorf("verify finds %+v", report.Examples)
+	}
+	return err
 }

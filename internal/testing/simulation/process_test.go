@@ -233,15 +233,14 @@ type processIndex struct {
 }
 
 // Outdated judges by the process's own settings, as its client of a real engine does.
-func (x processIndex) Outdated(ctx context.Context, _ index.Target, visit func(id string) error) error {
-	all, err := x.Search(ctx, index.Query{})
-	for i := 0; i < len(all.Hits) && err == nil; i++ {
+func (x processIndex) Outdated(ctx context.Context, t index.Target, visit func(id string) error) error {
+	return x.Scan(ctx, t, func(s index.Stored) error {
 		var doc struct{ Shape string }
-		if err = json.Unmarshal(all.Hits[i].Source, &doc); err == nil && doc.Shape != x.shape {
-			err = visit(all.Hits[i].ID)
+		if err := json.Unmarshal(s.Body, &doc); err != nil || doc.Shape == x.shape {
+			return err
 		}
-	}
-	return err
+		return visit(s.ID)
+	})
 }
 
 func (x processIndex) Bulk(ctx context.Context, t index.Target, writes []index.Write) (outcomes []index.Outcome, err error) {

@@ -172,6 +172,10 @@ func simulate(t *testing.T, seed uint64, tally *tally) {
 		check(t, observer.Until(ctx, nil, func(context.Context) error { return errors.Join(m.compareFeatures(), m.compareIndex(true)) }))
 	}
 
+	if r.IntN(4) == 0 {
+		check(t, m.verify(ctx))
+	}
+
 	// Nor may the workers' ending, with whatever they still held, change anything.
 	w.end()
 	check(t, m.compareIndex(true))
