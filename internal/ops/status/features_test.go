@@ -23,6 +23,7 @@ func counting(f video.Features) *reading {
 	for n := range r.states {
 		head, minute := &r.states[n].Head, started.Unix()/60+int64(n)
 		head.Phase, head.Features = shard.Ready, head.Features.With(f.Options(), minute, minute)
+		head.Features.Summed = true
 		r.Processes = append(r.Processes, Process{PID: n, Workers: []string{"aggregate", "stats"}, Started: started, Features: f})
 	}
 	return r
