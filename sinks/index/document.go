@@ -2,10 +2,8 @@ package index
 
 import (
 	"bytes"
-	"encoding/json"
 	"math"
 	"strconv"
-	"time"
 
 	"freshet/internal/video"
 	"freshet/internal/wire"
@@ -14,14 +12,6 @@ import (
 // Format is the version of the documents' layout. Engines store it with each index and refuse a newer one.
 // Format 2 has the search fields, and indexes all the fields of a video.
 const Format = 2
-
-// memberStarts has, for each of video.Fields, the JSON text that comes before its value.
-var memberStarts = func() (starts [len(video.Fields)]string) {
-	for i, f := range video.Fields {
-		starts[i] = `,"` + f.Name + `":`
-	}
-	return starts
-}()
 
 // AppendDocument appends what an index holds of an enabled video: what AppendItem does, then its segments
 // if it has any, and then its shape if it has one. The result is one line, and equal arguments give equal
@@ -56,37 +46,9 @@ func itemOf(document []byte) []byte {
 // AppendItem appends a video as recall gives it to a Query with no Fields: its JSON fields, then
 // "stats" and "rates" for each horizon. Rates have six decimal places.
 func AppendItem(dst []byte, v *video.Video, t video.Totals, p Priors) []byte {
-	b := appendIdentity(dst, v.ID, v.AuthorID)
-	for i, pointer := range v.Pointers() {
-		switch start := memberStarts[i]; value := pointer.(type) {
-		case *string:
-			if *value != "" && !video.Fields[i].Required {
-				b = wire.AppendJSONString(append(b, start...), *value)
-			}
-		case *[]string:
-			if len(*value) > 0 {
-				b = append(append(b, start...), '[')
-				for _, tag := range *value {
-					b = append(wire.AppendJSONString(b, tag), ',')
-				}
-				b[len(b)-1] = ']'
-			}
-		case *bool:
-			b = append(append(b, start...), "true"...)
-		case *time.Time:
-			if !value.IsZero() {
-				b = append(value.UTC().AppendFormat(append(append(b, start...), '"'), time.RFC3339Nano), '"')
-			}
-		case *json.RawMessage:
-			if len(*value) > 0 {
-				b = appendOneLine(append(b, start...), *value)
-			}
-		default:
-			if n, ok := video.Number(pointer); ok {
-				b = strconv.AppendInt(append(b, start...), n, 10)
-			}
-		}
-	}
+	enabled := *v
+	enabled.Enabled = true
+	b := enabled.AppendOpenJSON(dst)
 	b = t.AppendJSON(append(b, `,"stats":`...))
 	b = AppendRates(append(b, `,"rates":`...), t, v.DurationMS, p)
 	return append(b, '}')
@@ -141,14 +103,4 @@ func appendRate(b []byte, rate float64) []byte {
 	b = strconv.AppendInt(append(b, '0'), int64(one+n), 10)
 	b[len(b)-len("1000000")] = '.'
 	return bytes.TrimRight(b, "0")
-}
-
-// appendOneLine appends JSON text without its line breaks, which can only be white space there.
-func appendOneLine(b, text []byte) []byte {
-	for _, c := range text {
-		if c != '\n' && c != '\r' {
-			b = append(b, c)
-		}
-	}
-	return b
 }
