@@ -27,6 +27,7 @@ func (t *Totals) AddStored(data []byte, now int64, stored Counters, kept *Kept, 
 	s := storedSums{Totals: t, stored: stored, reach: p.reach, sums: slices.Grow(onStack[:0], Horizons*len(stored))[:Horizons*len(stored)]}
 	if len(p.summary) > 0 && now < p.nextExpiry {
 		if summary := wire.Open(statsName, p.summary, statsFormat); summary.Uint() <= now {
+			s.direct = t.hasOnly(stored, p.reach)
 			s.addSummary(&summary, &t.Counts)
 			for summary.More() {
 				s.addSummary(&summary, t.segment(string(summary.Bytes())))
@@ -46,11 +47,19 @@ func (t *Totals) AddStored(data []byte, now int64, stored Counters, kept *Kept, 
 	return r.Close()
 }
 
+// hasOnly reports whether t has the given counters, in their order, and every horizon up to a reach and no other.
+func (t *Totals) hasOnly(counters Counters, reach Reach) bool {
+	return (t.Counts[LastMonth] != nil) == (reach >= Month) && (t.Counts[AllTime] != nil) == (reach == Always) &&
+		len(counters) == len(t.Counters) && slices.Equal(counters[Builtin:], t.Counters[Builtin:])
+}
+
 // storedSums adds one stored value to Totals, a series at a time.
 type storedSums struct {
 	*Totals
 	stored Counters
 	reach  Reach
+	// direct is set if the Totals have just the stored counters and horizons, so that a summary can be added straight to them.
+	direct bool
 	// sums has a row of the stored counters for each horizon.
 	sums []int64
 }
@@ -68,6 +77,12 @@ func (s *storedSums) addTo(counts *Counts) {
 
 // addSummary reads what Stats.appendSums wrote.
 func (s *storedSums) addSummary(r *wire.Reader, counts *Counts) {
+	if counts != nil && s.direct {
+		for h := range BuiltinHorizons + int(s.reach) {
+			r.AddCounts(counts[h])
+		}
+		return
+	}
 	clear(s.sums)
 	for h := range BuiltinHorizons + int(s.reach) {
 		r.AddCounts(s.row(h))

@@ -96,7 +96,8 @@ func (r *rig) featuresWith(ctx context.Context, settings, videosName, authorsNam
 
 func (w *week) authorOf(rank int) string { return itoa(100_000 + rank%(w.videos/videosPerAuthor)) }
 
-// load counts the events, which are spread evenly over the last 7 days but for their first hour. The stats worker goes on running.
+// load counts the events, which are spread evenly over the last 166 hours, so that none leaves 7d during a run.
+// The stats worker goes on running.
 func (w *week) load(ctx context.Context) error {
 	const batch, span = 20_000, (7*24 - 2) * int64(time.Hour/time.Millisecond)
 	stats, err := w.startStats(ctx)

@@ -43,19 +43,18 @@ func (r *rig) compareServers(ctx context.Context, name string, pair [2]*server) 
 	if r.tiny {
 		turn = 10 * time.Millisecond
 	}
+	for _, s := range pair {
+		if err := s.takeTurn(ctx, turn, new(served)); err != nil { // a warm-up
+			return err
+		}
+	}
 	defer r.startProfile(ctx, pair[0].process, name)()
-	for run := -1; run < r.runs; run++ { // the first is a warm-up of one turn each
+	for range r.runs {
 		var sums [2]served
 		for i := range 2 * turns {
 			if err := pair[i%2].takeTurn(ctx, turn, &sums[i%2]); err != nil {
 				return err
 			}
-			if run < 0 && i == 1 {
-				break
-			}
-		}
-		if run < 0 {
-			continue
 		}
 		var rates [2]float64
 		for i, sum := range sums {

@@ -3,7 +3,6 @@ package index
 import (
 	"bytes"
 	"math"
-	"strconv"
 
 	"freshet/internal/video"
 	"freshet/internal/wire"
@@ -67,6 +66,17 @@ func appendIdentity(b []byte, id, authorID string) []byte {
 	return wire.AppendJSONString(append(b, `,"author_id":`...), authorID)
 }
 
+// rateStarts has the JSON text that comes before each rate of each horizon.
+var rateStarts = func() (starts [video.Horizons][len(video.RateNames)]string) {
+	for h, horizon := range video.HorizonNames {
+		for i, name := range video.RateNames {
+			starts[h][i] = `,"` + name + `":`
+		}
+		starts[h][0] = `"` + horizon + `":{` + starts[h][0][1:]
+	}
+	return starts
+}()
+
 // AppendRates appends the "rates" object, which has the smoothed rates of each horizon that t has.
 func AppendRates(b []byte, t video.Totals, durationMS int64, p Priors) []byte {
 	return appendRates(b, &t.Counts, durationMS, p)
@@ -74,16 +84,14 @@ func AppendRates(b []byte, t video.Totals, durationMS int64, p Priors) []byte {
 
 func appendRates(b []byte, counts *video.Counts, durationMS int64, p Priors) []byte {
 	b = append(b, '{')
-	for h, horizon := range video.HorizonNames {
+	for h := range counts {
 		if counts[h] == nil {
 			continue
 		}
-		b = append(append(append(b, '"'), horizon...), `":{`...)
 		for i, rate := range p.Rates(counts[h], durationMS) {
-			b = append(append(append(b, '"'), video.RateNames[i]...), `":`...)
-			b = append(appendRate(b, rate), ',')
+			b = appendRate(append(b, rateStarts[h][i]...), rate)
 		}
-		b = append(b[:len(b)-1], `},`...)
+		b = append(b, `},`...)
 	}
 	b[len(b)-1] = '}'
 	return b
@@ -99,8 +107,10 @@ func appendRate(b []byte, rate float64) []byte {
 	case n >= one:
 		return append(b, '1')
 	}
-	// Adding one keeps the fraction's leading zeros, and the point then takes the place of that 1.
-	b = strconv.AppendInt(append(b, '0'), int64(one+n), 10)
-	b[len(b)-len("1000000")] = '.'
-	return bytes.TrimRight(b, "0")
+	high, low := n/1000, n%1000
+	b = append(b, '0', '.', '0'+byte(high/100), '0'+byte(high/10%10), '0'+byte(high%10), '0'+byte(low/100), '0'+byte(low/10%10), '0'+byte(low%10))
+	for b[len(b)-1] == '0' {
+		b = b[:len(b)-1]
+	}
+	return b
 }
