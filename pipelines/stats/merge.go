@@ -26,10 +26,13 @@ func (o *owner) apply(ctx context.Context, records []*kgo.Record) (rest []*kgo.R
 	return rest, nil
 }
 
+// mustDecay reports whether the shard is ready and has not finished the decay of its present minute.
+func (o *owner) mustDecay() bool { return o.head.Phase == shard.Ready && o.decayed != o.head.Clock }
+
 // decay updates the videos whose totals have changed only because time passed, and queues them for the
 // index. It does one batch per call, so that new records do not wait behind all the videos of an hour.
 func (o *owner) decay(ctx context.Context) error {
-	if o.head.Phase != shard.Ready || o.decayed == o.head.Clock {
+	if !o.mustDecay() {
 		return nil
 	}
 	limit := shardstate.BatchSize(&o.head)

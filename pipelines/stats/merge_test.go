@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -56,5 +57,23 @@ func BenchmarkMerge(b *testing.B) {
 				check(m.fold.MergeStats(keys, slices.Repeat([]string{stored}, len(keys)), nil, m.put))
 			}
 		})
+	}
+}
+
+func TestAQuietShardGoesOnAtOnceWhileDecayIsDue(t *testing.T) {
+	for _, c := range []struct {
+		phase   shard.Phase
+		decayed int64
+		want    time.Duration
+	}{
+		{shard.Ready, 99, decayPause},
+		{shard.Ready, 100, checkEvery},
+		{shard.Resuming, 99, checkEvery}, // it does no decay, so a short wait would only spin
+		{shard.Rebuilding, 0, checkEvery},
+	} {
+		o := &owner{head: shard.Head{Phase: c.phase, Clock: 100}, decayed: c.decayed}
+		if got := o.patience(checkEvery); got != c.want {
+			t.Errorf("a shard that is %s at minute 100 and has decayed up to %d waits %v, want %v", c.phase, c.decayed, got, c.want)
+		}
 	}
 }

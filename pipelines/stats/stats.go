@@ -24,6 +24,8 @@ const Name = "stats"
 const (
 	// checkEvery is how often a shard is checked against Redis and its offsets are committed, even when it is idle.
 	checkEvery = time.Second
+	// decayPause is how long a shard waits for records between two batches of decay.
+	decayPause = 5 * time.Millisecond
 	// clockSlack is how many minutes two hosts' clocks can differ while both pass the check against the brokers' clock.
 	clockSlack = int64(2*kafka.MaxSkew/time.Minute) + 1
 )
@@ -111,7 +113,7 @@ func (o *owner) fold(ctx context.Context) error {
 	reader := o.claim.Read(kafka.Positions{o.catalog: from.Catalog, o.deltas: from.Deltas})
 	defer reader.Close()
 	for nextCheck := time.Now(); ; {
-		records, err := reader.Next(ctx, time.Until(nextCheck))
+		records, err := reader.Next(ctx, o.patience(time.Until(nextCheck)))
 		if err != nil {
 			return err
 		}
@@ -129,6 +131,14 @@ func (o *owner) fold(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+// patience returns how long to wait for records. Each step does one batch of decay, so a quiet shard must not wait long while more is due.
+func (o *owner) patience(untilCheck time.Duration) time.Duration {
+	if o.mustDecay() {
+		return min(untilCheck, decayPause)
+	}
+	return untilCheck
 }
 
 // step applies fetched records, if there are any. It then expires old counts and saves a snapshot, if those are due.
