@@ -50,12 +50,12 @@ func (f Features) Horizons() []int { return horizonLists[[2]bool{f.Month, f.AllT
 func (f Features) OnlyHorizons() Features { return Features{Month: f.Month, AllTime: f.AllTime} }
 
 // The options, by the names under which Kept says since when each has been counted. The longer
-// horizons go by their own names, and a dimension by DimensionOption followed by its name.
+// horizons go by their own names, and a dimension by dimensionOption followed by its name.
 const (
 	AuthorsOption   = "authors"
 	UsersOption     = "users"
 	ViewersOption   = ViewersName
-	DimensionOption = "by:"
+	dimensionOption = "by:"
 )
 
 // Options returns an id for each feature that is on. It is the option's name. A dimension's also has "#" and a
@@ -66,7 +66,7 @@ func (f Features) Options() (ids []string) {
 	}
 	for _, d := range f.Dimensions {
 		values := strings.Join(slices.Sorted(slices.Values(d.Values)), "\xff")
-		ids = append(ids, fmt.Sprintf("%s%s#%x", DimensionOption, d.Name, crc32.ChecksumIEEE([]byte(values))))
+		ids = append(ids, fmt.Sprintf("%s%s#%x", dimensionOption, d.Name, crc32.ChecksumIEEE([]byte(values))))
 	}
 	for i, on := range [...]bool{f.Authors, f.Users, f.Viewers} {
 		if on {
