@@ -85,9 +85,10 @@ func plainValueLen(text []byte) int {
 		return max(0, bytes.IndexAny(text, ",}"))
 	}
 	for i := 1; i < len(text); i++ {
-		if text[i] == '\\' {
+		switch text[i] {
+		case '\\':
 			i++
-		} else if text[i] == '"' {
+		case '"':
 			return i + 1
 		}
 	}

@@ -1,4 +1,4 @@
--- Returns what read.lua does for the ids that start at ARGV[2], and then a number for each that says what is
+-- Returns the shard's head, the rows and statistics of the ids that start at ARGV[2], and a number for each that says what is
 -- queued for the target ARGV[1]: 2 if the row is (or the target has no queues yet), 1 if only statistics are, else 0.
 if not readable() then return redis.error_reply('DAMAGED shard') end
 local listed, pending = false, {}
