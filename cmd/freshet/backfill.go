@@ -85,6 +85,11 @@ func (j job) recount(ctx context.Context, run recount.Job) (r recount.Report, er
 	}
 	run.Log, run.LogID, run.Store, run.Now, run.Progress = j.log, j.logID, j.store, time.Now, j.steps.set
 	run.Topics, run.Counters, run.Features = j.config.EventTopics(), j.config.Counters(), j.config.Stats.Features()
+	if run.Features.Users && run.Video == "" {
+		if run.Archive, err = j.openArchive(ctx); err != nil {
+			return r, err
+		}
+	}
 	if r, err = run.Run(ctx); err != nil || r.DryRun || r.Videos+r.Replayed == 0 {
 		return r, err
 	}

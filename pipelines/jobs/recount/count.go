@@ -178,7 +178,7 @@ func (c *counter) Add(key []byte, ts int64, counts []int64) {
 		return
 	}
 	if k.Kind == video.UserKind || k.Kind == video.TasteKind {
-		if ts <= t.erased[string(k.ID)] {
+		if ts <= cmp.Or(t.erased[string(k.ID)], c.early.at[string(k.ID)]) {
 			return
 		}
 		_, videoID := k.Stamp()

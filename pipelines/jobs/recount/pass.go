@@ -27,6 +27,7 @@ var errWidened = errors.New("the span has to be widened")
 type pass struct {
 	Job
 	report *Report
+	early  earlyErasures
 	// targets are the pass's shards, by number, and loaded is the span whose hours were kept of their snapshots.
 	targets map[int]*target
 	loaded  span
@@ -99,6 +100,9 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	if err := p.readNew(ctx); err != nil {
+		return err
+	}
+	if err := p.checkErasures(ctx); err != nil {
 		return err
 	}
 	return p.send(ctx)

@@ -22,6 +22,7 @@ import (
 	"freshet/internal/kafka"
 	"freshet/internal/shardstate/viewers"
 	"freshet/internal/video"
+	"freshet/sinks/archive"
 	"freshet/sinks/shard"
 	"freshet/sources/events"
 	"freshet/sources/registry"
@@ -41,6 +42,8 @@ type Job struct {
 	Log   *kafka.Log
 	LogID string
 	Store *shard.Store
+	// Archive, if set, says which users were erased before their shard had any feature.
+	Archive archive.Archive
 	// Topics are the behaviour topics, each with the mapping to read it by.
 	Topics   map[string]events.Mapping
 	Registry *registry.Client // may be nil
@@ -86,8 +89,9 @@ func (j Job) Run(ctx context.Context) (Report, error) {
 	}
 	// A pass starts from the clock of the one before. Otherwise a shard whose clock is ahead would have the span widened for ever.
 	var clock int64
+	early := earlyErasures{at: map[string]int64{}, asked: map[int]bool{}}
 	for done, most := 0, len(shards); done < len(shards); {
-		first, p := done, &pass{Job: j, report: &report, clock: clock, loaded: j.spanAt(max(began, clock)), targets: map[int]*target{}}
+		first, p := done, &pass{Job: j, report: &report, early: early, clock: clock, loaded: j.spanAt(max(began, clock)), targets: map[int]*target{}}
 		for buckets := 0; done < min(len(shards), first+most) && buckets < j.PassBuckets; done++ {
 			j.Progress("loading the shards", int64(done), int64(len(shards)))
 			n, err := p.load(ctx, shards[done])
@@ -96,7 +100,7 @@ func (j Job) Run(ctx context.Context) (Report, error) {
 			}
 			buckets += max(n, 1) // a shard that has no snapshot yet still takes some memory
 		}
-		if err := p.run(ctx); errors.Is(err, errWidened) {
+		if err := p.run(ctx); errors.Is(err, errWidened) || errors.Is(err, errErased) {
 			done = first
 		} else if errors.Is(err, kerr.OffsetOutOfRange) {
 			return report, fmt.Errorf("records were deleted while the recount was reading them, so run it again: %w", err)

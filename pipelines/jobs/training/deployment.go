@@ -7,18 +7,17 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"freshet/internal/kafka"
 	"freshet/internal/video"
+	"freshet/pipelines/jobs/behaviour"
 	"freshet/sinks/archive"
 	"freshet/sinks/shard"
 	"freshet/sources/events"
 	"freshet/sources/registry"
 )
 
-// Erasures are looked up for usersAtOnce users at a time, with archiveReaders reads of the archive in flight.
-const usersAtOnce, archiveReaders = 512, 16
+// usersAtOnce is how many users' erasures are looked up at a time.
+const usersAtOnce = 512
 
 // Deployment is where a running deployment keeps its events, its catalogue and its erasures. The job only reads it.
 type Deployment struct {
@@ -76,9 +75,9 @@ func (r *run) readErasures(ctx context.Context, users []string) error {
 		if err != nil {
 			return fmt.Errorf("find the erased users in Redis: %w", withRemedy(err))
 		}
-		inArchive, err := r.Deployment.erasedInArchive(ctx, some)
+		inArchive, err := behaviour.ErasedAt(ctx, r.Deployment.Archive, some)
 		if err != nil {
-			return fmt.Errorf("find the erased users in the archive: %w", err)
+			return err
 		}
 		for i, user := range some {
 			if at := max(inShards[user], inArchive[i]); at > 0 {
@@ -114,19 +113,4 @@ func (d *Deployment) erasedInShards(ctx context.Context, users []string) (map[st
 		}
 	}
 	return erased, nil
-}
-
-// erasedInArchive returns when each user was erased, or 0, in the order of the users.
-func (d *Deployment) erasedInArchive(ctx context.Context, users []string) ([]int64, error) {
-	erased := make([]int64, len(users))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(archiveReaders)
-	for i, user := range users {
-		group.Go(func() error {
-			history, err := d.Archive.Load(ctx, user, 1)
-			erased[i] = history.ErasedAt
-			return err
-		})
-	}
-	return erased, group.Wait()
 }
