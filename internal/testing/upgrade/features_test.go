@@ -30,6 +30,7 @@ func TestFeaturesTurnOnOverTheReleasesData(t *testing.T) {
 		old.fillCatalogue()
 		old.traffic()
 		old.changeCatalogue()
+		old.erase("u1")
 		old.settle("the release is filled")
 		// The release finds these too old for every horizon, but its topic keeps them.
 		expired := []event{
@@ -56,6 +57,7 @@ func TestFeaturesTurnOnOverTheReleasesData(t *testing.T) {
 
 		n.Run("backfill", "--recount", "--since", r.model.began.Add(-60*24*time.Hour).Format(time.RFC3339))
 		all := slices.Concat(r.model.counted, expired)
+		r.model.erasedBefore = "u1"
 		settle("a recount has filled in the rest", all, expired)
 
 		check(t, r.redis.FlushAll(t.Context()).Err())
@@ -112,7 +114,7 @@ func (m *model) features(split, older []event) answers {
 		all["/v1/authors/"+author] = object{"stats": horizons(events)}
 	}
 	for _, user := range []string{"u0", "u1", "early", "earlier"} {
-		all["/v1/users/"+user] = object{"stats": horizons(of(split, func(e event) bool { return e.UserID == user }))}
+		all["/v1/users/"+user] = object{"stats": horizons(of(split, func(e event) bool { return e.UserID == user && user != m.erasedBefore }))}
 	}
 	return all
 }

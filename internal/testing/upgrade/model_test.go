@@ -25,6 +25,8 @@ type model struct {
 	// records is how many events were sent to the behaviour topics. Of those, letters were bad and repeats are dropped.
 	records, letters, repeats int
 	histories                 map[string]map[string]watch
+	// erasedBefore is a user whom the release erased. All events are older than that, so a recount leaves the user nothing.
+	erasedBefore string
 }
 
 type video struct {
