@@ -91,8 +91,8 @@ func (l Level) Start(minute int64) int64 { return minute / l.Length() * l.Length
 // Oldest returns the first minute of the oldest bucket that is still kept at the minute now.
 func (l Level) Oldest(now int64) int64 { return HorizonStart(levels[l].horizon, now-skew) }
 
-// Leaves returns the minute from which the bucket that holds a minute is no longer kept.
-func (l Level) Leaves(minute int64) int64 {
+// leaves returns the minute from which the bucket that holds a minute is no longer kept.
+func (l Level) leaves(minute int64) int64 {
 	_, length := HorizonMinutes(levels[l].horizon)
 	return l.Start(minute) + length + skew
 }

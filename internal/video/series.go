@@ -166,7 +166,7 @@ func (s *Series) nextChange(now int64, reach Reach, shortest int) int64 {
 	next := int64(Forever)
 	for l := Hours; l < Earlier; l++ {
 		if starts := s.levels[l].starts; len(starts) > 0 {
-			next = min(reach.Level(), Days).Leaves(starts[len(starts)-1] * l.Length())
+			next = min(reach.Level(), Days).leaves(starts[len(starts)-1] * l.Length())
 			break
 		}
 	}

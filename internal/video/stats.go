@@ -141,7 +141,7 @@ func (s *Stats) NextChange(now int64) int64 {
 		next = min(next, s.Viewers.Until)
 	}
 	if n := len(s.Taste.Entries); n > 0 {
-		next = min(next, s.reach.Level().Leaves(s.Taste.Entries[n-1].Minute))
+		next = min(next, s.reach.Level().leaves(s.Taste.Entries[n-1].Minute))
 	}
 	return next
 }
