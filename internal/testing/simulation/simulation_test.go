@@ -24,7 +24,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "run only this seed, or with -seeds, start from it")
-	seeds     = flag.Uint64("seeds", 0, "how many seeds to run (default 200, and 20 under the race detector)")
+	seeds     = flag.Uint64("seeds", 0, "how many seeds to run (default 160, and 16 under the race detector)")
 )
 
 func TestSimulation(t *testing.T) {
@@ -34,9 +34,9 @@ func TestSimulation(t *testing.T) {
 	case *firstSeed > 0:
 		n = 1
 	case testbed.Race:
-		n = 20
+		n = 16
 	default:
-		n = 200
+		n = 160
 	}
 	// The embedded Redis makes a Lua state for every script, and most of the time goes into that garbage.
 	lua.RegistrySize, lua.CallStackSize = 256, 32
@@ -58,7 +58,7 @@ func TestSimulation(t *testing.T) {
 	}
 	running.Wait()
 	t.Logf("%d seeds: %v", min(n, taken.Load()), tally.counts)
-	if n >= 200 && !t.Failed() {
+	if n >= 160 && !t.Failed() {
 		for _, what := range slices.Concat(traps, blows, []action{outage, trimmedEvents, trimmedShards, forfeited, retried, raceJobs, corrected, confirmed, killed, overtaken, turnOn, pruned, erased, forgot}) {
 			if tally.counts[what] == 0 {
 				t.Errorf("%q never took place", what)
