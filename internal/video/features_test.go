@@ -104,6 +104,17 @@ func TestSinceFollowsWhatTheDeltasWereCountedWith(t *testing.T) {
 	}
 }
 
+func TestAnOptionThatStartsAgainLeavesOutTheMinuteThatItMissed(t *testing.T) {
+	const now = 29_000_000
+	var kept Kept
+	for _, options := range [][]string{{UsersOption}, nil, {UsersOption}} {
+		kept = kept.With(options, now, now)
+	}
+	if got := kept.Since[UsersOption]; got != now+1 {
+		t.Errorf("users count since minute %d, want %d", got, now+1)
+	}
+}
+
 func TestImportedFeaturesAreSetByName(t *testing.T) {
 	var stored []byte
 	for _, step := range [][2]string{

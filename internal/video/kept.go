@@ -19,6 +19,8 @@ type Kept struct {
 	Summed  bool `json:"summed,omitempty"`
 	// Since has, for the id of each option that is being counted, the minute from which no event is missing.
 	Since map[string]int64 `json:"since,omitempty"`
+	// Restart is the earliest minute from which an option can count again, after a delta has lacked it.
+	Restart int64 `json:"restart,omitempty"`
 }
 
 // IsZero reports whether the shard has never had a feature.
@@ -61,9 +63,14 @@ func (k *Kept) With(options []string, closed, now int64) Kept {
 		case id == AuthorsOption: // an author has all that their videos have, so nothing is missing
 			next.Authors = true
 		default:
-			since = closed
+			since = max(closed, k.Restart)
 		}
 		next.Since[id] = since
+	}
+	for id, since := range k.Since {
+		if !slices.Contains(options, id) {
+			next.Restart = max(next.Restart, since, closed+1)
+		}
 	}
 	return next
 }
