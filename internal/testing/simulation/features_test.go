@@ -39,12 +39,24 @@ func (o options) settings() video.FeatureSettings {
 	return s
 }
 
+// figures returns how many figures a video has, zeros included.
+func (o options) figures() int {
+	each := len(counters)
+	if o.surfaces {
+		each += (len(listedSurfaces) + 1) * len(counters)
+	}
+	if o.viewers {
+		each++
+	}
+	return each * len(o.horizons())
+}
+
 // configured returns the features in the settings that a process would start with now. The caller holds mu.
 func (w *world) configured() video.FeatureSettings {
 	if w.midway && !w.reconfigured {
 		return video.FeatureSettings{}
 	}
-	return w.options.settings()
+	return w.settings()
 }
 
 // turnOn puts the features in the settings, and restarts one slot's process. The others follow after the fault's span.

@@ -203,7 +203,7 @@ func (s shown) figures() figures {
 
 // compareFeatures checks each video, author and user. It asks for one at a time, since the answer's "since" must hold for any request.
 func (m *model) compareFeatures() error {
-	settings, now := m.w.options.settings(), m.w.now()
+	settings, now := m.w.settings(), m.w.now()
 	reader := features.Reader{Source: m.store, Counters: counters, Features: settings.Features(), Weights: settings.WeightsOf(counters)}
 	for _, s := range m.subjects() {
 		q := map[string]features.Request{

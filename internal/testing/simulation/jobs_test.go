@@ -169,7 +169,7 @@ func (m *model) verify(ctx context.Context) error {
 	w := m.w
 	j := verify.Job{
 		Log: w.client, LogID: w.logID, Store: m.store, Index: w.index, Observer: w.observer(m.store),
-		Counters: counters, Features: w.options.settings().Features(), Priors: indexworker.Defaults().Priors,
+		Counters: counters, Features: w.settings().Features(), Priors: indexworker.Defaults().Priors,
 	}
 	targets, _ := w.index.Targets(ctx) // the model never fails
 	report, err := j.Check(ctx, targets[0])

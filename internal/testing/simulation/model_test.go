@@ -126,7 +126,9 @@ func (m *model) compareIndex(decayed bool) error {
 		var doc document
 		check(m.w.t, json.Unmarshal(hit.Source, &doc))
 		found[doc.ID] += doc.AuthorID
-		if decayed && err == nil {
+		if decayed && len(doc.figures()) != m.w.figures() {
+			err = fmt.Errorf("the index has %s, want %d figures", hit.Source, m.w.figures())
+		} else if decayed && err == nil {
 			least, most := m.bounds(m.w.now(), m.since[subject{"video", doc.ID}])
 			err = between("the document "+doc.ID, doc.figures(), least.video(doc.ID), most.video(doc.ID))
 		}

@@ -182,6 +182,9 @@ func newSchedule(r *rand.Rand) (p plot, schedule []fault) {
 				continue
 			}
 			f.gap = pick(r, upTo(r, 3*day), keptFor+upTo(r, 3*day))
+			if !p.repeats && f.gap < 2*day { // only in these worlds can retention overtake the workers
+				f.gap += keptFor
+			}
 		}
 		schedule = append(schedule, f)
 	}
