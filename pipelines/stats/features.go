@@ -2,11 +2,8 @@ package stats
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"freshet/internal/shardstate"
-	"freshet/internal/video"
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/deltas"
 )
@@ -31,24 +28,9 @@ func (o *owner) sumAuthors(ctx context.Context) error {
 	if o.head.Settled() {
 		return nil
 	}
-	ids := map[string]bool{} // a scan may return an id twice
-	flush := func() error {
-		keys := slices.Collect(maps.Keys(ids))
-		clear(ids)
-		return o.merge(ctx, shardstate.NewFold(o.head, o.sequenceIDs), keys, shard.Decay)
-	}
-	err := o.writer.Scan(ctx, shard.StatsPart, func(key, _ string) error {
-		if video.KindOf(key) == video.VideoKind {
-			ids[key] = true
-		}
-		if len(ids) < shardstate.BatchSize(&o.head) {
-			return nil
-		}
-		return flush()
+	err := o.scanCounted(ctx, func(ids []string) error {
+		return o.merge(ctx, shardstate.NewFold(o.head, o.sequenceIDs), ids, shard.Decay)
 	})
-	if err == nil {
-		err = flush()
-	}
 	if err != nil {
 		return err
 	}

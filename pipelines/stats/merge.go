@@ -2,6 +2,8 @@ package stats
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -109,6 +111,28 @@ func (o *owner) prune(ctx context.Context, m *merger) error {
 		m.batch = shard.Batch{}
 		return o.writer.Write(ctx, head, nil, &full)
 	})
+}
+
+// scanCounted calls visit with the ids of the videos that have statistics, a batch at a time. An id may be in two batches, but never twice in one.
+func (o *owner) scanCounted(ctx context.Context, visit func(ids []string) error) error {
+	ids := map[string]bool{}
+	flush := func() error {
+		defer clear(ids)
+		return visit(slices.Sorted(maps.Keys(ids)))
+	}
+	err := o.writer.Scan(ctx, shard.StatsPart, func(key, _ string) error {
+		if video.KindOf(key) == video.VideoKind {
+			ids[key] = true
+		}
+		if len(ids) < shardstate.BatchSize(&o.head) {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
 }
 
 // write stores a batch with a new head, and marks the shard as ready once it has caught up. If ids is nil, the sequence ids do not change.

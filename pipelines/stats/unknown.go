@@ -75,8 +75,7 @@ func (o *owner) rememberUnknown(id string) {
 // scanUnknown counts the unknown ids by scanning the whole shard in Redis, and stores the count in the head.
 func (o *owner) scanUnknown(ctx context.Context) error {
 	seed, seen := maphash.MakeSeed(), map[uint64]struct{}{} // a scan may return an id twice
-	var ids []string
-	flush := func() error {
+	err := o.scanCounted(ctx, func(ids []string) error {
 		rows, _, err := o.writer.Read(ctx, ids, nil)
 		for i, row := range rows {
 			if row == "" {
@@ -84,21 +83,8 @@ func (o *owner) scanUnknown(ctx context.Context) error {
 				o.rememberUnknown(ids[i])
 			}
 		}
-		ids = ids[:0]
 		return err
-	}
-	err := o.writer.Scan(ctx, shard.StatsPart, func(id, _ string) error {
-		if video.KindOf(id) == video.VideoKind {
-			ids = append(ids, id)
-		}
-		if len(ids) < shardstate.BatchVideos {
-			return nil
-		}
-		return flush()
 	})
-	if err == nil {
-		err = flush()
-	}
 	if err != nil {
 		return err
 	}
