@@ -121,6 +121,15 @@ var featureFormats = []Format{{
 		return readFeatures(t.Context(), m)
 	},
 }, {
+	Name: "missed-events", Version: 1, Want: map[string]int64{video.UsersOption: minute + 5}, Later: []Later{featuresLater("a delta")},
+	Write: func(*testing.T) Sample {
+		return sampleOf(deltas.Missed("deltas", 1, minute, []string{video.UsersOption}, map[string]int64{video.UsersOption: minute + 5})...)
+	},
+	Read: func(_ *testing.T, s Sample) (any, error) {
+		m, err := foldFeatures(recordsOf(s, "deltas"))
+		return m.Head.Features.Since, err
+	},
+}, {
 	Name: "rekeyed-with-features", Version: 1, Want: forwardedWithFeatures, Later: []Later{featuresLater("a record of re-keyed events")},
 	Write: func(*testing.T) Sample {
 		batch := rekeyed.NewBatch(1, everyFeature)
