@@ -144,9 +144,11 @@ func TestTheRoutesWithNoOption(t *testing.T) {
 	marshalled, _ := json.Marshal(full)
 	testbed.Check(t, json.Unmarshal(marshalled, &want))
 	v := a.get("/v1/videos/full?unknown=1")
-	same(t, "the horizons", []string{members(v["stats"]), members(v["rates"]), members(at(v, "stats", "7d"))}, []string{"1h 24h 7d", "1h 24h 7d", "click comment exposure like play play_ms"})
-	want["stats"], want["rates"], want["features"] = v["stats"], v["rates"], object{}
+	rates := at(a.post(`{"videos": ["full"]}`), "videos", "full", "rates")
+	same(t, "the horizons", []string{members(v["stats"]), members(rates), members(at(v, "stats", "7d"))}, []string{"1h 24h 7d", "1h 24h 7d", "click comment exposure like play play_ms"})
+	want["stats"] = v["stats"]
 	same(t, "a video", v, want)
+	want["rates"], want["features"] = rates, object{}
 
 	author := object{"id": "a1", "stats": nil, "not_counted": "add author to the setting stats.of", "features": object{"fans": 7.0}}
 	user := object{"id": "u1", "stats": nil, "not_counted": "add user to the setting stats.of", "features": object{}, "tags": nil, "authors": nil}

@@ -43,7 +43,11 @@ func (f *Features) video(w http.ResponseWriter, r *http.Request) error {
 	if a.Videos[0] == nil {
 		return errNoVideo(id)
 	}
-	write(w, http.StatusOK, closeAnswer(f.openVideo(make([]byte, 0, 2048), a.Videos[0]), a.Since))
+	open := f.openVideo
+	if f.Reader.Features.IsZero() && a.Videos[0].Imported == nil { // a deployment that uses no feature gets the answer that it always had
+		open = openPlainVideo
+	}
+	write(w, http.StatusOK, closeAnswer(open(make([]byte, 0, 2048), a.Videos[0]), a.Since))
 	return nil
 }
 

@@ -64,12 +64,16 @@ func (f *Features) writeAll(w http.ResponseWriter, q features.Request, a *featur
 }
 
 func (f *Features) openVideo(b []byte, v *features.Video) []byte {
-	b = v.Stats.AppendJSON(append(v.Row.AppendOpenJSON(b), `,"stats":`...))
-	b = index.AppendRates(append(b, `,"rates":`...), v.Stats, v.Row.DurationMS, f.Priors)
+	b = index.AppendRates(append(openPlainVideo(b, v), `,"rates":`...), v.Stats, v.Row.DurationMS, f.Priors)
 	if len(v.Stats.Dimensions) > 0 {
 		b = v.Stats.AppendByJSON(append(b, `,"by":`...))
 	}
 	return appendImported(b, &v.Subject)
+}
+
+// openPlainVideo gives only a video's fields and statistics.
+func openPlainVideo(b []byte, v *features.Video) []byte {
+	return v.Stats.AppendJSON(append(v.Row.AppendOpenJSON(b), `,"stats":`...))
 }
 
 func (f *Features) openAuthor(b []byte, author *features.Subject) []byte {

@@ -197,7 +197,7 @@ func TestASilentVideoDecaysToZero(t *testing.T) {
 			r.wait()
 			result, err := r.index.Search(t.Context(), index.Query{Limit: 1})
 			check(t, err)
-			for h, counts := range parseDocument(result.Hits[0].Source).Stats.Counts {
+			for h, counts := range parseDocument(result.Hits[0].Source).Stats.Counts[:video.BuiltinHorizons] {
 				if counts[video.Play] != step.want[h] {
 					return fmt.Errorf("after %v the index has %s", step.after, result.Hits[0].Source)
 				}
