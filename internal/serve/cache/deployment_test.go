@@ -80,7 +80,7 @@ func TestAThousandRequestsOverThreeProcessesCauseOneSearch(t *testing.T) {
 		testbed.Check(t, err)
 		proxy := httputil.NewSingleHostReverseProxy(target)
 		counter := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if strings.HasSuffix(r.URL.Path, "/_search") {
+			if strings.HasSuffix(r.URL.Path, "/_search") && !r.URL.Query().Has("scroll") { // a scroll is the index worker's
 				onTheWire.Add(1)
 				time.Sleep(4 * time.Second) // longer than a lock that is not renewed
 			}

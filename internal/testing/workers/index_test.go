@@ -197,7 +197,8 @@ func TestASilentVideoDecaysToZero(t *testing.T) {
 			r.wait()
 			result, err := r.index.Search(t.Context(), index.Query{Limit: 1})
 			check(t, err)
-			for h, counts := range parseDocument(result.Hits[0].Source).Stats.Counts[:video.BuiltinHorizons] {
+			stats := parseDocument(result.Hits[0].Source).Stats
+			for h, counts := range stats.Counts[:video.BuiltinHorizons] {
 				if counts[video.Play] != step.want[h] {
 					return fmt.Errorf("after %v the index has %s", step.after, result.Hits[0].Source)
 				}
