@@ -6,7 +6,6 @@
 package feed
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -92,9 +91,9 @@ func New(s Settings, schema index.Schema, priors index.Priors, source Source) (*
 		}
 		channels = append(channels, compiled)
 	}
-	plain, err := compileScore(cmp.Or(s.Score, defaultScore), schema)
+	plain, err := compileScore(s.Score, schema)
 	inSegment := plain
-	if err == nil && s.Score == "" && len(schema.Features.Dimensions) > 0 {
+	if err == nil && s.Score == defaultScore && len(schema.Features.Dimensions) > 0 {
 		inSegment, err = compileScore(defaultSegmentScore, schema)
 	}
 	return &Funnel{

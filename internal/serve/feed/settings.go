@@ -37,7 +37,7 @@ type Settings struct {
 	Recent  int `koanf:"recent"`
 	// Channels, if there are any, replace the default channels.
 	Channels []Channel `koanf:"channels"`
-	// Score, unless it is empty, replaces the default coarse score. Keep is how many candidates pass it.
+	// Score is the coarse score, and Keep how many candidates pass it.
 	Score  string `koanf:"score"`
 	Keep   int    `koanf:"keep"`
 	Ranker Ranker `koanf:"ranker"`
@@ -119,7 +119,7 @@ const (
 
 func Defaults() Settings {
 	return Settings{
-		Limit: 20, Timeout: 2 * time.Second, Watched: 1000, Recent: 50, Keep: 300,
+		Limit: 20, Timeout: 2 * time.Second, Watched: 1000, Recent: 50, Score: defaultScore, Keep: 300,
 		Ranker: Ranker{Timeout: 100 * time.Millisecond}, MaxPerAuthor: 2,
 		New: NewVideos{Every: 10, MaxAge: 72 * time.Hour, Exposures: 100},
 	}
@@ -159,7 +159,7 @@ func (c Channel) personal() bool { return c.Kind == byTags || c.Kind == byAuthor
 
 // Validate reports every setting that is wrong, by its full key.
 func (s Settings) Validate(schema index.Schema) error {
-	_, scoreErr := compileScore(cmp.Or(s.Score, defaultScore), schema)
+	_, scoreErr := compileScore(s.Score, schema)
 	return errors.Join(
 		within("keep", s.Keep, 1, maxKeep),
 		within("limit", s.Limit, 1, max(1, s.Keep)),
