@@ -211,10 +211,9 @@ func TestAFeedReadsOnlyWhatItUses(t *testing.T) {
 		"attrs.rating": "video", "features.quality": "video", "author_click_1h": "author", "user_features.age": "user",
 	} {
 		w, s := featured(t, settings)
-		w.settings.Score = score
 		request := feed.Request{User: "u", Now: now, Limit: 5}
 		if score != "" {
-			request.By = "surface:home"
+			w.settings.Score, request.By = score, "surface:home"
 		}
 		ask(t, w.funnel(t), request)
 		var read []string

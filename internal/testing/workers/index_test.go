@@ -27,7 +27,11 @@ func (r *rig) startRecordedIndex() *recorder {
 	rec := &recorder{}
 	testbed.Go(r.t, r.indexWorker(r.log, r.store, tappedIndex{r.index, func(ctx context.Context, t index.Target, w []index.Write) ([]index.Outcome, error) {
 		rec.mu.Lock()
-		rec.target, rec.writes = t, append(rec.writes, w...)
+		rec.target = t
+		for _, write := range w {
+			write.Body = slices.Clone(write.Body) // the worker reuses its memory
+			rec.writes = append(rec.writes, write)
+		}
 		rec.mu.Unlock()
 		return r.index.Bulk(ctx, t, w)
 	}}).Run)
