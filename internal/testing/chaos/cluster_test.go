@@ -20,7 +20,6 @@ import (
 	"testing"
 	"time"
 
-	toxiproxy "github.com/Shopify/toxiproxy/v2"
 	mysqldriver "github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -53,8 +52,8 @@ type cluster struct {
 	topic  string
 	admin  *kadm.Client
 	redis  *redis.Client
-	// proxies carry Freshet's links, and not the test's own.
-	proxies map[string]*toxiproxy.Proxy
+	// links carry Freshet's connections, and not the test's own.
+	links map[string]link
 
 	listen    [fleetSize + 1]string
 	processes [fleetSize + 1]*testbed.Process
@@ -68,17 +67,17 @@ type cluster struct {
 }
 
 func newCluster(t *testing.T) *cluster {
-	c := &cluster{t: t, mysql: testbed.MySQL(t), search: testbed.Env(t, "FRESHET_TEST_ELASTICSEARCH"), proxies: map[string]*toxiproxy.Proxy{}}
+	c := &cluster{t: t, mysql: testbed.MySQL(t), search: testbed.Env(t, "FRESHET_TEST_ELASTICSEARCH"), links: map[string]link{}}
 	dsn, err := mysqldriver.ParseDSN(c.mysql.Settings.DSN)
 	check(t, err)
-	dsn.Addr = c.proxy("mysql", dsn.Addr)
+	dsn.Addr = c.link("mysql", dsn.Addr)
 	sentinels := testbed.Env(t, "FRESHET_TEST_SENTINEL")
 	seeds := testbed.Env(t, "FRESHET_TEST_BROKERS")
 	t.Setenv("FRESHET_TEST_KAFKA", strings.Split(seeds, ",")[0]) // where Deploy cleans up
 	c.d = testbed.Deploy(t, map[string]string{
 		"kafka.brokers": seeds,
 		"mysql.dsn":     dsn.FormatDSN(), "redis.addrs": sentinels, "redis.master_name": "freshet",
-		"elasticsearch.addresses": c.proxy("elasticsearch", strings.TrimPrefix(c.search, "http://")),
+		"elasticsearch.addresses": c.link("elasticsearch", strings.TrimPrefix(c.search, "http://")),
 		"cassandra.hosts":         testbed.Env(t, "FRESHET_TEST_CASSANDRA"), "cassandra.keyspace": testbed.Name(),
 		"kafka.shards": strconv.Itoa(shards), "window.flush_every": "2s", "index.freshness": "10s", "index.min_rate": "100",
 		"events.fields.event_id": "event_id", "events.repeats.rekey": "true",
@@ -101,11 +100,6 @@ func newCluster(t *testing.T) *cluster {
 		c.listen[slot] = testbed.FreeAddr(t)
 	}
 	return c
-}
-
-func (c *cluster) proxy(name, upstream string) string {
-	c.proxies[name] = testbed.Proxy(c.t, upstream)
-	return c.proxies[name].Listen
 }
 
 // kafkaClient returns a plain client, with none of Freshet's own options.

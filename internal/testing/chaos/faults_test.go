@@ -3,7 +3,6 @@
 package chaos
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -75,32 +74,6 @@ func freeze(server string, span time.Duration) fault {
 		err = errors.Join(err, syscall.Kill(pid, syscall.SIGCONT))
 		_, readyErr := c.servers("start", server)
 		return errors.Join(err, readyErr)
-	}}
-}
-
-func linkFaults(server string, span time.Duration) []fault {
-	return []fault{
-		{name: "cut the link to " + server, lane: server, strike: func(c *cluster) error {
-			c.proxies[server].Stop()
-			time.Sleep(span / 2)
-			return c.proxies[server].Start()
-		}},
-		{name: "slow the link to " + server, lane: server, strike: func(c *cluster) error {
-			toxics := c.proxies[server].Toxics
-			_, err := toxics.AddToxicJson(strings.NewReader(`{"name":"slow","type":"latency","attributes":{"latency":600,"jitter":400}}`))
-			time.Sleep(span)
-			return errors.Join(err, toxics.RemoveToxic(context.Background(), "slow"))
-		}},
-	}
-}
-
-// silence makes a link drop all that the server sends, without closing.
-func silence(server string, span time.Duration) fault {
-	return fault{name: "silence the link to " + server, lane: server, strike: func(c *cluster) error {
-		toxics := c.proxies[server].Toxics
-		_, err := toxics.AddToxicJson(strings.NewReader(`{"name":"silent","type":"timeout","attributes":{"timeout":0}}`))
-		time.Sleep(span)
-		return errors.Join(err, toxics.RemoveToxic(context.Background(), "silent"))
 	}}
 }
 
