@@ -140,7 +140,7 @@ func newReplicationID(t *testing.T, b base) {
 	fake, where := miniredis.RunT(t), redisconn.Defaults()
 	fake.Server().SetPreHook(func(c *server.Peer, command string, _ ...string) bool {
 		if command == "INFO" {
-			c.WriteBulk(fmt.Sprintf("role:master\r\nmaster_replid:%d%039d\r\n", failovers.Load(), 0))
+			c.WriteBulk(fmt.Sprintf("role:master\r\nmaster_replid:%d%039d\r\nsecond_repl_offset:%d\r\n", failovers.Load(), 0, failovers.Load()-1))
 		}
 		return command == "INFO"
 	})

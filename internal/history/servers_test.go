@@ -123,6 +123,36 @@ func TestAQuickFailoverWithoutInfo(t *testing.T) {
 	}
 }
 
+// A process that starts just after a failover has seen no change of master, while another still writes to the old one.
+func TestAProcessStartsDuringAFailover(t *testing.T) {
+	t.Parallel()
+	b := newBase(t)
+	for name, args := range map[string][]string{"with INFO": nil, "without INFO": {"--rename-command", "INFO", ""}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			master := testbed.StartRedis(t, append(args, "--repl-diskless-sync-delay", "0")...)
+			host, port, _ := net.SplitHostPort(master.Addr)
+			replica := testbed.StartRedis(t, append(args, "--replicaof", host, port)...)
+			address, where := testbed.Proxy(t, master.Addr), redisconn.Defaults()
+			where.Addrs = []string{address.Listen}
+			r := b.rig(t, where)
+			r.put(watch("a", 100, 1))
+			r.expect(watch("a", 100, 1))
+			testbed.Eventually(t, func() error { return replica.Client.ZScore(t.Context(), r.key("t"), "a").Err() })
+
+			check(t, replica.Client.Do(t.Context(), "replicaof", "no", "one").Err())
+			where.Addrs = []string{replica.Addr}
+			newcomer := r.process(where)
+			check(t, r.holds(newcomer, watch("a", 100, 1)))
+			r.put(watch("a", 900, 2))
+			check(t, address.Update(&toxiproxy.Proxy{Listen: address.Listen, Upstream: replica.Addr, Enabled: true}))
+			time.Sleep(failoverBound)
+			check(t, r.holds(newcomer, watch("a", 900, 2)))
+			r.expect(watch("a", 900, 2))
+		})
+	}
+}
+
 // An earlier release writes nothing to a Redis that forbids INFO, and its worker unloads nobody there.
 func TestNotesAreFollowedWithoutInfoOrAWorker(t *testing.T) {
 	t.Parallel()

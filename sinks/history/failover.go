@@ -31,13 +31,21 @@ const (
 // errDown lets a call fail at once on a master that is known not to answer.
 var errDown = errors.New("the master has not answered for " + trustFor.String())
 
-// masterState is what this process knows of one master.
-type masterState struct {
-	id        string
-	confirmed time.Time
+// identity is what a master says of itself.
+type identity struct {
+	id string
 	// marker is the key that holds the id, if the master does not reveal its replication id.
 	marker string
-	// changedAt is when this process saw the id change. It is zero if the id is the one that the process found at its start.
+	// promoted is set if the master had another replication id before. Redis does not say how long ago.
+	promoted bool
+}
+
+// masterState is what this process knows of one master.
+type masterState struct {
+	identity
+	confirmed time.Time
+	// changedAt is when this process saw the id change. A master that the process finds at its start may have
+	// been promoted a moment before, so that counts as a change too, unless the master has never had another id.
 	changedAt time.Time
 	failing   bool
 }
@@ -125,13 +133,13 @@ func (s *Store) confirm(ctx context.Context, addr string, node redis.Cmdable) (m
 		ctx, cancel := s.withTimeout(context.WithoutCancel(ctx))
 		defer cancel()
 		m, asked := (*s.masters.Load())[addr], time.Now()
-		id, marker, err := s.askReplicationID(ctx, addr, node)
+		found, err := s.askIdentity(ctx, addr, node)
 		m.failing = err != nil
 		if err == nil {
-			if id != m.id && (m.id != "" || s.confirmedAll.Load()) {
+			if found.id != m.id && (m.id != "" || found.promoted || s.confirmedAll.Load()) {
 				m.changedAt = asked
 			}
-			m.id, m.marker, m.confirmed = id, marker, asked
+			m.identity, m.confirmed = found, asked
 		}
 		s.changeMasters(func(all masters) { all[addr] = m })
 		return m, err
@@ -147,23 +155,22 @@ func (s *Store) changeMasters(change func(masters)) {
 	s.masters.Store(&all)
 }
 
-// askReplicationID returns a master's replication id. If the master does not reveal that, it returns the id in the master's
-// marker key, and that key.
-func (s *Store) askReplicationID(ctx context.Context, addr string, node redis.Cmdable) (id, marker string, err error) {
+// askIdentity asks a master for its replication id. If the master does not reveal that, the id comes from its marker key.
+func (s *Store) askIdentity(ctx context.Context, addr string, node redis.Cmdable) (found identity, err error) {
 	info, err := node.Info(ctx, "replication").Result()
 	if _, id, ok := strings.Cut(info, "master_replid:"); ok {
-		return id[:min(12, len(id))], "", nil
+		return identity{id: id[:min(12, len(id))], promoted: !strings.Contains(info, "second_repl_offset:-1")}, nil
 	}
 	if redis.HasErrorPrefix(err, "section (replication) is not supported") {
-		return "-", "", nil // the embedded Redis, which has no replicas
+		return identity{id: "-"}, nil // the embedded Redis, which has no replicas
 	}
 	if err != nil && !redisconn.IsForbidden(err) {
-		return "", "", err
+		return found, err
 	}
-	if marker, err = s.markerOn(ctx, addr); err == nil {
-		id, err = s.raise(ctx, marker, true)
+	if found.marker, err = s.markerOn(ctx, addr); err == nil {
+		found.id, err = s.raise(ctx, found.marker, true)
 	}
-	return id, marker, err
+	return found, err
 }
 
 // Run calls Confirm every second and passes each result to confirmed, until ctx ends. It also keeps users who are being read

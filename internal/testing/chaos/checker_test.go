@@ -137,9 +137,9 @@ func compare(c *cluster, truth *acknowledged) *verdict {
 		v.compareVideo(id, rows[id])
 	}
 	time.Sleep(10 * time.Second) // a write that the last failover dropped may be missed for this long
-	v.compareHistories()
-	check(c.t, c.redis.FlushAll(c.t.Context()).Err()) // and now from Cassandra
-	v.compareHistories()
+	v.compareHistories("before Redis is flushed")
+	check(c.t, c.redis.FlushAll(c.t.Context()).Err())
+	v.compareHistories("from Cassandra")
 	return v
 }
 
@@ -208,7 +208,7 @@ func (v *verdict) compareVideo(id string, row normalised.Video) {
 	}
 }
 
-func (v *verdict) compareHistories() {
+func (v *verdict) compareHistories(when string) {
 	for user, want := range v.truth.histories {
 		got := map[string]position{}
 		for more, query := true, ""; more; {
@@ -227,12 +227,12 @@ func (v *verdict) compareHistories() {
 		}
 		for id, p := range want {
 			if v.entries++; got[id] != p {
-				v.differ("user %s has %+v for video %s, want %+v", user, got[id], id, p)
+				v.differ("%s, user %s has %+v for video %s, want %+v", when, user, got[id], id, p)
 			}
 			delete(got, id)
 		}
 		for id := range got {
-			v.differ("user %s still has video %s", user, id)
+			v.differ("%s, user %s still has video %s", when, user, id)
 		}
 	}
 }

@@ -36,7 +36,8 @@ func (h *hotState) start(ctx context.Context) error {
 	}
 	h.server.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) bool {
 		if command == "INFO" {
-			peer.WriteBulk(fmt.Sprintf("master_replid:%012x\r\n", h.replicationID.Load()))
+			id := h.replicationID.Load()
+			peer.WriteBulk(fmt.Sprintf("master_replid:%012x\r\nsecond_repl_offset:%d\r\n", id, id-1))
 		}
 		return command == "INFO"
 	})
