@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -82,6 +83,37 @@ func startClusterWithoutInfo(t testing.TB) *testbed.Topology {
 	return top
 }
 
+// pair is a master and its replica behind one address, for a test that takes the steps of a failover one by one.
+type pair struct {
+	*rig
+	replica *testbed.RedisServer
+	address *toxiproxy.Proxy
+	where   redisconn.Settings
+}
+
+var withoutInfo = []string{"--rename-command", "INFO", ""}
+
+func (b base) pair(t *testing.T, args []string) pair {
+	master := testbed.StartRedis(t, slices.Concat(args, []string{"--repl-diskless-sync-delay", "0"})...)
+	host, port, _ := net.SplitHostPort(master.Addr)
+	replica := testbed.StartRedis(t, slices.Concat(args, []string{"--replicaof", host, port})...)
+	address, where := testbed.Proxy(t, master.Addr), redisconn.Defaults()
+	where.Addrs = []string{address.Listen}
+	return pair{b.rig(t, where), replica, address, where}
+}
+
+// promote makes the replica a master, once it has the user's entry for a video. The address still leads to the old master.
+func (p pair) promote(videoID string) {
+	testbed.Eventually(p.t, func() error { return p.replica.Client.ZScore(p.t.Context(), p.key("t"), videoID).Err() })
+	check(p.t, p.replica.Client.Do(p.t.Context(), "replicaof", "no", "one").Err())
+}
+
+// redirect points the address at the new master, and waits for as long as a lost write may go unnoticed.
+func (p pair) redirect() {
+	check(p.t, p.address.Update(&toxiproxy.Proxy{Listen: p.address.Listen, Upstream: p.replica.Addr, Enabled: true}))
+	time.Sleep(failoverBound)
+}
+
 // TestAQuickFailoverWithoutInfo is the hardest to notice: the address stays, and only the last write is lost.
 func TestAQuickFailoverWithoutInfo(t *testing.T) {
 	t.Parallel()
@@ -98,24 +130,17 @@ func TestAQuickFailoverWithoutInfo(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			master := testbed.StartRedis(t, "--rename-command", "INFO", "", "--repl-diskless-sync-delay", "0")
-			host, port, _ := net.SplitHostPort(master.Addr)
-			replica := testbed.StartRedis(t, "--rename-command", "INFO", "", "--replicaof", host, port)
-			address, where := testbed.Proxy(t, master.Addr), redisconn.Defaults()
-			where.Addrs = []string{address.Listen}
-			r := b.rig(t, where)
-			other := r.process(where)
+			r := b.pair(t, withoutInfo)
+			other := r.process(r.where)
 			r.put(watch("a", 100, 1))
 			r.expect(watch("a", 100, 1))
 			check(t, r.holds(other, watch("a", 100, 1)))
 			r.expectLoads(1)
 			r.expectNoBypass(r.service, other)
-			testbed.Eventually(t, func() error { return replica.Client.ZScore(t.Context(), r.key("t"), "a").Err() })
 
-			check(t, replica.Client.Do(t.Context(), "replicaof", "no", "one").Err())
-			want := lose(r)
-			check(t, address.Update(&toxiproxy.Proxy{Listen: address.Listen, Upstream: replica.Addr, Enabled: true}))
-			time.Sleep(failoverBound)
+			r.promote("a")
+			want := lose(r.rig)
+			r.redirect()
 			check(t, r.holds(other, want...))
 			r.expect(want...)
 			r.expectNoBypass(other)
@@ -127,26 +152,20 @@ func TestAQuickFailoverWithoutInfo(t *testing.T) {
 func TestAProcessStartsDuringAFailover(t *testing.T) {
 	t.Parallel()
 	b := newBase(t)
-	for name, args := range map[string][]string{"with INFO": nil, "without INFO": {"--rename-command", "INFO", ""}} {
+	for name, args := range map[string][]string{"with INFO": nil, "without INFO": withoutInfo} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			master := testbed.StartRedis(t, append(args, "--repl-diskless-sync-delay", "0")...)
-			host, port, _ := net.SplitHostPort(master.Addr)
-			replica := testbed.StartRedis(t, append(args, "--replicaof", host, port)...)
-			address, where := testbed.Proxy(t, master.Addr), redisconn.Defaults()
-			where.Addrs = []string{address.Listen}
-			r := b.rig(t, where)
+			r := b.pair(t, args)
 			r.put(watch("a", 100, 1))
 			r.expect(watch("a", 100, 1))
-			testbed.Eventually(t, func() error { return replica.Client.ZScore(t.Context(), r.key("t"), "a").Err() })
 
-			check(t, replica.Client.Do(t.Context(), "replicaof", "no", "one").Err())
-			where.Addrs = []string{replica.Addr}
-			newcomer := r.process(where)
+			r.promote("a")
+			direct := r.where
+			direct.Addrs = []string{r.replica.Addr}
+			newcomer := r.process(direct)
 			check(t, r.holds(newcomer, watch("a", 100, 1)))
 			r.put(watch("a", 900, 2))
-			check(t, address.Update(&toxiproxy.Proxy{Listen: address.Listen, Upstream: replica.Addr, Enabled: true}))
-			time.Sleep(failoverBound)
+			r.redirect()
 			check(t, r.holds(newcomer, watch("a", 900, 2)))
 			r.expect(watch("a", 900, 2))
 		})
