@@ -113,13 +113,9 @@ func (w *week) load(ctx context.Context) error {
 	var lines [][]byte
 	for i := 0; i < w.week && err == nil; i++ {
 		e := randomEvent(random, first+span*int64(i)/int64(w.week), w.videos)
-		kind := video.Progress
-		if e.kind != heartbeat {
-			kind = counters[e.kind]
-		}
-		w.clicks[itoa(e.video)] += e.counts()[video.Click]
-		lines = append(lines, fmt.Appendf(nil, `{"ts":%d,"user_id":%d,"video_id":%d,"type":%q,"play_ms":%d,"attrs":{"surface":%q}}`,
-			e.ts, e.user%weekUsers, e.video, kind, e.playMS, pages[e.noise%4]))
+		w.clicks[idOf(e.video)] += e.counts()[video.Click]
+		lines = append(lines, fmt.Appendf(nil, `{"ts":%d,"user_id":%d,"video_id":%q,"type":%q,"play_ms":%d,"attrs":{"surface":%q}}`,
+			e.ts, e.user%weekUsers, idOf(e.video), e.typeName(), e.playMS, e.page()))
 		if len(lines) == batch || i+1 == w.week {
 			lines, err = nil, w.log.PutEvents(ctx, lines)
 		}
@@ -167,7 +163,7 @@ func (w *week) queries(ctx context.Context, withAuthors bool) ([]featuresQuery, 
 	}
 	for i := range queries {
 		q := &queries[i]
-		q.Videos = draw(func(rank int) string { return itoa(videoID(rank)) })
+		q.Videos = draw(videoID)
 		if !withAuthors {
 			continue
 		}

@@ -3,11 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"math"
 	"math/rand/v2"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -32,23 +30,22 @@ const (
 var (
 	counters = video.BuiltinCounters()
 	topics   = []string{"food", "travel", "music", "games", "pets", "sport", "news", "comedy", "science", "film", "craft"}
-	devices  = []string{`{"os":"android","app":"9.14.2"}`, `{"os":"ios","app":"9.13.0"}`, `{"os":"web","app":"2026.11"}`}
-	pages    = []string{"home", "home", "follow", "search"}
 )
 
-// videoID is the id of the video of a given rank in popularity.
-func videoID(rank int) int64 { return 7_000_000_000 + int64(rank)*197 }
+// videoNumber is the number of the video of a given rank in popularity, and videoID is its id.
+func videoNumber(rank int) int64 { return 7_000_000_000 + int64(rank)*197 }
+func videoID(rank int) string    { return idOf(videoNumber(rank)) }
 
 func videoOf(rank int) video.Video {
 	tags := []string{topics[rank%11], "tag" + itoa(rank%997)}
 	return video.Video{
-		ID: itoa(videoID(rank)), AuthorID: itoa(100_000 + rank*31%200_003), Enabled: true, Tags: tags,
+		ID: videoID(rank), AuthorID: itoa(100_000 + rank*31%200_003), Enabled: true, Tags: tags,
 		Title:       "A short film about " + tags[0] + " and " + topics[rank/11%11] + ", part " + itoa(rank%5003),
 		PublishedAt: time.Unix(1_750_000_000+int64(rank)*7919%30_000_000, 0).UTC(), DurationMS: 5000 + int64(rank)*104_729%175_000,
 	}
 }
 
-// event is one behaviour event. Its kind is a counter's index, or heartbeat.
+// event is one behaviour event. Its kind is a counter's index, or heartbeat. Its user and its video are numbers, which idOf turns into ids.
 type event struct {
 	arrival, ts, user, video, playMS int64
 	kind                             int
@@ -66,7 +63,7 @@ func randomRank(random *rand.Rand, videos int) int {
 // randomEvent makes an event. One in eight is late.
 func randomEvent(random *rand.Rand, arrival int64, videos int) event {
 	rank := randomRank(random, videos)
-	e := event{arrival: arrival, ts: arrival - random.Int64N(500), user: random.Int64N(users), video: videoID(rank), noise: random.Uint64()}
+	e := event{arrival: arrival, ts: arrival - random.Int64N(500), user: random.Int64N(users), video: videoNumber(rank), noise: random.Uint64()}
 	if random.IntN(8) == 0 {
 		e.ts = arrival - random.Int64N(disorderMS)
 	}
@@ -98,32 +95,20 @@ func (e event) counts() (c counts) {
 	return c
 }
 
-func (e event) pane() pane { return pane{e.video, window.Minute(e.ts)} }
+func (e event) pane() pane { return pane{idOf(e.video), window.Minute(e.ts)} }
+
+func (e event) typeName() string {
+	if e.kind == heartbeat {
+		return video.Progress
+	}
+	return counters[e.kind]
+}
 
 // record is the event as JSON, keyed and partitioned by its user.
 func (e event) record(topic string, partitions int) *kgo.Record {
-	b := strconv.AppendInt(make([]byte, 0, 288), e.user, 10)
-	key := len(b)
-	b = strconv.AppendInt(append(b, `{"ts":`...), e.ts, 10)
-	b = append(append(b, `,"user_id":"`...), b[:key]...)
-	b = strconv.AppendInt(append(b, `","video_id":"`...), e.video, 10)
-	switch e.kind {
-	case heartbeat:
-		b = strconv.AppendInt(append(b, `","type":"progress","position_ms":`...), e.playMS, 10)
-	case video.Play:
-		b = strconv.AppendInt(append(b, `","type":"play","play_ms":`...), e.playMS, 10)
-		b = strconv.AppendInt(append(b, `,"position_ms":`...), e.playMS, 10)
-	default:
-		b = append(append(append(b, `","type":"`...), counters[e.kind]...), '"')
-	}
-	if id := e.id; id != [16]byte{} {
-		b = fmt.Appendf(b, `,"message_id":"%x-%x-%x-%x-%x"`, id[:4], id[4:6], id[6:8], id[8:10], id[10:])
-	}
-	b = strconv.AppendUint(append(b, `,"request_id":"`...), e.noise, 16)
-	b = append(append(b, `","page":"`...), pages[e.noise%4]...)
-	b = strconv.AppendUint(append(b, `","slot":`...), e.noise>>8%20, 10)
-	b = append(append(append(b, `,"device":`...), devices[e.noise>>16%3]...), '}')
-	return &kgo.Record{Topic: topic, Partition: int32(e.user % int64(partitions)), Timestamp: time.UnixMilli(e.arrival), Key: b[:key], Value: b[key:]}
+	key := appendID(make([]byte, 0, 320), e.user)
+	value := e.appendJSON(key[len(key):])
+	return &kgo.Record{Topic: topic, Partition: int32(e.user % int64(partitions)), Timestamp: time.UnixMilli(e.arrival), Key: key, Value: value}
 }
 
 // traffic returns n generated events, the last of which arrives now. They span at least five minutes.

@@ -28,7 +28,7 @@ func batchesOf(n, videos int) (batches []*window.Panes) {
 			*batch = window.New(len(counters))
 		}
 		if c := e.counts(); e.kind != heartbeat {
-			(*batch).Add([]byte(itoa(e.video)), e.ts, c[:])
+			(*batch).Add(appendID(nil, e.video), e.ts, c[:])
 		}
 		if (*batch).Len() == size {
 			batches, *batch = append(batches, *batch), nil
@@ -112,7 +112,7 @@ func (d *deployment) encode(batches []*window.Panes) (records []*kgo.Record, bef
 
 // checkTopVideo checks the most popular video's totals, to prove that the worker applied the deltas and did not skip them.
 func (d *deployment) checkTopVideo(ctx context.Context, p *process, batches []*window.Panes) error {
-	id := itoa(videoID(0))
+	id := videoID(0)
 	var want counts
 	for _, batch := range batches {
 		for pane := range batch.All() {

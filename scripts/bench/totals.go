@@ -18,7 +18,10 @@ import (
 )
 
 type (
-	pane   struct{ video, minute int64 }
+	pane struct {
+		video  string
+		minute int64
+	}
 	counts [video.Builtin]int64
 )
 
@@ -51,12 +54,12 @@ func (t *totals) addLine(value []byte) (err error) {
 	if len(fields) != len(numbers) {
 		return fmt.Errorf("%q is not a pane", value)
 	}
-	for i, field := range fields {
-		if numbers[i], err = strconv.ParseInt(field, 10, 64); err != nil {
+	for i, field := range fields[1:] {
+		if numbers[1+i], err = strconv.ParseInt(field, 10, 64); err != nil {
 			return err
 		}
 	}
-	t.add(pane{numbers[0], numbers[1]}, counts(numbers[2:]))
+	t.add(pane{fields[0], numbers[1]}, counts(numbers[2:]))
 	return nil
 }
 
@@ -64,9 +67,7 @@ func (t *totals) addLine(value []byte) (err error) {
 func (t *totals) addDelta(value []byte) error {
 	delta, err := deltas.Decode(value)
 	for _, p := range delta.Panes {
-		id, failure := strconv.ParseInt(string(p.Key), 10, 64)
-		t.add(pane{id, p.Minute}, counts(p.Counts))
-		err = errors.Join(err, failure)
+		t.add(pane{string(p.Key), p.Minute}, counts(p.Counts))
 	}
 	return err
 }
@@ -76,7 +77,7 @@ func (t *totals) differ(want *totals) error {
 	for _, side := range []*totals{want, t} {
 		for p := range side.panes {
 			if t.panes[p] != want.panes[p] {
-				return fmt.Errorf("video %d has %v in minute %d, and should have %v", p.video, t.panes[p], p.minute, want.panes[p])
+				return fmt.Errorf("video %s has %v in minute %d, and should have %v", p.video, t.panes[p], p.minute, want.panes[p])
 			}
 		}
 	}
