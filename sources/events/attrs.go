@@ -36,7 +36,7 @@ func (d *Decoder) readAttrs() []byte {
 		text, k := d.text(&d.attrFields[i].field)
 		d.attrs = append(d.attrs, attr{d.attrFields[i].key, text, k})
 	}
-	if v := d.find(&d.attrsObject); v.kind != absent && v.end-v.start <= maxAttrsObjectBytes {
+	if v := d.find(&d.attrsObject); v.Kind != absent && v.End-v.Start <= maxAttrsObjectBytes {
 		d.readMembers(v)
 	}
 
@@ -71,10 +71,10 @@ func (d *Decoder) readMembers(v *value) {
 	if !s.isObject(v) {
 		return
 	}
-	for i := s.nextEntry(int(v.start)); i >= 0; {
+	for i := s.nextEntry(int(v.Start)); i >= 0; {
 		key, member, end := s.member(i)
 		text := s.text(&member)
-		d.attrs = append(d.attrs, attr{key, text, member.kind})
+		d.attrs = append(d.attrs, attr{key, text, member.Kind})
 		i = s.nextEntry(end)
 	}
 	slices.SortStableFunc(d.attrs, func(a, b attr) int { return bytes.Compare(a.key, b.key) })

@@ -212,7 +212,7 @@ func (d *Decoder) fill(e *Event) (listed bool, err error) {
 		return false, ErrIgnored
 	}
 	videos := d.find(&d.videoID)
-	if mayBeList := videos.kind == escaped || d.scanner.record[videos.start] == '['; mayBeList && !d.released {
+	if mayBeList := videos.Kind == escaped || d.scanner.record[videos.Start] == '['; mayBeList && !d.released {
 		listed = d.list(videos)
 	}
 	if listed && len(d.videos) == 0 {
@@ -225,7 +225,7 @@ func (d *Decoder) fill(e *Event) (listed bool, err error) {
 	if e.TS, err = d.time(ts, k); err != nil {
 		return false, err
 	}
-	if videos.kind == absent {
+	if videos.Kind == absent {
 		return false, d.missing(&d.videoID)
 	} else if !listed {
 		if e.VideoID, err = d.id(&d.videoID, videos); err != nil {
@@ -289,7 +289,7 @@ func (d *Decoder) count(e *Event) error {
 
 	var err error
 	switch {
-	case d.extraPlayMS.slots != nil && d.find(&d.extraPlayMS).kind != absent:
+	case d.extraPlayMS.slots != nil && d.find(&d.extraPlayMS).Kind != absent:
 		e.Counts[video.PlayMS], _, err = d.millis(&d.extraPlayMS, 0, false)
 	case types&d.playTypes != 0:
 		e.Counts[video.PlayMS], _, err = d.millis(&d.playMS, d.playShift, false)

@@ -4,23 +4,23 @@ package events
 
 // text returns a string's unescaped text, or any other value as written.
 func (s *scanner) text(v *value) []byte {
-	if v.kind == escaped {
+	if v.Kind == escaped {
 		s.unescape(v)
 	}
-	return s.record[v.start:v.end:v.end]
+	return s.record[v.Start:v.End:v.End]
 }
 
 // unescape points v at its unescaped text, which it adds to s.record.
 func (s *scanner) unescape(v *value) {
 	start := len(s.record)
-	s.record = appendUnescaped(s.record, s.record[v.start:v.end])
-	*v = value{uint32(start), uint32(len(s.record)), plain}
+	s.record = appendUnescaped(s.record, s.record[v.Start:v.End])
+	*v = value{Start: uint32(start), End: uint32(len(s.record)), Kind: plain}
 }
 
 // open replaces a string that holds a JSON object or array by that value, and notes what is below n, which may
 // be nil. If the string only starts like one, it becomes broken. Any other value stays as it is.
 func (s *scanner) open(v *value, n *node) {
-	if v.kind != plain && v.kind != escaped {
+	if v.Kind != plain && v.Kind != escaped {
 		return
 	}
 	text := s.text(v)
@@ -31,13 +31,13 @@ func (s *scanner) open(v *value, n *node) {
 	was, start := *v, len(s.record)
 	s.record = append(append(s.record, text[first:]...), padding[:]...)
 	if end := s.value(start, n, nil, 0); end >= 0 && skipSpace(s.record, end) == len(s.record)-len(padding) {
-		*v = value{uint32(start), uint32(end), nested}
+		*v = value{Start: uint32(start), End: uint32(end), Kind: nested}
 		return
 	}
 	if n != nil {
 		clear(s.values[n.slot:n.end])
 	}
-	*v = value{was.start, was.end, broken}
+	*v = value{Start: was.Start, End: was.End, Kind: broken}
 }
 
 // openParents opens every string that a path leads through.
@@ -47,8 +47,8 @@ func (s *scanner) openParents() {
 	}
 }
 
-func (s *scanner) isArray(v *value) bool  { return v.kind == nested && s.record[v.start] == '[' }
-func (s *scanner) isObject(v *value) bool { return v.kind == nested && s.record[v.start] == '{' }
+func (s *scanner) isArray(v *value) bool  { return v.Kind == nested && s.record[v.Start] == '[' }
+func (s *scanner) isObject(v *value) bool { return v.Kind == nested && s.record[v.Start] == '{' }
 
 // nextEntry returns the offset of an array's next entry or an object's next key, or -1 if there is none.
 // The offset i is that of the opening bracket, or the one after the previous entry.
@@ -80,7 +80,7 @@ func (s *scanner) entry(i int) (value, int) {
 
 // entries appends the entries of an array. It stops at one more than MaxEvents.
 func (s *scanner) entries(dst []value, array *value) []value {
-	for i := s.nextEntry(int(array.start)); i >= 0 && len(dst) <= MaxEvents; i = s.nextEntry(i) {
+	for i := s.nextEntry(int(array.Start)); i >= 0 && len(dst) <= MaxEvents; i = s.nextEntry(i) {
 		var v value
 		v, i = s.entry(i)
 		dst = append(dst, v)

@@ -76,13 +76,13 @@ func (d *Decoder) object(element int) {
 	v := d.find(&d.each)
 	d.scanner.open(v, nil)
 	switch {
-	case v.kind == broken:
+	case v.Kind == broken:
 		d.refuse(element, fmt.Errorf("the string %s holds invalid JSON", d.each.name))
-	case v.kind == absent && d.damaged(&d.each) != nil:
+	case v.Kind == absent && d.damaged(&d.each) != nil:
 		d.refuse(element, d.missing(&d.each))
 	case d.scanner.isArray(v):
 		d.envelope.values, d.envelope.list = append(d.envelope.values, d.scanner.values...), nil
-		d.elements(int(v.start), element, false)
+		d.elements(int(v.Start), element, false)
 		d.envelope.values = d.envelope.values[:0]
 	default:
 		d.event(element)

@@ -4,27 +4,21 @@ import (
 	"errors"
 	"fmt"
 
+	"freshet/internal/fastpath"
 	"freshet/internal/video"
 )
 
-// kind is what sort of JSON value a field has.
-type kind uint8
-
-const (
-	absent  kind = iota // missing, null or the empty string
-	plain               // a string without escapes
-	escaped             // a string with some
-	number
-	boolean
-	nested // an object or an array
-	broken // an unescaped string that starts like an object or an array, but is not valid JSON
+type (
+	value = fastpath.Value
+	kind  = fastpath.Kind
 )
 
-// value is the range of a JSON value in the record. A string's range leaves out its quotes.
-type value struct {
-	start, end uint32
-	kind       kind
-}
+const (
+	absent, plain, escaped  = fastpath.Absent, fastpath.Plain, fastpath.Escaped
+	number, boolean, nested = fastpath.Number, fastpath.Boolean, fastpath.Nested
+	// broken is an unescaped string that starts like an object or an array, but is not valid JSON.
+	broken = nested + 1
+)
 
 // scanner checks that a record is one JSON object or array and, in the same pass, notes the values of
 // the nodes below root. Like encoding/json, it lets invalid UTF-8 pass within strings.
@@ -246,6 +240,6 @@ func (s *scanner) value(i int, n *node, l *layout, depth int) int {
 
 func (s *scanner) note(n *node, start, end int, k kind) {
 	if n != nil {
-		s.values[n.slot] = value{uint32(start), uint32(end), k}
+		s.values[n.slot] = value{Start: uint32(start), End: uint32(end), Kind: k}
 	}
 }

@@ -18,13 +18,13 @@ var noValue value
 // find returns a field's value in the current object, or else in its envelope.
 func (d *Decoder) find(f *field) *value {
 	for _, slot := range f.slots {
-		if v := &d.scanner.values[slot]; v.kind != absent {
+		if v := &d.scanner.values[slot]; v.Kind != absent {
 			return v
 		}
 	}
 	if len(d.envelope.values) > 0 {
 		for _, slot := range f.slots {
-			if v := &d.envelope.values[slot]; v.kind != absent {
+			if v := &d.envelope.values[slot]; v.Kind != absent {
 				return v
 			}
 		}
@@ -36,12 +36,12 @@ func (d *Decoder) find(f *field) *value {
 func (d *Decoder) text(f *field) ([]byte, kind) {
 	v := d.find(f)
 	s := d.scanner.text(v)
-	return s, v.kind
+	return s, v.Kind
 }
 
 // video returns the id of an entry in a list of videos.
 func (d *Decoder) video(v *value) ([]byte, error) {
-	if v.kind == absent {
+	if v.Kind == absent {
 		return nil, d.missing(&d.videoID)
 	}
 	return d.id(&d.videoID, v)
@@ -49,14 +49,14 @@ func (d *Decoder) video(v *value) ([]byte, error) {
 
 // id returns the id that v holds, or nil if it is absent.
 func (d *Decoder) id(f *field, v *value) ([]byte, error) {
-	if v.kind == absent {
+	if v.Kind == absent {
 		return nil, nil
 	}
 	s := d.scanner.text(v)
 	if len(s) > d.maxValue {
 		return nil, fmt.Errorf("%s has %d bytes; the limit is %d", f.name, len(s), video.MaxIDBytes)
 	}
-	switch v.kind {
+	switch v.Kind {
 	case broken: // "[4K]" is an id, but a quote shows that a list was meant
 		if c := at(s, skipSpace(s, 1)); c == '"' || c == '\'' {
 			return nil, fmt.Errorf("%s %s is not a valid JSON array", f.name, excerpt(s))
@@ -158,7 +158,7 @@ func (d *Decoder) missing(f *field) error {
 // damaged returns the node of a string on the way to f that holds invalid JSON, or nil.
 func (d *Decoder) damaged(f *field) *node {
 	for _, n := range d.scanner.parents {
-		isBroken := d.scanner.values[n.slot].kind == broken || len(d.envelope.values) > 0 && d.envelope.values[n.slot].kind == broken
+		isBroken := d.scanner.values[n.slot].Kind == broken || len(d.envelope.values) > 0 && d.envelope.values[n.slot].Kind == broken
 		if isBroken && slices.ContainsFunc(f.slots, func(slot int) bool { return n.slot < slot && slot < n.end }) {
 			return n
 		}
