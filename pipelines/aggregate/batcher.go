@@ -166,18 +166,6 @@ func (b *batcher) count(ctx context.Context, record *kgo.Record, now int64) (boo
 	return true, nil
 }
 
-// decode returns a record's events. An Avro or Protobuf record is read with one of the given schemas.
-func (b *batcher) decode(record *kgo.Record, schemas map[uint32]*registry.Schema, now int64) []events.Item {
-	value := record.Value
-	if id, framed := registry.SchemaID(value); framed {
-		var err error
-		if value, err = b.toJSON(id, schemas[id], value); err != nil {
-			return []events.Item{{Err: err}}
-		}
-	}
-	return b.decoder.Events(value, now)
-}
-
 // countItems gives each of a record's events its one outcome.
 func (b *batcher) countItems(record *kgo.Record, items []events.Item) {
 	b.lookBack.next(record, len(items))

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/health"
+	"freshet/sources/events"
 	"freshet/sources/registry"
 )
 
@@ -36,6 +37,18 @@ func hashOf(source []byte) schemaHash {
 }
 
 func (h schemaHash) key() string { return fmt.Sprintf("schema-%x", h[:]) }
+
+// decode returns a record's events. An Avro or Protobuf record is read with one of the given schemas.
+func (b *batcher) decode(record *kgo.Record, schemas map[uint32]*registry.Schema, now int64) []events.Item {
+	value := record.Value
+	if id, framed := registry.SchemaID(value); framed {
+		var err error
+		if value, err = b.toJSON(id, schemas[id], value); err != nil {
+			return []events.Item{{Err: err}}
+		}
+	}
+	return b.decoder.Events(value, now)
+}
 
 // toJSON converts an Avro or Protobuf record. Its schema is nil if an open batch lists that as refused.
 func (b *batcher) toJSON(id uint32, schema *registry.Schema, record []byte) ([]byte, error) {
