@@ -13,7 +13,7 @@ import (
 // singleTable compares this checkout's capture with an earlier commit's, on the work of capture_cpu and dump_cpu.
 // Each ratio is of two neighbouring runs, and the two binaries take turns to go first.
 func (r *rig) singleTable(ctx context.Context) error {
-	baseline, err := r.buildBaseline(ctx)
+	baseline, err := r.buildBaseline(ctx, r.baseline)
 	if err != nil {
 		return err
 	}
@@ -48,8 +48,8 @@ func (r *rig) singleTable(ctx context.Context) error {
 	return err
 }
 
-// buildBaseline builds the commit that -baseline names, unless an earlier invocation has, and returns the binary's path.
-func (r *rig) buildBaseline(ctx context.Context) (path string, err error) {
+// buildBaseline builds an earlier commit, unless an earlier invocation has, and returns the binary's path.
+func (r *rig) buildBaseline(ctx context.Context, name string) (path string, err error) {
 	run := func(dir string, command ...string) string {
 		if err != nil {
 			return ""
@@ -58,18 +58,18 @@ func (r *rig) buildBaseline(ctx context.Context) (path string, err error) {
 		cmd.Dir, cmd.Stderr = dir, os.Stderr
 		out, failure := cmd.Output()
 		if failure != nil {
-			err = fmt.Errorf("-baseline %s: %s: %w", r.baseline, cmd, failure)
+			err = fmt.Errorf("build the commit %s: %s: %w", name, cmd, failure)
 		}
 		return strings.TrimSpace(string(out))
 	}
-	commit := run(".", "git", "rev-parse", "--verify", "--end-of-options", r.baseline+"^{commit}")
+	commit := run(".", "git", "rev-parse", "--verify", "--end-of-options", name+"^{commit}")
 	if err == nil {
 		path, err = filepath.Abs(binary + "-" + commit)
 	}
 	if _, missing := os.Stat(path); missing != nil {
-		run(".", "git", "archive", "--prefix=baseline/", "--output="+r.path("baseline.tar"), commit)
+		run(".", "git", "archive", "--prefix="+commit+"/", "--output="+r.path("baseline.tar"), commit)
 		run(r.dir, "tar", "-xf", "baseline.tar")
-		run(r.path("baseline"), "go", "build", "-buildvcs=false", "-o", path, "./cmd/freshet")
+		run(r.path(commit), "go", "build", "-buildvcs=false", "-o", path, "./cmd/freshet")
 	}
 	return path, err
 }

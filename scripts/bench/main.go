@@ -50,6 +50,7 @@ var suites = []suite{
 	{[]string{"recovery"}, (*rig).recovery},
 	{[]string{"pipeline"}, (*rig).pipeline},
 	{[]string{"growth"}, (*rig).growWithVideos},
+	{[]string{"embedded"}, (*rig).embedded},
 }
 
 var peerNames = []string{"flink-local", "flink-keyed", "flink-sql", "streams", "debezium", "counter", "hincrby", "loader"}

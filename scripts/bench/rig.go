@@ -50,7 +50,7 @@ func newRig(ctx context.Context, o *options) (r *rig, err error) {
 	r = &rig{options: o, prefix: "bench-" + strings.ToLower(rand.Text()[:6]), classpaths: map[string]string{}}
 	for name, value := range map[string]*string{"KAFKA": &r.brokers, "REDIS": &r.redisAddr, "ELASTICSEARCH": &r.searchURL, "MYSQL": &r.mysqlDSN} {
 		*value = os.Getenv("FRESHET_TEST_" + name)
-		if *value == "" {
+		if *value == "" && !slices.Equal(o.only, []string{"embedded"}) { // that suite needs no server
 			return nil, errors.New(`first run: scripts/servers start kafka redis elasticsearch mysql && eval "$(scripts/servers env)"`)
 		}
 	}
@@ -69,7 +69,7 @@ func newRig(ctx context.Context, o *options) (r *rig, err error) {
 	}
 	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/freshet")
 	build.Stderr = os.Stderr
-	if r.report, err = openReport(o.out); err == nil {
+	if r.report, err = openReport(o.out); err == nil && r.brokers != "" {
 		err = errors.Join(r.kafka.Ping(ctx), r.redis.Ping(ctx).Err())
 	}
 	if err == nil {
