@@ -16,6 +16,7 @@ linters:
           list-mode: lax
           files:
             - "${config-path}/internal/kafka/**"
+            - "${config-path}/internal/fastpath/**"
             - "${config-path}/internal/video/**"
             - "${config-path}/internal/health/**"
             - "${config-path}/internal/wire/**"
@@ -27,6 +28,7 @@ linters:
             - freshet/internal/video
             - freshet/internal/health
             - freshet/internal/wire
+            - freshet/internal/fastpath
             - freshet/internal/certs
             - freshet/window
           deny:
@@ -42,6 +44,7 @@ linters:
             - freshet/internal/video
             - freshet/internal/health
             - freshet/internal/wire
+            - freshet/internal/fastpath
             - freshet/internal/certs
             - freshet/window
             - freshet/sinks/
@@ -58,6 +61,7 @@ linters:
             - freshet/internal/video
             - freshet/internal/health
             - freshet/internal/wire
+            - freshet/internal/fastpath
             - freshet/internal/certs
             - freshet/window
             - freshet/sources/
@@ -78,6 +82,7 @@ linters:
             - freshet/internal/video
             - freshet/internal/health
             - freshet/internal/wire
+            - freshet/internal/fastpath
             - freshet/internal/certs
             - freshet/window
             - freshet/sources/
@@ -100,6 +105,7 @@ linters:
             - freshet/internal/video
             - freshet/internal/health
             - freshet/internal/wire
+            - freshet/internal/fastpath
             - freshet/internal/certs
             - freshet/window
             - freshet/sources/
@@ -156,6 +162,7 @@ linters:
             - freshet/internal/video
             - freshet/internal/health
             - freshet/internal/wire
+            - freshet/internal/fastpath
             - freshet/internal/certs
             - freshet/window
             - freshet/sinks/

@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/fastpath"
 )
+
+// A large portion suits a worker that makes one write for each call of Next. A small one stays in the CPU's cache while it is processed.
+const largePortion, smallPortion = 8 << 20, 64 << 10
 
 // Reader reads a few partitions from exact offsets. It is the only way to get records, and it
 // belongs to one goroutine. All readers of a Log share their connections, but each decompresses
@@ -22,7 +26,16 @@ type Reader struct {
 	// fetched has room for every cursor, so the fetcher never waits for a reader.
 	fetched chan fetched
 	closed  atomic.Bool
-	records []*kgo.Record
+	// waiting has what is left of the latest fetch, and behind is set if its partition had more.
+	waiting unread
+	behind  bool
+	// records are those that Next returns. They came from fetchedBytes of new fetches, and are in the unpacker's memory.
+	records      []*kgo.Record
+	fetchedBytes int
+	unpacker     *fastpath.Unpacker
+	// portion is the size, uncompressed, after which Next adds no further batch.
+	portion int
+	pacing
 	// err is the first failure. It ends the reader, since records may have been dropped with it.
 	err error
 	// progress is set in a claim's reader.
@@ -31,7 +44,7 @@ type Reader struct {
 
 // Read starts reading. If an offset is outside its partition, Next fails: the reader never skips.
 func (l *Log) Read(from Positions) *Reader {
-	r := &Reader{fetcher: &l.fetcher, fetched: make(chan fetched, len(from))}
+	r := &Reader{fetcher: &l.fetcher, fetched: make(chan fetched, len(from)), portion: largePortion}
 	var cursors []*cursor
 	for p, offset := range from {
 		cursors = append(cursors, &cursor{Partition: p, reader: r, position: position{offset: offset, checkEpoch: -1}, lastEpoch: -1})
@@ -47,6 +60,7 @@ func (r *Reader) Next(ctx context.Context, wait time.Duration) ([]*kgo.Record, e
 	}
 	for deadline := time.Now().Add(wait); ; {
 		r.progress.note()
+		r.rest(ctx, deadline)
 		records, err := r.poll(ctx, min(watchEvery, time.Until(deadline)))
 		r.progress.read(records)
 		if err != nil || len(records) > 0 || !time.Now().Before(deadline) {
@@ -56,43 +70,69 @@ func (r *Reader) Next(ctx context.Context, wait time.Duration) ([]*kgo.Record, e
 }
 
 func (r *Reader) poll(ctx context.Context, wait time.Duration) ([]*kgo.Record, error) {
-	for _, record := range r.records {
-		record.Recycle()
-	}
-	r.records = r.records[:0]
-	waiting, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
+	r.release()
 	// Wait for the first records, then add those that have already arrived, up to a limit.
-	for size := 0; r.err == nil && waiting.Err() == nil && (len(r.records) == 0 || len(r.fetched) > 0 && size < responseBytes); {
-		select {
-		case next := <-r.fetched:
-			size += len(next.RecordBatches)
-			if err := r.decode(next); err != nil {
-				r.err = fmt.Errorf("kafka: read %s: %w", next.cursor.Topic, err)
+	for deadline := time.Now().Add(wait); r.err == nil && ctx.Err() == nil; {
+		if len(r.waiting.batches) > 0 {
+			if r.unpack(); r.unpacker.Size() >= r.portion && len(r.records) > 0 {
+				break
 			}
-		case <-r.fetcher.ctx.Done():
-			r.err = kgo.ErrClientClosed
-		case <-waiting.Done():
+		} else if len(r.records) > 0 && (len(r.fetched) == 0 || r.fetchedBytes >= responseBytes) || !r.receive(ctx, deadline) {
+			break
 		}
 	}
 	if r.err != nil || len(r.records) == 0 {
+		r.release()
 		return nil, cmp.Or(r.err, ctx.Err())
 	}
 	return r.records, nil
 }
 
-// decode appends the records of a fetch to r.records, and asks for the partition's next fetch.
-func (r *Reader) decode(from fetched) error {
+// receive waits for a fetch and takes it in. It reports false if there is none by the deadline.
+func (r *Reader) receive(ctx context.Context, deadline time.Time) bool {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if ctx.Err() != nil {
+		return false
+	}
+	select {
+	case next := <-r.fetched:
+		r.fetchedBytes += len(next.RecordBatches)
+		r.fail(next.cursor.Topic, r.takeIn(next))
+	case <-r.fetcher.ctx.Done():
+		r.err = kgo.ErrClientClosed
+	case <-ctx.Done():
+		return false
+	}
+	return true
+}
+
+func (r *Reader) fail(topic string, err error) {
+	if err != nil {
+		r.err = fmt.Errorf("kafka: read %s: %w", topic, err)
+	}
+}
+
+// takeIn leaves the batches of a fetch in r.waiting, and asks for the partition's next fetch. If the fetch
+// has an aborted transaction or an old format, it appends its records to r.records instead.
+func (r *Reader) takeIn(from fetched) error {
 	if from.err != nil {
 		return from.err
 	}
 	c := from.cursor
-	partition, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
-		Topic: c.Topic, Partition: c.Number, Offset: c.offset,
-		IsolationLevel: kgo.ReadCommitted(), KeepControlRecords: true, Pools: []kgo.Pool{pools{}},
-	}, &from.FetchResponseTopicPartition, decompressor, nil)
-	if partition.Err != nil {
-		return partition.Err
+	next, epoch := c.offset, int32(-1)
+	if batches, ok := fastpath.Split(from.RecordBatches); !ok || len(from.AbortedTransactions) > 0 {
+		records, end, err := parse(c.Partition, c.offset, &from.FetchResponseTopicPartition)
+		if err != nil {
+			return err
+		}
+		if n := len(records); n > 0 && records[n-1].Offset+1 == end {
+			epoch = records[n-1].LeaderEpoch
+		}
+		r.records, next = append(r.records, records...), end
+	} else if n := len(batches); n > 0 {
+		r.waiting = unread{c.Partition, c.offset, batches}
+		next, epoch = max(next, batches[n-1].End()), batches[n-1].LeaderEpoch()
 	}
 	if next == c.offset { // the fetch held no complete batch, and asking again at once could spin
 		r.fetcher.mu.Lock()
@@ -100,41 +140,15 @@ func (r *Reader) decode(from fetched) error {
 		r.fetcher.retry(nil, c)
 		return nil
 	}
-	r.records = append(r.records, partition.Records...)
-	c.offset, c.lastEpoch = next, -1
-	if n := len(partition.Records); n > 0 && partition.Records[n-1].Offset+1 == next {
-		c.lastEpoch = partition.Records[n-1].LeaderEpoch
+	c.offset, c.lastEpoch, r.behind = next, epoch, next < from.LastStableOffset
+	if r.behind || r.pause == 0 {
+		r.fetcher.fetchAgain(c, r.behind)
+	} else {
+		// Waking at a multiple of the pause lets the readers of many partitions share a request.
+		r.resting, r.restUntil = c, time.Now().Truncate(r.pause).Add(r.pause)
 	}
-	r.fetcher.fetchAgain(c, next < from.LastStableOffset)
 	return nil
 }
 
 // Close stops the fetching for the reader.
 func (r *Reader) Close() { r.closed.Store(true) }
-
-// pools recycles fetched records, so that reading allocates per batch and not per record.
-type pools struct{}
-
-var (
-	recordPool, bytePool sync.Pool
-	decompressor         = kgo.DefaultDecompressor(pools{})
-)
-
-func (pools) GetRecords(n int) []kgo.Record {
-	if s, ok := recordPool.Get().(*[]kgo.Record); ok && cap(*s) >= n && cap(*s) <= 2*n {
-		return (*s)[:0]
-	}
-	return make([]kgo.Record, 0, n+n/8)
-}
-
-func (pools) PutRecords(s []kgo.Record) { recordPool.Put(&s) }
-
-func (pools) GetDecompressBytes(compressed []byte, _ kgo.CompressionCodecType) []byte {
-	// The client clears a buffer's whole capacity on return, so a large one must not serve a small batch.
-	if s, ok := bytePool.Get().(*[]byte); ok && cap(*s) <= 32*len(compressed) {
-		return (*s)[:0]
-	}
-	return make([]byte, 0, 4*len(compressed))
-}
-
-func (pools) PutDecompressBytes(s []byte) { bytePool.Put(&s) }

@@ -63,6 +63,7 @@ func (l *Log) ScanRange(ctx context.Context, p Partition, start, end int64, visi
 		return nil
 	}
 	reader := l.Read(Positions{p: start})
+	reader.portion = smallPortion
 	defer reader.Close()
 	return reader.Until(ctx, Positions{p: end}, callFor, func(record *kgo.Record) error {
 		if record.Attrs.IsControl() {

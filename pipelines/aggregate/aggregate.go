@@ -74,11 +74,11 @@ func (w *Worker) Run(ctx context.Context) error {
 			}
 		}
 	}
-	upgrade, kept := &upgrade{log: w.Log}, &keptLookBacks{}
+	upgrade, kept, turns := &upgrade{log: w.Log}, &keptLookBacks{}, newTurns(len(w.Counters))
 	defer health.Background(ctx, w.warn)()
 	return w.Log.WhileOnTime(ctx, w.Now, w.Report, func(ctx context.Context) error {
 		return w.Log.ConsumeGroup(ctx, Name, topics, w.Report, func(ctx context.Context, claim *kafka.Claim) error {
-			return (&partition{Worker: w, claim: claim, store: store, upgrade: upgrade, kept: kept}).run(ctx)
+			return (&partition{Worker: w, claim: claim, store: store, upgrade: upgrade, kept: kept, turns: turns}).run(ctx)
 		})
 	})
 }
@@ -90,6 +90,7 @@ type partition struct {
 	store      checkpoints.Store
 	upgrade    *upgrade
 	kept       *keptLookBacks
+	turns      turns
 	checkpoint checkpoints.Checkpoint
 	reader     *kafka.Reader
 	// endAtTakeover is where the partition ended when the checkpoint was loaded.
@@ -110,7 +111,7 @@ func (p *partition) run(ctx context.Context) (err error) {
 	}
 	p.lookBack = p.kept.take(p.claim.Partition)
 	defer func() { p.kept.put(p.claim.Partition, p.lookBack) }()
-	p.reader = p.claim.Read(kafka.Positions{p.claim.Partition: p.checkpoint.Offset})
+	p.reader = p.claim.Stream(p.checkpoint.Offset, p.Settings.FlushEvery)
 	defer p.reader.Close()
 	p.claim.Report.Report(nil)
 	if p.checkpoint.Open != nil {
@@ -134,6 +135,7 @@ func (p *partition) run(ctx context.Context) (err error) {
 	}
 	drain, cancel := health.Grace(ctx, drainFor)
 	defer cancel()
+	defer b.endTurn()
 	for ctx.Err() == nil {
 		if err := b.gather(ctx); err != nil && ctx.Err() == nil {
 			return err
@@ -153,10 +155,11 @@ func (p *partition) run(ctx context.Context) (err error) {
 
 // open commits a batch as open. That comes before any delta is sent, so that a later owner repeats exactly this range.
 func (p *partition) open(ctx context.Context, b *batcher) (err error) {
-	if err := p.claim.Current(ctx); err != nil {
+	if b.batch.Closed, err = p.now(ctx); err != nil {
 		return err
 	}
-	if b.batch.Closed, err = p.now(ctx); err != nil {
+	b.seal(b.batch)
+	if err := p.claim.Current(ctx); err != nil {
 		return err
 	}
 	if err := b.saveReceived(ctx); err != nil {
@@ -181,13 +184,23 @@ func (p *partition) now(ctx context.Context) (int64, error) {
 	return at.UnixMilli(), err
 }
 
+// seal turns the panes of a batch that has closed into deltas, and so frees them for the next.
+func (b *batcher) seal(closed checkpoints.Batch) {
+	c := &b.checkpoint
+	b.deltas, b.sent = c.Sent.Encode(b.Log.Topics.Deltas, b.Log.Shards(), deltas.Header{
+		Source: c.Source(b.claim.Partition), SequenceID: video.SequenceID{Start: c.Offset, End: closed.End},
+		Clock: window.Minute(closed.Closed), Counters: b.rules.Counters, Options: b.options,
+	}, b.panes)
+	b.panes.Reset()
+	b.endTurn()
+}
+
 // emit sends the deltas, dead letters and re-keyed events of the checkpoint's open batch, and then commits the offset after that batch.
 func (p *partition) emit(ctx context.Context, b *batcher) error {
 	c, open := &p.checkpoint, p.checkpoint.Open
 	source, id := c.Source(p.claim.Partition), video.SequenceID{Start: c.Offset, End: open.End}
-	records, sent := c.Sent.Encode(p.Log.Topics.Deltas, p.Log.Shards(), deltas.Header{
-		Source: source, SequenceID: id, Clock: window.Minute(open.Closed), Counters: b.rules.Counters, Options: b.options,
-	}, b.panes)
+	records := b.deltas
+	b.deltas = nil
 	if b.bare {
 		records = append(records, p.missed(b.rules.Features, b.rules.Features.OnlyHorizons(), open.Closed)...)
 	}
@@ -197,7 +210,7 @@ func (p *partition) emit(ctx context.Context, b *batcher) error {
 	}
 	c.Tally.Add(b.tally)
 	c.Recent = b.recentAfter(c.Recent, open.Closed)
-	c.Offset, c.Open, c.Sent = open.End, nil, sent
+	c.Offset, c.Open, c.Sent = open.End, nil, b.sent
 	c.Forwards = c.Forwards || len(forwarded) > 0
 	p.lookBack.noteIn(c)
 	return p.save(ctx)

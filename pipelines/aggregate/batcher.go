@@ -11,6 +11,7 @@ import (
 	"freshet/internal/video"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/deadletter"
+	"freshet/sinks/topics/deltas"
 	"freshet/sinks/topics/rekeyed"
 	"freshet/sources/events"
 	"freshet/sources/registry"
@@ -47,6 +48,8 @@ type batcher struct {
 	saved map[schemaHash]bool
 	// closed is when the previous batch closed.
 	closed time.Time
+	// own holds the batcher's own panes during a turn.
+	own *window.Panes
 
 	// The remaining fields describe the present batch.
 	batch       checkpoints.Batch
@@ -62,6 +65,9 @@ type batcher struct {
 	bare bool
 	// receivedBefore says which forwarded records the partition had taken when the batch began.
 	receivedBefore checkpoints.Received
+	// Once the batch is sealed, deltas has its panes, and sent the running totals after them.
+	deltas []*kgo.Record
+	sent   deltas.Sent
 }
 
 func (p *partition) newBatcher(r rules) (*batcher, error) {
@@ -88,7 +94,6 @@ func (b *batcher) prepare(ctx context.Context) (err error) {
 // gather counts records until the batch is full, or the flush interval has passed since the previous batch closed.
 // So the first records after a silence are sent at once, and no record waits longer than the interval.
 func (b *batcher) gather(ctx context.Context) error {
-	b.panes.Reset()
 	clear(b.reasons)
 	clear(b.pinned)
 	b.batch, b.forward = checkpoints.Batch{Rules: b.batch.Rules, Rekey: b.batch.Rekey}, rekeyed.NewBatch(b.batch.Rekey, b.rules.Features)
@@ -105,8 +110,14 @@ func (b *batcher) gather(ctx context.Context) error {
 		if wait <= 0 {
 			return nil
 		}
+		if !b.reader.Behind() {
+			b.endTurn()
+		}
 		if err := b.fetch(ctx, wait); err != nil {
 			return err
+		}
+		if b.reader.Behind() && len(b.pending) > 0 && b.batch.Records == 0 {
+			b.takeTurn(ctx)
 		}
 		now, err := b.now(ctx)
 		if err != nil {

@@ -126,5 +126,6 @@ func (p *partition) repeat(ctx context.Context) error {
 	if b.tally.Repeats != open.Repeats {
 		return p.onGap(ctx, open.End, "cannot be counted again as before, since earlier records that tell which of them are repeats were deleted")
 	}
+	b.seal(open)
 	return p.emit(ctx, b)
 }

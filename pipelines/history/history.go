@@ -83,13 +83,17 @@ func (p *partition) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.reader = p.claim.Read(kafka.Positions{p.claim.Partition: at.Offset()})
+	isStale, flushEvery := p.claim.Partition.Topic == p.Log.Topics.Stale, p.Settings.FlushEvery
+	if isStale {
+		flushEvery = 0
+	}
+	p.reader = p.claim.Stream(at.Offset(), flushEvery)
 	defer p.reader.Close()
 	// If records are waiting, the last attempt may have failed on them, so its error stays reported until the next commit.
 	if at.Offset() == at.End {
 		p.claim.Report.Report(nil)
 	}
-	if p.claim.Partition.Topic == p.Log.Topics.Stale {
+	if isStale {
 		return p.followNotes(ctx, drain)
 	}
 	g, err := p.newGatherer()

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+
+	"freshet/internal/fastpath"
 )
 
 // decimal is a number as it was written. It never passes through a float, which would round
@@ -129,7 +131,7 @@ func parseScaled(s []byte, shift int) (n int64, ok bool) {
 		i := 0
 		for ; i+8 <= len(s); i += 8 {
 			w := binary.LittleEndian.Uint64(s[i:])
-			if nonDigits(w) != 0 {
+			if fastpath.NonDigits(w) != 0 {
 				break
 			}
 			n = n*1e8 + eightDigits(w)
@@ -148,7 +150,7 @@ func parseScaled(s []byte, shift int) (n int64, ok bool) {
 // eightDigits returns the value of eight ASCII digits packed in w. It combines neighbouring
 // digits into groups of two, then four, then eight.
 func eightDigits(w uint64) int64 {
-	w -= ones * '0'
+	w &= 0x0f0f0f0f0f0f0f0f
 	w = (w*10 + w>>8) & 0x00ff00ff00ff00ff
 	w = (w*100 + w>>16) & 0x0000ffff0000ffff
 	return int64(uint32(w*10000 + w>>32))

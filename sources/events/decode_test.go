@@ -258,7 +258,7 @@ func TestReleasedRules(t *testing.T) {
 func TestDecode(t *testing.T) {
 	for _, c := range accepted {
 		d := decoder(t, c.mapping, counters)
-		for range 2 { // the second time, the Decoder knows the layout
+		for range 2 { // the second time, the Decoder knows the shape
 			record := []byte(c.record)
 			e := events.Event{UserID: []byte("stale"), PositionMS: 1, HasPosition: true}
 			if err := decode(d, record, now, &e); err != nil {
@@ -324,6 +324,7 @@ func TestDecodeAndCountAllocatesNothing(t *testing.T) {
 	for _, c := range accepted {
 		d, panes, record := decoder(t, c.mapping, counters), window.New(len(counters)), []byte(c.record)
 		var e events.Event
+		d.Events(record, now) // this learns the shape, and the first run below finds that no more can be learned
 		allocs := testing.AllocsPerRun(20, func() {
 			if err := decode(d, record, now, &e); err != nil {
 				t.Fatal(err)
@@ -336,13 +337,13 @@ func TestDecodeAndCountAllocatesNothing(t *testing.T) {
 	}
 }
 
-// TestRelearning runs a Decoder past the point where it forgets its layouts, which then go to other objects.
+// TestRelearning runs a Decoder past the point where it forgets its shapes. An exponent matches none.
 func TestRelearning(t *testing.T) {
 	d := decoder(t, nestedMapping, counters)
-	records := [][]byte{[]byte(view(`"other":{"id":1}`)), []byte(`{"other":{"id":1},` + view(`"x":0`)[1:])}
+	records := [][]byte{[]byte(view(`"other":{"id":1e1}`)), []byte(`{"other":{"id":1},` + view(`"x":0`)[1:])}
 	var e events.Event
 	for i := range 70_000 {
-		if err := decode(d, records[min(i/1000, 1)], now, &e); err != nil || string(e.VideoID) != "9" {
+		if err := decode(d, records[i%100/99], now, &e); err != nil || string(e.VideoID) != "9" {
 			t.Fatalf("record %d: %s, %v", i, show(&e), err)
 		}
 	}

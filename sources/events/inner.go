@@ -30,7 +30,7 @@ func (s *scanner) open(v *value, n *node) {
 	}
 	was, start := *v, len(s.record)
 	s.record = append(append(s.record, text[first:]...), padding[:]...)
-	if end := s.value(start, n, nil, 0); end >= 0 && skipSpace(s.record, end) == len(s.record)-len(padding) {
+	if end := s.value(start, n, 0); end >= 0 && skipSpace(s.record, end) == len(s.record)-len(padding) {
 		*v = value{Start: uint32(start), End: uint32(end), Kind: nested}
 		return
 	}
@@ -65,16 +65,21 @@ func (s *scanner) nextEntry(i int) int {
 
 // element scans the array entry at i into s.values, as if it were a record, and returns the offset after it.
 func (s *scanner) element(i int) (end int, isObject bool) {
-	end = s.value(i, s.root, s.layouts.outer(), 0)
 	whole := &s.values[s.root.slot]
-	s.open(whole, s.root)
+	if s.record[i] == '{' {
+		end = s.whole(i)
+		*whole = value{Start: uint32(i), End: uint32(end), Kind: nested}
+	} else {
+		end = s.value(i, s.root, 0)
+		s.open(whole, s.root)
+	}
 	s.openParents()
 	return end, s.isObject(whole)
 }
 
 // entry returns the value at i and the offset after it.
 func (s *scanner) entry(i int) (value, int) {
-	end := s.value(i, &s.spare, nil, 0)
+	end := s.value(i, &s.spare, 0)
 	return s.values[s.spare.slot], end
 }
 

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"freshet/internal/fastpath"
 )
 
 // maxPathParts bounds the dotted parts of a source name: n parts can be nested in 2^(n-1) ways.
@@ -57,8 +59,8 @@ func (s *scanner) compile(fields []*field, released bool) {
 			leaves[i] = append(leaves[i], s.root.insert(path)...)
 		}
 	}
-	s.spare.slot = s.root.number(0)
-	s.values = make([]value, s.spare.slot+1)
+	s.nodes = s.root.number(make([]*node, fastpath.Root))
+	s.values, s.shapes = make([]value, len(s.nodes)), fastpath.NewShapes(s)
 	for i, f := range fields {
 		for _, n := range leaves[i] {
 			f.slots = append(f.slots, n.slot)
@@ -112,17 +114,21 @@ func (n *node) ensure(key string) *node {
 	return c
 }
 
-// number gives n and all below it consecutive slots, and returns the next free one.
-func (n *node) number(slot int) int {
-	n.slot, n.end = slot, slot+1
+// number appends n and all below it to the nodes, where the index of each is its slot.
+func (n *node) number(nodes []*node) []*node {
+	n.slot, nodes = len(nodes), append(nodes, n)
 	for _, c := range n.children {
-		n.end = c.number(n.end)
+		nodes = c.number(nodes)
 	}
-	return n.end
+	n.end = len(nodes)
+	return nodes
 }
 
-// child returns the node for a key of n's object, or nil if the mapping has no use for it.
+// child returns the node for a key of n's object, or nil if the mapping has no use for it. So does a nil n.
 func (n *node) child(key []byte) *node {
+	if n == nil {
+		return nil
+	}
 	for _, c := range n.children {
 		if c.key == string(key) {
 			return c

@@ -138,7 +138,7 @@ var records = []decodeCase{
 func TestRecords(t *testing.T) {
 	for _, c := range records {
 		d, record := decoder(t, c.mapping, counters), []byte(c.record)
-		for range 2 { // the second time, the Decoder knows the layout
+		for range 2 { // the second time, the Decoder knows the shape
 			items := d.Events(record, now)
 			if got := showItems(items); got != c.want {
 				t.Errorf("%s:\n got %s\nwant %s", c.record, got, c.want)

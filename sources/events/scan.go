@@ -26,22 +26,24 @@ const (
 // Its methods take the offset where something starts and return the offset after it,
 // or, if it is malformed, the complement (^) of the offset of the fault, which is negative.
 type scanner struct {
-	root   *node
-	values []value // by slot
+	root *node
+	// values and nodes are by slot.
+	values []value
+	nodes  []*node
 	// parents are the nodes below root that paths lead through, each before its children.
 	parents []*node
-	// spare has a slot for a value that belongs to no node.
+	// spare has the slot fastpath.Unwanted, for a value that belongs to no node.
 	spare node
 	// record is a copy of the record followed by padding, so that whole words can be read anywhere in it.
 	// The text of its strings is added after that as it is unescaped or opened.
 	record  []byte
 	key     []byte // buffer for unescaping a key
 	tooDeep bool
-	layouts layouts
+	shapes  *fastpath.Shapes
 }
 
 // padding is zeros, which JSON allows nowhere, so every loop stops at it.
-var padding [maxPrefix]byte
+var padding [fastpath.Padding]byte
 
 var (
 	errEmpty     = errors.New("the record is empty")
@@ -61,14 +63,9 @@ func (s *scanner) scan(record []byte, allowArray bool) (isArray bool, err error)
 		return false, errNotObject
 	}
 	s.record = append(append(s.record[:0], record...), padding[:]...)
-	clear(s.values)
+	s.shapes.Load(s.record)
 	s.tooDeep = false
-	if isArray {
-		i = s.array(i, nil, 1)
-	} else {
-		i = s.object(i, s.root, s.layouts.outer(), 1)
-	}
-	if i < 0 {
+	if i = s.whole(i); i < 0 {
 		i = ^i
 	} else if i = skipSpace(record, i); i == len(record) {
 		s.openParents()
@@ -83,58 +80,51 @@ func (s *scanner) scan(record []byte, allowArray bool) (isArray bool, err error)
 	return false, fmt.Errorf("invalid JSON: unexpected %q at byte %d", record[i:i+1], i+1)
 }
 
-// object reads an object, which is the value of n and has the layout l. Either may be nil.
-func (s *scanner) object(i int, n *node, l *layout, depth int) int {
-	b, open := s.record, i
-	var uncached member // stands for a member that l does not hold
-	for next := 0; ; {
-		var m *member
-		if l != nil && next < l.n && l.members[next].matches(b, i) && l.members[next].size <= 16 {
-			m = &l.members[next]
-			next++
-		} else if b[i] == '}' {
-			return i + 1
-		} else if found := l.find(b, i, next); found >= 0 {
-			m, next = &l.members[found], found+1
-		} else {
-			end, child, closed := s.prefix(i, n, i == open)
-			if end < 0 || closed {
-				return end
-			}
-			if l.learn(next, b[i:end], child) {
-				m = &l.members[next]
-				next++
-			} else {
-				m = &uncached
-				m.size, m.node = end-i, child
-			}
-		}
-		// A remembered prefix can match in the wrong position: `{"a":` is valid only at the object's start.
-		if b[i] == '{' && i != open {
-			return ^i
-		}
-		i += m.size
+// whole reads the object or array at i into s.values: by its shape if that is known, and otherwise byte by byte.
+// Nothing is noted of an array's entries.
+func (s *scanner) whole(i int) int {
+	clear(s.values)
+	if end := s.shapes.Match(i, s.values); end >= 0 {
+		return end
+	}
+	clear(s.values)
+	var end int
+	if s.record[i] == '[' {
+		end = s.array(i, nil, 1)
+	} else {
+		end = s.object(i, s.root, 1)
+	}
+	if end >= 0 {
+		s.shapes.Learn(i, end)
+	}
+	return end
+}
 
-		// Nearly all values are plain strings and whole numbers. They are read here, without a call.
-		switch c := b[i]; {
-		case m.node != nil && len(m.node.children) > 0 && c != '{':
-			// A repeated key may replace an object here, and s.value must then clear that object's slots.
-		case c == '"':
-			if end := stringStop(b, i+1); b[end] == '"' && end > i+1 {
-				s.note(m.node, i+1, end, plain)
-				i = end + 1
-				continue
-			}
-		case '1' <= c && c <= '9':
-			if end := digitsStop(b, i); b[end] == ',' || b[end] == '}' {
-				s.note(m.node, i, end, number)
-				i = end
-				continue
-			}
-		case c == '{' && m.inner == nil && m != &uncached:
-			m.inner = s.layouts.take()
+// Scan implements fastpath.Scanner.
+func (s *scanner) Scan(i, slot, depth int) int { return s.value(i, s.nodes[slot], depth) }
+
+// Member implements fastpath.Scanner.
+func (s *scanner) Member(slot int, key []byte) int {
+	if child := s.nodes[slot].child(key); child != nil {
+		return child.slot
+	}
+	return fastpath.Unwanted
+}
+
+// Reach implements fastpath.Scanner.
+func (s *scanner) Reach(slot int) (members, entries bool) {
+	n := s.nodes[slot]
+	return n != nil && len(n.children) > 0, n != nil && n.entries != nil
+}
+
+// object reads an object, which is the value of n. That may be nil.
+func (s *scanner) object(i int, n *node, depth int) int {
+	for first := true; ; first = false {
+		start, child, closed := s.prefix(i, n, first)
+		if start < 0 || closed {
+			return start
 		}
-		if i = s.value(skipSpace(b, i), m.node, m.inner, depth); i < 0 {
+		if i = s.value(start, child, depth); i < 0 {
 			return i
 		}
 	}
@@ -184,7 +174,7 @@ func (s *scanner) array(i int, n *node, depth int) int {
 		return i + 1
 	}
 	for index := 0; ; index++ {
-		if i = s.value(i, n.entry(index), nil, depth); i < 0 {
+		if i = s.value(i, n.entry(index), depth); i < 0 {
 			return i
 		}
 		switch i = skipSpace(b, i); at(b, i) {
@@ -199,8 +189,7 @@ func (s *scanner) array(i int, n *node, depth int) int {
 }
 
 // value reads any value within an object or array of the given depth, and notes it for n.
-// If the value is an object, l is its layout.
-func (s *scanner) value(i int, n *node, l *layout, depth int) int {
+func (s *scanner) value(i int, n *node, depth int) int {
 	b := s.record
 	if n != nil && len(n.children) > 0 {
 		clear(s.values[n.slot:n.end]) // a repeated key replaces all that was below it
@@ -221,7 +210,7 @@ func (s *scanner) value(i int, n *node, l *layout, depth int) int {
 			s.tooDeep = true
 			return ^i
 		case c == '{':
-			end = s.object(i, n, l, depth+1)
+			end = s.object(i, n, depth+1)
 		default:
 			end = s.array(i, n, depth+1)
 		}

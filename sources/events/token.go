@@ -1,9 +1,6 @@
 package events
 
-import (
-	"encoding/binary"
-	"math/bits"
-)
+import "freshet/internal/fastpath"
 
 // The skip functions read one JSON token, and return the offset after it, or ^offset of a malformed byte.
 
@@ -32,41 +29,11 @@ func skipWord(b []byte, i int, word string) int {
 	return i + len(word)
 }
 
-// Multiplying a byte by ones repeats it in all eight bytes of a word.
-const ones = 0x0101010101010101
-
-// stringStop returns the offset of the next quote, backslash or control character in a padded
-// record. It tests eight bytes at once: subtracting sets the top bit of each such byte. A borrow
-// can also mark later bytes, so only the first mark is used.
-func stringStop(b []byte, i int) int {
-	for ; ; i += 8 {
-		w := binary.LittleEndian.Uint64(b[i : i+8 : i+8])
-		if marks := (((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ')) &^ w & (ones * 0x80); marks != 0 {
-			return i + bits.TrailingZeros64(marks)>>3
-		}
-	}
-}
-
-// digitsStop is like stringStop, for the next byte that is not a digit.
-func digitsStop(b []byte, i int) int {
-	for ; ; i += 8 {
-		if marks := nonDigits(binary.LittleEndian.Uint64(b[i : i+8 : i+8])); marks != 0 {
-			return i + bits.TrailingZeros64(marks)>>3
-		}
-	}
-}
-
-// nonDigits sets the top bit of the first byte of w that is not a digit, and of none before it.
-func nonDigits(w uint64) uint64 {
-	w ^= ones * '0'
-	return (w + ones*(0x80-10) | w) & (ones * 0x80)
-}
-
 // skipString reads a string in a padded record and says whether it is plain or escaped.
 func skipString(b []byte, i int) (int, kind) {
 	k := plain
 	for i++; ; {
-		i = stringStop(b, i)
+		i = fastpath.StringStop(b, i)
 		switch c := at(b, i); {
 		case c == '"':
 			return i + 1, k
