@@ -51,6 +51,7 @@ func (c *Config) validate() error {
 		within("index.max_rate", c.Index.MaxRate, c.Index.MinRate, 1e9),
 		within("index.freshness", c.Index.Freshness, 100*time.Millisecond, time.Hour),
 		within("index.decay_within", c.Index.DecayWithin, time.Second, time.Hour),
+		within("index.large_move", c.Index.LargeMove, 0, 10),
 		within("index.batch", c.Index.Batch, 1, 20_000),
 		within("index.concurrency", c.Index.Concurrency, 1, 64),
 		under("index.priors", c.Index.Priors.Validate()),

@@ -240,7 +240,7 @@ func (b *backends) close() {
 func (b *backends) observer() *status.Observer {
 	o := &status.Observer{
 		Log: b.log, Store: b.store, Index: b.index, Fleet: status.NewFleet(b.redis, b.config.Redis.Prefix),
-		EventTopics: eventTopics(b.config), Target: b.config.Window.FlushEvery + b.config.Index.Freshness,
+		EventTopics: eventTopics(b.config), Target: b.config.Window.FlushEvery + b.config.Index.Freshness, DecayWithin: b.config.Index.DecayWithin,
 		Features: b.config.Stats.Features(), Unmapped: b.config.UnmappedDimensions(),
 	}
 	for _, w := range allWorkers(b.config) {

@@ -55,6 +55,9 @@ func describe(s status.Status) string {
 	row("health", "%s", map[status.Verdict]string{status.Fine: "ok", status.Warning: "warning", status.Failing: "not ok"}[s.Verdict])
 	if f := s.Freshness; f.Known {
 		row("freshness", "counted after %.1f s, stored after %.1f s, searchable after %.1f s; target %.0f s", f.Counted, f.Stored, f.Searchable, f.Target)
+		if f.Exact > f.Searchable {
+			row("small moves", "searchable after %.0f s", f.Exact)
+		}
 	} else {
 		row("freshness", "not known")
 	}

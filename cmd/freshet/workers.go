@@ -133,6 +133,7 @@ func (b *backends) runAggregate(ctx context.Context) error {
 func (b *backends) runStats(ctx context.Context) error {
 	return (&stats.Worker{
 		Settings: b.config.Stats, Log: b.log, Store: b.store, LogID: b.logID, Report: b.board.For(stats.Name), Now: time.Now,
+		LargeMove: b.config.Index.LargeMove,
 	}).Run(ctx)
 }
 

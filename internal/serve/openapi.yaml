@@ -690,6 +690,7 @@ components:
         counted_seconds: {type: number}
         stored_seconds: {type: number}
         searchable_seconds: {type: number}
+        exact_seconds: {type: number, description: "Also covers the small moves that index.large_move lets wait."}
         target_seconds: {type: number}
         known: {type: boolean, description: "If false, input may have waited longer."}
     Status:

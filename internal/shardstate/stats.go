@@ -18,6 +18,8 @@ type Update struct {
 	Had bool
 	// Data is nil if the value is to be deleted. It stays valid after the call.
 	Data []byte
+	// Stats are what Data encodes, if that is a video.Stats. They are valid only during the call.
+	Stats *video.Stats
 	// Expiry is the next minute at which the passing of time alone changes a video.Stats, and OldExpiry the one that was stored.
 	Expiry, OldExpiry int64
 }
@@ -98,7 +100,7 @@ func (m *merger) store(u Update, stats *video.Stats) {
 		}
 		start := len(m.encoded)
 		m.encoded = stats.Append(m.encoded, u.Expiry)
-		u.Data = slices.Clip(m.encoded[start:])
+		u.Data, u.Stats = slices.Clip(m.encoded[start:]), stats
 	}
 	m.put(u)
 }

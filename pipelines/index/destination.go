@@ -3,6 +3,7 @@ package index
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"freshet/internal/health"
@@ -40,6 +41,8 @@ type destination struct {
 	next [shard.Classes]int
 	// changed is when a batch of catalogue changes was last made.
 	changed time.Time
+	// hurried is set while somebody waits for the small moves of any shard. The other shards' decay waits meanwhile.
+	hurried bool
 }
 
 func newDestination(s Settings, report health.Reporter) *destination {
@@ -89,7 +92,7 @@ func (d *destination) nextBatch(now time.Time, shards []shard.Summary, target in
 		s := &shards[(start+i)%len(shards)]
 		queue := shard.Queue{Shard: s.Shard, Target: d.ID, Class: class}
 		due := s.Backlogs[target][class].Due
-		if due == 0 || d.busy[queue] || now.Before(d.resting[queue]) {
+		if due == 0 || d.busy[queue] || now.Before(d.resting[queue]) || class == shard.Decay && d.hurried && !s.IsHurried(target) {
 			continue
 		}
 		n := d.limiter.allow(now, class, min(due, room))
@@ -142,6 +145,8 @@ func (d *destination) survey(shards []shard.Summary, target int) (due [shard.Cla
 			}
 		}
 	}
+	d.hurried = slices.ContainsFunc(shards, func(s shard.Summary) bool { return s.IsHurried(target) })
+	d.limiter.hurry(d.hurried)
 	maps.DeleteFunc(d.failing, func(q shard.Queue, _ failure) bool { return !waiting[q] })
 	return due
 }

@@ -34,9 +34,11 @@ type Settings struct {
 	Freshness time.Duration `koanf:"freshness"`
 	// DecayWithin is the time in which to write the videos whose totals changed only because time passed.
 	DecayWithin time.Duration `koanf:"decay_within"`
-	Batch       int           `koanf:"batch"`
-	Concurrency int           `koanf:"concurrency"`
-	Priors      index.Priors  `koanf:"priors"`
+	// LargeMove, unless 0, is the share by which a counter must move for its video to be written at once. Smaller moves go with decay.
+	LargeMove   float64      `koanf:"large_move"`
+	Batch       int          `koanf:"batch"`
+	Concurrency int          `koanf:"concurrency"`
+	Priors      index.Priors `koanf:"priors"`
 }
 
 // Defaults returns the settings that hold unless the user says otherwise.

@@ -46,6 +46,7 @@ type second struct {
 // The cap estimates the rate that the index can sustain: it halves when the index refuses writes, and then
 // rises gradually. The classes share it in order of priority. Catalogue changes and fills use all that is left
 // for them. New statistics and decay use only the steady rate that meets Freshness and DecayWithin.
+// With LargeMove, the new statistics are only first events and large moves, and those are not spread out.
 type limiter struct {
 	settings Settings
 
@@ -56,6 +57,8 @@ type limiter struct {
 	queued int
 	// decayPeak is the greatest number of videos queued for decay since those queues were last empty.
 	decayPeak int
+	// hurried is set while somebody waits for the small moves that are queued with decay.
+	hurried bool
 
 	cap      float64
 	adjusted time.Time
@@ -115,7 +118,11 @@ func (l *limiter) plan(now time.Time, due [shard.Classes]int, used float64) Pace
 	if r := headroom * pace.Arrivals; r > pace.Rate {
 		pace.Rate, pace.Reason = r, "following arrivals"
 	}
-	if r := float64(minute.peak) / l.settings.Freshness.Seconds(); r > pace.Rate {
+	drainWithin, weighs := l.settings.Freshness, l.settings.LargeMove > 0
+	if weighs {
+		drainWithin = min(drainWithin, burst)
+	}
+	if r := float64(minute.peak) / drainWithin.Seconds(); r > pace.Rate {
 		pace.Rate, pace.Reason = r, "draining a backlog"
 	}
 	if pace.Rate > l.cap {
@@ -125,7 +132,9 @@ func (l *limiter) plan(now time.Time, due [shard.Classes]int, used float64) Pace
 		pace.Reason = "backing off: " + l.cause
 	}
 	decay := float64(l.decayPeak) / l.settings.DecayWithin.Seconds()
-	if due[shard.Stats] == 0 {
+	if l.hurried {
+		decay = l.cap
+	} else if due[shard.Stats] == 0 || weighs {
 		decay = max(decay, l.settings.MinRate)
 	}
 
@@ -142,6 +151,13 @@ func (l *limiter) plan(now time.Time, due [shard.Classes]int, used float64) Pace
 		l.buckets[class].SetBurstAt(now, 1+int(r*burst.Seconds()))
 	}
 	return pace
+}
+
+// hurry says whether somebody waits for small moves. The next plan then lets decay use all that is left for it.
+func (l *limiter) hurry(hurried bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hurried = hurried
 }
 
 // allow takes up to n tokens of a class, and returns how many it took.

@@ -89,13 +89,24 @@ func (w *Worker) deliver(ctx context.Context, b *batch) error {
 			}
 			return failed
 		})
-		b.done[t.Shard] = len(t.Entries)
+		b.done[t.Shard], t.Baselines = len(t.Entries), w.baselines(b.target)
 	}
 	if err := w.Store.Ack(ctx, taken); err != nil {
 		return err
 	}
 	b.to.limiter.wrote(time.Now(), b.class, b.taken-len(retry))
 	return nil
+}
+
+// baselines says what writes to an index do to the totals with which the stats worker compares new counts.
+func (w *Worker) baselines(t index.Target) shard.Baselines {
+	switch {
+	case !t.Serving:
+		return shard.LeaveBaselines
+	case w.Settings.LargeMove > 0:
+		return shard.UpdateBaselines
+	}
+	return shard.DropBaselines
 }
 
 // bulk sends one bulk request, dead-letters the documents that the index will never accept, and returns the videos to retry.

@@ -59,7 +59,7 @@ func (o *owner) merge(ctx context.Context, f *shardstate.Fold, keys []string, cl
 	if err != nil {
 		return err
 	}
-	m := &merger{fold: f, class: class}
+	m := &merger{fold: f, class: class, weighs: o.LargeMove > 0}
 	for i, id := range rowIDs {
 		if err := m.mergeRow(id, rows[i]); err != nil {
 			return shard.Unreadable(id, err)
@@ -69,6 +69,9 @@ func (o *owner) merge(ctx context.Context, f *shardstate.Fold, keys []string, cl
 		return o.writer.Read(ctx, rowIDs, keys)
 	}
 	if err := f.MergeStats(keys, stats, read, m.put); err != nil {
+		return err
+	}
+	if err := o.writer.QueueMoves(ctx, &m.batch, &m.moves, o.LargeMove); err != nil {
 		return err
 	}
 	for _, c := range f.Refills {

@@ -12,6 +12,11 @@ type merger struct {
 	class shard.Class
 	batch shard.Batch
 
+	// weighs is set if first events and large moves go ahead. The videos that have more counts than before are then
+	// collected in moves, and not yet queued for the index.
+	weighs bool
+	moves  shard.Moves
+
 	// newRows are the videos that get their first row.
 	newRows []string
 	// gained and lost are the videos that had no statistics and now have some, and the reverse.
@@ -48,6 +53,8 @@ func (m *merger) put(u shardstate.Update) {
 	kind, has := video.KindOf(u.Key), u.Data != nil
 	switch {
 	case kind != video.VideoKind: // only a video's own statistics are in its document
+	case u.Had && has && m.weighs && m.class == shard.Stats:
+		m.moves.Add(u.Key, u.Stats, &m.fold.Head)
 	case u.Had == has:
 		m.batch.Due(u.Key, m.class)
 	case has:

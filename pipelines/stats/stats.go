@@ -51,6 +51,8 @@ type Worker struct {
 	LogID    string
 	Report   health.Reporter
 	Now      func() time.Time
+	// LargeMove is the setting index.large_move. If it is 0, all new counts are queued for the index alike.
+	LargeMove float64
 }
 
 // Run works until ctx ends or an error needs an operator, as records that are missing from the log do.

@@ -20,7 +20,7 @@ const (
 	Catalog Class = iota
 	// Stats means that the video has new counts.
 	Stats
-	// Decay means that the video's totals changed only because time passed.
+	// Decay means that the video's totals changed because time passed, or that its new counts are only a small move.
 	Decay
 	// Fill means that many videos are written at once: the index is new, the shard was rebuilt or backfilled,
 	// or a dump or a large change has replaced their rows.
@@ -45,6 +45,8 @@ type Backlog struct {
 	Due int
 	// Done is a version of the shard. Every change up to it has left the queue.
 	Done video.Offsets
+	// Hurry is the version up to which Store.Hurry has asked for the queue to be written.
+	Hurry video.Offsets
 }
 
 // Summary is a shard at a glance.
@@ -52,6 +54,8 @@ type Summary struct {
 	Shard   int
 	Phase   Phase
 	Offsets video.Offsets
+	// Deferred is the latest version that put small moves in the Decay queues. It is zero if none has.
+	Deferred video.Offsets
 	// Rows counts the shard's rows, including those of deleted videos.
 	Rows int
 	// Targets are the ids of the indices that the shard keeps queues for. A new index is listed under
@@ -63,12 +67,13 @@ type Summary struct {
 
 // Survey summarises the given shards, with the queues of the given targets.
 func (s *Store) Survey(ctx context.Context, shards []int, targets []string) ([]Summary, error) {
-	fields := []string{"phase", "version", "n:rows", "targets"}
+	fields := []string{"phase", "version", "n:rows", "targets", deferredField}
 	for _, target := range targets {
 		for class := range Classes {
 			name := Queue{Target: target, Class: class}.name()
 			fields = append(fields, "n:due:"+name, "n:work:"+name, "done:"+name)
 		}
+		fields = append(fields, "hurry:"+Queue{Target: target, Class: Decay}.name())
 	}
 	metas, err := s.readMetas(ctx, shards, fields...)
 	if err != nil {
@@ -82,17 +87,18 @@ func (s *Store) Survey(ctx context.Context, shards []int, targets []string) ([]S
 	for i, v := range metas {
 		sum := Summary{
 			Shard: shards[i], Phase: Phase(v[0]), Offsets: parseVersion(v[1]), Rows: number(v[2]),
-			Targets: strings.Fields(v[3]), Backlogs: make([][Classes]Backlog, len(targets)),
+			Targets: strings.Fields(v[3]), Deferred: parseVersion(v[4]), Backlogs: make([][Classes]Backlog, len(targets)),
 		}
 		if sum.Rows < 0 { // MarkCorrupt has been called
 			sum.Phase, sum.Rows = "", 0
 		}
-		v = v[4:]
+		v = v[5:]
 		for t := range targets {
 			for class := range Classes {
 				sum.Backlogs[t][class] = Backlog{Due: number(v[0]) + number(v[1]), Done: parseVersion(v[2])}
 				v = v[3:]
 			}
+			sum.Backlogs[t][Decay].Hurry, v = parseVersion(v[0]), v[1:]
 		}
 		summaries[i] = sum
 	}
@@ -137,6 +143,8 @@ type Taken struct {
 	Done video.Offsets
 	// Withheld, if set, is why a Ready shard hands out nothing for now.
 	Withheld error
+	// Baselines is for the caller to set before Ack.
+	Baselines Baselines
 	// receipt identifies this take. Ack has no effect if the queue has been taken from since.
 	receipt string
 	// held counts the videos that were taken and left out of Entries.
@@ -198,9 +206,12 @@ func (s *Store) Ack(ctx context.Context, all []Taken) error {
 		if t.Withheld != nil {
 			continue
 		}
-		args := append(make([]any, 0, 4+len(t.Entries)), t.Target, t.Class.String(), t.receipt, t.held)
+		args := append(make([]any, 0, 5+len(t.Entries)), t.Target, t.Class.String(), t.receipt, t.held, int(t.Baselines))
 		for j := range t.Entries {
 			args = append(args, &t.Entries[j].ID)
+		}
+		if t.Baselines == UpdateBaselines {
+			args = appendBaselines(args, t.Entries)
 		}
 		calls = append(calls, redisconn.Call{Keys: s.keys[t.Shard], Args: args})
 	}

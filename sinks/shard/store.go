@@ -200,6 +200,7 @@ var (
 	writeScript      = script("write")
 	setTargetsScript = script("settargets")
 	inspectScript    = script("inspect")
+	hurryScript      = script("hurry")
 	takeScript       = script("take")
 	ackScript        = script("ack")
 )

@@ -117,6 +117,8 @@ type Batch struct {
 	rows, stats, expiries, dropped []any
 	due                            [Classes][]any
 	shows                          relisting
+	// deferred is set if small moves are among the videos due for Decay.
+	deferred bool
 	// refills holds, for each call of Refill, the target, the number of ids and then the ids.
 	refills []any
 	// added has 1 for each video that the batch adds, and -1 for each that it deletes.
@@ -167,6 +169,9 @@ func (w *Writer) Write(ctx context.Context, head Head, ids SequenceIDs, b *Batch
 		return err
 	}
 	fields := append(shows, count...)
+	if b.deferred {
+		fields = append(fields, deferredField, formatVersion(head.Offsets))
+	}
 	args := []any{w.token, next, headJSON, idsJSON, string(head.Phase), formatVersion(head.Offsets)}
 	for _, list := range [...][]any{b.rows, b.stats, b.expiries, b.dropped, b.due[Catalog], b.due[Stats], b.due[Decay], b.due[Fill], fields, b.refills} {
 		args = append(append(args, len(list)), list...)

@@ -20,6 +20,7 @@ func collectFleet(s scrape, v *status.Overview) {
 	freshness(v.Freshness.Counted, "counted")
 	freshness(v.Freshness.Stored, "stored")
 	freshness(v.Freshness.Searchable, "searchable")
+	freshness(v.Freshness.Exact, "exact")
 	s.gauge("freshness_target_seconds", "window.flush_every plus index.freshness.")(v.Freshness.Target)
 
 	processes := s.gauge("processes", "Processes that run a worker which has work to do.", "worker")

@@ -17,8 +17,8 @@ type age struct {
 	known   bool
 }
 
-// ages are those of the three steps of freshness.
-type ages struct{ count, store, index age }
+// ages are those of the three steps of freshness, and that of the small moves.
+type ages struct{ count, store, index, exact age }
 
 // ages finds how long input has waited from its records' timestamps, so that freshness is known from the first reading.
 func (o *Observer) ages(ctx context.Context, r *reading) (a ages) {
@@ -37,7 +37,7 @@ func (o *Observer) ages(ctx context.Context, r *reading) (a ages) {
 		measure(&a.count, uncounted, true)
 	}
 	if r.shardEnds != nil {
-		unstored, unindexed, filling := kafka.Positions{}, kafka.Positions{}, false
+		unstored, unindexed, deferred, filling := kafka.Positions{}, kafka.Positions{}, kafka.Positions{}, false
 		for _, s := range r.shards {
 			if !s.Phase.Servable() {
 				continue // the shard is replaying old records, so its offsets do not show how long new input has waited
@@ -51,10 +51,14 @@ func (o *Observer) ages(ctx context.Context, r *reading) (a ages) {
 				indexed.Deltas = queues[shard.Stats].Done.Deltas
 			}
 			o.addWaiting(unindexed, s.Shard, indexed, s.Offsets)
+			if s.HasSmallMoves(0, s.Offsets) {
+				o.addWaiting(deferred, s.Shard, video.Offsets{Catalog: s.Offsets.Catalog, Deltas: queues[shard.Decay].Done.Deltas}, s.Offsets)
+			}
 			filling = filling || queues[shard.Fill].Due > 0 || len(s.Targets) == 0
 		}
 		measure(&a.store, unstored, r.Stats.Rebuilding == 0)
 		measure(&a.index, unindexed, r.Stats.Rebuilding == 0 && !filling)
+		measure(&a.exact, deferred, true)
 	}
 	wg.Wait()
 	return a

@@ -18,6 +18,8 @@ type Freshness struct {
 	Counted    float64 `json:"counted_seconds"`
 	Stored     float64 `json:"stored_seconds"`
 	Searchable float64 `json:"searchable_seconds"`
+	// Exact is Searchable for the small moves too, which index.large_move lets wait. Without that setting the two are equal.
+	Exact float64 `json:"exact_seconds"`
 	// Target is the greatest value that Searchable should have under the settings.
 	Target float64 `json:"target_seconds"`
 	// Known is false if input may have waited longer than these ages say.
@@ -76,6 +78,7 @@ type stopwatch struct {
 	count   step[kafka.Positions]
 	store   step[[]video.Offsets]
 	index   step[indexGoal]
+	exact   step[[]video.Offsets]
 }
 
 func (w *stopwatch) start(at time.Time, a ages) {
@@ -83,6 +86,7 @@ func (w *stopwatch) start(at time.Time, a ages) {
 	w.count.passed, w.count.guessed = at.Add(-a.count.longest), !a.count.known
 	w.store.passed, w.store.guessed = at.Add(-max(a.count.longest, a.store.longest)), !a.store.known
 	w.index.passed, w.index.guessed = at.Add(-max(a.count.longest, a.store.longest, a.index.longest)), !a.index.known
+	w.exact.passed, w.exact.guessed = at.Add(-max(at.Sub(w.index.passed), a.exact.longest)), w.index.guessed
 }
 
 // observe advances the steps by one reading. A step whose offsets could not be read does not advance.
@@ -106,10 +110,16 @@ func (w *stopwatch) observe(r *reading) Freshness {
 		})
 		w.index.add(w.count.passed, indexGoal{r.shardEnds, map[shard.Queue]bool{}})
 		w.index.advance(func(goal indexGoal) bool { return behind(r.shards, goal.ends, r.serving.ID, goal.done) == nil })
+		w.exact.add(w.count.passed, r.shardEnds)
+		w.exact.advance(func(goal []video.Offsets) bool {
+			return !slices.ContainsFunc(r.shards, func(s shard.Summary) bool {
+				return !s.Offsets.Covers(goal[s.Shard]) || s.HasSmallMoves(0, goal[s.Shard])
+			})
+		})
 	}
 	age := func(t time.Time) float64 { return round(at.Sub(t).Seconds()) }
 	return Freshness{
-		Counted: age(w.count.passed), Stored: age(w.store.passed), Searchable: age(w.index.passed),
+		Counted: age(w.count.passed), Stored: age(w.store.passed), Searchable: age(w.index.passed), Exact: max(age(w.index.passed), age(w.exact.passed)),
 		Known: r.Backends == Backends{true, true, true} && !w.count.guessed && !w.store.guessed && !w.index.guessed,
 	}
 }

@@ -52,7 +52,7 @@ func at(t time.Time, r *reading) *reading {
 // startedAt returns a stopwatch that began when nothing was waiting.
 func startedAt(n int64) *stopwatch {
 	w, none := &stopwatch{}, age{known: true}
-	w.start(second(n), ages{none, none, none})
+	w.start(second(n), ages{none, none, none, none})
 	return w
 }
 

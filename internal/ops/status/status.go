@@ -34,6 +34,8 @@ type Observer struct {
 	Workers     Workers
 	// Target is the time in which input should be searchable. If it is 0, there is no limit.
 	Target time.Duration
+	// DecayWithin is the time in which the index worker should get through its queue of small moves. If it is 0, there is no limit.
+	DecayWithin time.Duration
 	// Features are those of the observer's own settings. Unmapped names the dimensions that no topic's mapping fills.
 	Features video.Features
 	Unmapped []string
@@ -132,6 +134,7 @@ func (o *Observer) assess(ctx context.Context, watch *stopwatch) *reading {
 	}
 	r.Freshness = watch.observe(r)
 	r.judgeFeatures(o.Workers, o.Features, o.Unmapped)
+	r.findOverdue(o.Workers, o.Target, o.DecayWithin)
 	r.judge(o.Workers, o.Target)
 	return r
 }

@@ -71,16 +71,17 @@ func (o *Observer) WaitCounted(ctx context.Context, waiting Waiting) error {
 }
 
 // WaitIndexed returns once what the shards' partitions held at the call is searchable in the index
-// that pick chooses. It does not wait for decay, which is spread out on purpose.
+// that pick chooses. It has the small moves written at once, but does not wait for decay, which is spread out on purpose.
 func (o *Observer) WaitIndexed(ctx context.Context, waiting Waiting, pick func([]index.Target) (index.Target, error)) error {
-	var goal []video.Offsets
 	// A shard that has met its goal stays done, even if newer input has made its videos due again.
-	done := map[shard.Queue]bool{}
-	return o.Until(ctx, waiting, func(ctx context.Context) (err error) {
-		if goal == nil {
-			if goal, err = o.shardEnds(ctx); err != nil {
+	var goal exactGoal
+	return o.Until(ctx, waiting, func(ctx context.Context) error {
+		if goal.ends == nil {
+			ends, err := o.shardEnds(ctx)
+			if err != nil {
 				return err
 			}
+			goal = newExactGoal(ends)
 		}
 		targets, err := o.listTargets(ctx)
 		if err != nil {
@@ -97,7 +98,10 @@ func (o *Observer) WaitIndexed(ctx context.Context, waiting Waiting, pick func([
 		if err != nil {
 			return err
 		}
-		if err := behind(shards, goal, target.ID, done); err != nil {
+		if err := o.hurry(ctx, goal, shards, target.ID); err != nil {
+			return err
+		}
+		if err := goal.behind(shards, target.ID); err != nil {
 			return err
 		}
 		return o.Index.Refresh(ctx, target)

@@ -278,9 +278,13 @@ func (p *process) run(ctx context.Context, instance string, topics map[string]ev
 		Settings: indexworker.Defaults(), Log: log, Store: shards, Index: processIndex{w.index, p, index.Schema{Features: features.Features()}.Shape()},
 		Counters: counters, Features: features.Features(), Report: board.For(indexworker.Name),
 	}
+	// In half of the worlds most processes let small moves wait, and at a rate that leaves them to be hurried.
+	if w.weighing && p.slot > 0 {
+		indexing.Settings.LargeMove, indexing.Settings.MinRate = 0.5, 1
+	}
 	workers := []func(context.Context) error{
 		(&aggregate.Worker{Settings: window, Log: log, Topics: topics, Counters: counters, Features: features.Features(), Report: board.For(aggregate.Name), Now: p.now}).Run,
-		(&stats.Worker{Settings: folding, Log: log, Store: shards, LogID: w.logID, Report: board.For(stats.Name), Now: p.now}).Run,
+		(&stats.Worker{Settings: folding, Log: log, Store: shards, LogID: w.logID, Report: board.For(stats.Name), Now: p.now, LargeMove: indexing.Settings.LargeMove}).Run,
 		func(ctx context.Context) error { return indexing.Run(context.WithValue(ctx, queue, true)) },
 	}
 	var running sync.WaitGroup

@@ -58,6 +58,8 @@ type world struct {
 	archive  *cells
 	// named processes take their partitions back at once. watching is set in a world with watch history.
 	named, watching bool
+	// weighing is set in a world with index.large_move.
+	weighing bool
 
 	leapt atomic.Int64
 	// sent is how many events the model has sent.
@@ -97,6 +99,7 @@ func newWorld(t *testing.T, r *rand.Rand, plot plot, trace io.Writer, tally *tal
 		window: aggregate.Settings{FlushEvery: pick(r, 200*time.Millisecond, time.Second), MaxPanes: 1},
 		stats:  stats.Settings{SnapshotEvery: pick(r, 0, time.Hour)}, named: pick(r, true, false), watching: r.IntN(4) == 0,
 	}
+	w.weighing = time.Now().UnixMilli()%2 == 0 // the start is random
 	listen := func(network, addr string) (net.Listener, error) {
 		l, err := w.network.Listen(network, addr)
 		return linger(l), err

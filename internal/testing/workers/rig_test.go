@@ -198,7 +198,7 @@ func (r *rig) aggregator(log *kafka.Log) *aggregate.Worker {
 }
 
 func (r *rig) statsWorker(log *kafka.Log, store *shard.Store) *stats.Worker {
-	return &stats.Worker{Settings: r.stats, Log: log, Store: store, LogID: r.logID, Report: r.board.For(stats.Name), Now: r.now}
+	return &stats.Worker{Settings: r.stats, Log: log, Store: store, LogID: r.logID, Report: r.board.For(stats.Name), Now: r.now, LargeMove: r.indexing.LargeMove}
 }
 
 func (r *rig) indexWorker(log *kafka.Log, store *shard.Store, x indexworker.Index) *indexworker.Worker {

@@ -1,8 +1,26 @@
--- Removes videos from the queue of target ARGV[1] and class ARGV[2]. Their ids start at ARGV[5].
+-- Removes videos from the queue of target ARGV[1] and class ARGV[2]. Their ids start at ARGV[6].
 -- Does nothing unless ARGV[3] is the receipt of the queue's latest take. ARGV[4] is how many videos that held back.
+-- If ARGV[5] is 1, the ids are followed by their baselines. If it is 2, the shard's baselines are deleted.
 local queue = ARGV[1] .. ':' .. ARGV[2]
 if field('take:' .. queue) ~= ARGV[3] then return 0 end
-change('SREM', 'work:' .. queue, -1, ARGV, 5, #ARGV)
+local last = #ARGV
+if ARGV[5] == '1' then
+  local n, set, unset = (#ARGV - 5) / 2, {}, {}
+  last = 5 + n
+  for i = 6, last do
+    if ARGV[i + n] == '' then
+      unset[#unset + 1] = ARGV[i]
+    else
+      set[#set + 1] = ARGV[i]
+      set[#set + 1] = ARGV[i + n]
+    end
+  end
+  inPieces('HSET', 'indexed', set, 1, #set)
+  inPieces('HDEL', 'indexed', unset, 1, #unset)
+elseif ARGV[5] == '2' then
+  redis.call('UNLINK', prefix .. 'indexed')
+end
+change('SREM', 'work:' .. queue, -1, ARGV, 6, last)
 if expected('work:' .. queue) == 0 then
   redis.call('HSET', meta, 'done:' .. queue, field('began:' .. queue))
 elseif ARGV[4] ~= '0' then

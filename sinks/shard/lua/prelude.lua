@@ -1,6 +1,6 @@
 -- Shared by every script. KEYS[1] is the shard's meta hash; its other keys have the same hash tag.
 --
--- The meta hash keeps the expected size of each other key under 'n:<name>'. That number changes only by how many
+-- The meta hash keeps the expected size of each other key but 'indexed' under 'n:<name>'. That number changes only by how many
 -- members a command added or removed, so once a key is evicted or deleted, its real size never matches again.
 -- Offsets pass through as text: Lua's numbers are doubles.
 --
@@ -44,7 +44,8 @@ end
 -- Lua's unpack holds only a few thousand values, so long lists go in pieces.
 local function inPieces(command, name, list, first, last, each)
   for i = first, last, 1000 do
-    each(redis.call(command, prefix .. name, unpack(list, i, math.min(i + 999, last))))
+    local reply = redis.call(command, prefix .. name, unpack(list, i, math.min(i + 999, last)))
+    if each then each(reply) end
   end
 end
 
@@ -69,5 +70,5 @@ local function deleteQueues(target)
     redis.call('UNLINK', prefix .. 'due:' .. queue, prefix .. 'work:' .. queue)
     redis.call('HDEL', meta, 'n:due:' .. queue, 'n:work:' .. queue, 'began:' .. queue, 'done:' .. queue, 'take:' .. queue)
   end
-  redis.call('HDEL', meta, 'cursor:' .. target)
+  redis.call('HDEL', meta, 'cursor:' .. target, 'hurry:' .. target .. ':decay')
 end

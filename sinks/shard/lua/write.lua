@@ -23,6 +23,7 @@ change('ZADD', 'wake', 1, ARGV, list())
 local first, last = list()
 change('HDEL', 'stats', -1, ARGV, first, last)
 change('ZREM', 'wake', -1, ARGV, first, last)
+inPieces('HDEL', 'indexed', ARGV, first, last)
 
 local all = targets()
 for class = 1, #classes do
