@@ -70,6 +70,30 @@ func TestALateWriteUnderOtherSettingsIsQueuedOnce(t *testing.T) {
 	})
 }
 
+// unshapedIndex is an index whose mapping has never had a feature.
+type unshapedIndex struct{ *indextest.Model }
+
+func (x unshapedIndex) Targets(ctx context.Context) ([]index.Target, error) {
+	targets, err := x.Model.Targets(ctx)
+	targets[0].Unshaped = true
+	return targets, err
+}
+
+func TestAnIndexThatNeverHadAFeatureIsSearchedOnlyOnceOneIsOn(t *testing.T) {
+	for _, on := range []bool{false, true} {
+		inVirtualTime(t, func(t *testing.T, r *rig) {
+			r.engine.Index, r.worker.Features.Month, r.model.Schema.Features.Month = unshapedIndex{r.model}, on, on
+			r.put("1")
+			r.start(r.model.Bulk)
+			r.wait()
+			time.Sleep(3 * time.Second)
+			if n := r.engine.searches.Load(); (n > 0) != on {
+				t.Errorf("%d searches, with a feature on: %v", n, on)
+			}
+		})
+	}
+}
+
 // takeCounter counts the scripts that are run on the serving index's catalog queue.
 type takeCounter struct{ atomic.Int64 }
 

@@ -19,7 +19,7 @@ import (
 const Name = "index"
 
 const (
-	// surveyEvery is how often an idle worker looks at the queues in Redis.
+	// surveyEvery is how often the worker looks at the queues in Redis, unless its lookout sleeps.
 	surveyEvery = 100 * time.Millisecond
 	// targetsEvery is how often the worker asks the search engine which indices exist.
 	targetsEvery = time.Second
@@ -75,7 +75,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.Report.Retry(ctx, w.Index.Install); err != nil {
 		return err
 	}
-	p := &planner{Worker: *w, views: make(chan view, 1)}
+	p := &planner{Worker: *w, lookout: lookout{log: w.Log, store: w.Store}, views: make(chan view, 1)}
 	rewrites := &rewriter{Worker: w, views: p.views, searches: map[string]*search{}}
 	defer p.setTargets(nil)
 	g, ctx := errgroup.WithContext(ctx)
@@ -92,6 +92,7 @@ func (p *planner) drain(ctx context.Context) error {
 	finished, inFlight := make(chan *batch), 0
 	defer func() {
 		cancel()
+		p.lookout.wake()
 		for range inFlight {
 			p.release(<-finished)
 		}
@@ -112,6 +113,8 @@ func (p *planner) drain(ctx context.Context) error {
 		wait := surveyEvery
 		if p.queueing {
 			wait = time.Millisecond
+		} else if p.lookout.asleep() {
+			wait = targetsEvery
 		}
 		select {
 		case b := <-finished:
@@ -121,6 +124,7 @@ func (p *planner) drain(ctx context.Context) error {
 				return b.err
 			}
 		case <-time.After(wait):
+		case <-p.lookout.alarm:
 		case <-ctx.Done():
 			return nil
 		}

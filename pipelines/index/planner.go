@@ -21,7 +21,8 @@ type planner struct {
 	Worker
 
 	// owned maps the number of each shard that is assigned to this process to the health.Reporter of its claim.
-	owned sync.Map
+	owned   sync.Map
+	lookout lookout
 
 	// destinations are the indices to keep current, with the serving one first. ids has their ids in the same order.
 	destinations []*destination
@@ -60,7 +61,7 @@ func (p *planner) plan(ctx context.Context) ([]*batch, error) {
 		owned = append(owned, n.(int))
 	}
 	slices.Sort(owned)
-	shards, err := p.Store.Survey(ctx, owned, p.ids)
+	shards, err := p.lookout.survey(ctx, owned, p.ids)
 	if err != nil {
 		return nil, err
 	}

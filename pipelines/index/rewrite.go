@@ -81,6 +81,9 @@ func (r *rewriter) step(ctx context.Context, v view) (warning error) {
 		return !slices.ContainsFunc(v.targets, func(t index.Target) bool { return t.ID == id })
 	})
 	for i, t := range v.targets {
+		if t.Unshaped && r.Features.IsZero() {
+			continue // no feature was ever on
+		}
 		if r.searches[t.ID] == nil {
 			r.searches[t.ID] = &search{refilled: map[int]int64{}}
 		}

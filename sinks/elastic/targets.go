@@ -39,7 +39,7 @@ type description struct {
 	index.Target
 	layout  index.Layout
 	created int64
-	// These are set only if mappingPaths were asked for. fieldLimit is 0 if the index has the default.
+	// These are complete only if mappingPaths were asked for. fieldLimit is 0 if the index has the default.
 	mapped     mapping
 	fieldLimit int
 }
@@ -92,7 +92,8 @@ func (x *Index) describeNamed(ctx context.Context, names, morePaths []string) ([
 		IgnoreUnavailable: new(true),
 		ExpandWildcards:   "open,closed",
 		FilterPath: append([]string{
-			"*.aliases", "*.mappings._meta.freshet", "*.settings.index.uuid", "*.settings.index.creation_date",
+			"*.aliases", "*.mappings._meta.freshet", "*.mappings.properties." + index.ShapeField.Name,
+			"*.settings.index.uuid", "*.settings.index.creation_date",
 		}, morePaths...),
 	}, &reply)
 	if err != nil {
@@ -111,9 +112,11 @@ func (x *Index) describeNamed(ctx context.Context, names, morePaths []string) ([
 		if err := index.CheckFormat(name, owner.Format); err != nil {
 			return nil, err
 		}
+		_, shaped := found.Mappings.Properties[index.ShapeField.Name]
 		ours = append(ours, description{
 			Target: index.Target{
 				Name: name, ID: found.Settings.Index.UUID, Serving: serving, Foreign: owner.LogID != x.schema.LogID, Lacks: owner.Lacks(x.schema),
+				Unshaped: !shaped,
 			},
 			layout:     owner.Layout,
 			created:    found.Settings.Index.Created,

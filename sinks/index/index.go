@@ -32,6 +32,8 @@ type Target struct {
 	Foreign bool `json:"foreign,omitempty"`
 	// Lacks lists what a new index would have under the Schema and this one has not. If it is set, a reindex is due.
 	Lacks string `json:"lacks,omitempty"`
+	// Unshaped is set if the engine knows that no document has ever had a ShapeField.
+	Unshaped bool `json:"-"`
 }
 
 // Write puts one whole document, or a tombstone, under a routing key. It takes effect
