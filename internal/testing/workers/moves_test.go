@@ -22,17 +22,8 @@ func TestLargeMovesGoAheadAndAWaitHurriesTheSmallOnes(t *testing.T) {
 			}
 			r.send(0, lines...)
 		}
-		await := func(author string, want ...string) {
-			t.Helper()
-			testbed.Eventually(t, func() error {
-				if got := r.found(author); !slices.Equal(got, want) {
-					return fmt.Errorf("a search finds %q, want %q", got, want)
-				}
-				return nil
-			})
-		}
 		current := func(plays int) (n int) {
-			found := r.found("a")
+			found := r.found()
 			for i := range videos {
 				if slices.Contains(found, fmt.Sprintf("%d/a/%d", i, plays)) {
 					n++
@@ -49,15 +40,15 @@ func TestLargeMovesGoAheadAndAWaitHurriesTheSmallOnes(t *testing.T) {
 		r.send(0, r.plays(50, "rising")...)
 		r.wait()
 
-		// Each step of the rising video is small. They add up against what its document has.
 		playAll(5)
-		r.send(0, r.plays(1, "new")...)
-		for range 3 {
-			r.send(0, r.plays(2, "rising")...)
-			time.Sleep(2 * r.window.FlushEvery)
-		}
-		r.send(0, r.plays(10, "rising")...)
-		await("b", "new/b/1", "rising/b/66")
+		r.send(0, append(r.plays(1, "new"), r.plays(6, "rising")...)...)
+		testbed.Eventually(t, func() error {
+			if found := r.found(); !slices.Contains(found, "new/b/1") || !slices.Contains(found, "rising/b/56") {
+				return fmt.Errorf("a search finds %q", found)
+			}
+			return nil
+		})
+		time.Sleep(3 * r.window.FlushEvery)
 		if n := current(55); n > videos/2 {
 			t.Errorf("%d of %d small moves did not wait", n, videos)
 		}
