@@ -36,6 +36,7 @@ type Decoder struct {
 	playTypes, positionTypes typeSet
 	counters                 video.Counters
 	dropIf                   *dropper // nil if the mapping has none
+	sieve                    *sieve   // nil unless only positions are needed
 
 	// The rest describes the current record.
 	now       int64
@@ -47,6 +48,7 @@ type Decoder struct {
 	videos    []value // the current event's list
 	envelope  envelope
 	scanner   scanner
+	builder   Builder
 }
 
 // flag is a field that makes a record count as one more type.
@@ -215,7 +217,8 @@ func (d *Decoder) fill(e *Event) (listed bool, err error) {
 	if mayBeList := videos.Kind == escaped || d.scanner.record[videos.Start] == '['; mayBeList && !d.released {
 		listed = d.list(videos)
 	}
-	if listed && len(d.videos) == 0 {
+	// A list is read even without a position, since its entries count towards MaxEvents.
+	if listed && len(d.videos) == 0 || !listed && d.sieve != nil && d.lacksPosition(e.Type) {
 		return false, ErrIgnored
 	}
 	ts, k := d.text(&d.ts)

@@ -31,6 +31,36 @@ type node struct {
 	entries map[int]*node
 	// The scanner puts this node's value in values[slot], and those below it in values[slot+1:end].
 	slot, end int
+	// readers is how many of the mapping's paths end here.
+	readers int
+
+	// The rest is for a Builder.
+	each     *node // the node of every entry, if an array here holds events or videos
+	tangled  bool  // set if it holds both
+	onlyTime bool  // set if the value is read as the event's time and as nothing else
+}
+
+// Node is a key that the mapping reads, or that leads to one. A nil Node is a key that it does not read.
+type Node = node
+
+// Children returns the Nodes of the members of n's object, by their keys.
+func (n *node) Children() map[string]*Node {
+	if n == nil {
+		return nil
+	}
+	children := map[string]*Node{}
+	for _, c := range n.children {
+		children[c.key] = c
+	}
+	return children
+}
+
+// Entries returns the Nodes of the entries of n's array: some by their index, and one for all the others.
+func (n *node) Entries() (indexed map[int]*Node, others *Node) {
+	if n == nil {
+		return nil, nil
+	}
+	return n.entries, n.each
 }
 
 // field is a source name and the slots where its value may be, the preferred one first.
@@ -64,6 +94,7 @@ func (s *scanner) compile(fields []*field, released bool) {
 	for i, f := range fields {
 		for _, n := range leaves[i] {
 			f.slots = append(f.slots, n.slot)
+			n.readers++
 		}
 	}
 	if !released {

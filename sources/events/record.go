@@ -29,16 +29,24 @@ type envelope struct {
 // The whole record must be valid JSON; of repeated keys the last wins. Null and the empty string are
 // absent. Numbers and booleans may come as strings, and a fraction of a millisecond is dropped.
 func (d *Decoder) Events(record []byte, nowMilli int64) []Item {
-	d.now, d.items, d.counts, d.scratch = nowMilli, d.items[:0], d.counts[:0], d.scratch[:0]
-	d.lastAttrs = nil
+	d.begin(nowMilli)
 	if err := d.record(record); err != nil {
 		d.items = append(d.items[:0], Item{Err: err})
 	}
 	return d.items
 }
 
+// begin forgets the previous record.
+func (d *Decoder) begin(nowMilli int64) {
+	d.now, d.items, d.counts, d.scratch = nowMilli, d.items[:0], d.counts[:0], d.scratch[:0]
+	d.lastAttrs = nil
+}
+
 // record adds a record's items, or says why the whole record is refused.
 func (d *Decoder) record(record []byte) error {
+	if d.sieve != nil && !d.sieve.passes(record) {
+		return ErrIgnored
+	}
 	if d.released && len(record) > video.MaxRecordBytes {
 		return sizeError(record)
 	} else if len(record) > MaxBatchBytes {
@@ -49,7 +57,7 @@ func (d *Decoder) record(record []byte) error {
 		return err
 	}
 	if isArray {
-		d.elements(skipSpace(record, 0), 0, true)
+		d.elements(value{Start: uint32(skipSpace(record, 0)), End: uint32(len(record))}, 0, true)
 	} else {
 		d.object(0)
 	}
@@ -82,35 +90,47 @@ func (d *Decoder) object(element int) {
 		d.refuse(element, d.missing(&d.each))
 	case d.scanner.isArray(v):
 		d.envelope.values, d.envelope.list = append(d.envelope.values, d.scanner.values...), nil
-		d.elements(int(v.Start), element, false)
+		d.elements(*v, element, false)
 		d.envelope.values = d.envelope.values[:0]
 	default:
 		d.event(element)
 	}
 }
 
-// elements adds the items of the valid array at offset i, whose own place is element. The outer array is the
-// record itself, and may hold envelopes. Events are numbered through the whole record.
-func (d *Decoder) elements(i, element int, outer bool) {
-	s := &d.scanner
-	if i = s.nextEntry(i); i < 0 {
+// elements adds the items of a valid array, whose own place is element. The outer array is the
+// record itself, and may hold envelopes.
+func (d *Decoder) elements(array value, element int, outer bool) {
+	s, before := &d.scanner, len(d.items)
+	if rows, ok := d.built(&array, d.builder.elements); ok {
+		for ; len(rows) > 0 && len(d.items) <= MaxEvents; rows = rows[len(s.values):] {
+			copy(s.values, rows)
+			d.element(s.openElement(), outer)
+		}
+	} else {
+		for i := s.nextEntry(int(array.Start)); i >= 0 && len(d.items) <= MaxEvents; i = s.nextEntry(i) {
+			var isObject bool
+			i, isObject = s.element(i)
+			d.element(isObject, outer)
+		}
+	}
+	if len(d.items) == before {
 		d.refuse(element, ErrIgnored)
 	}
-	for ; i >= 0 && len(d.items) <= MaxEvents; i = s.nextEntry(i) {
-		element = 1
-		if len(d.items) > 0 {
-			element += d.items[len(d.items)-1].Place.Element
-		}
-		var isObject bool
-		i, isObject = s.element(i)
-		switch {
-		case !isObject:
-			d.refuse(element, errBadElement)
-		case outer:
-			d.object(element)
-		default:
-			d.event(element)
-		}
+}
+
+// element adds at least one item, for the element that was last scanned. Events are numbered through the whole record.
+func (d *Decoder) element(isObject, outer bool) {
+	element := 1
+	if len(d.items) > 0 {
+		element += d.items[len(d.items)-1].Place.Element
+	}
+	switch {
+	case !isObject:
+		d.refuse(element, errBadElement)
+	case outer:
+		d.object(element)
+	default:
+		d.event(element)
 	}
 }
 
@@ -132,14 +152,22 @@ func (d *Decoder) list(v *value) bool {
 	}
 	for _, slot := range d.videoID.slots {
 		if v == &s.values[slot] { // the list is the event's own, and not the envelope's
-			env.own = s.entries(env.own[:0], v)
+			env.own = d.entries(env.own[:0], v)
 			d.videos = env.own
 			return true
 		}
 	}
 	if env.list != v {
-		env.list, env.videos = v, s.entries(env.videos[:0], v)
+		env.list, env.videos = v, d.entries(env.videos[:0], v)
 	}
 	d.videos = env.videos
 	return true
+}
+
+// entries appends the entries of a list of videos.
+func (d *Decoder) entries(dst []value, array *value) []value {
+	if videos, ok := d.built(array, d.builder.videos); ok {
+		return append(dst, videos...)
+	}
+	return d.scanner.entries(dst, array)
 }

@@ -1,0 +1,57 @@
+package events
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"freshet/internal/video"
+)
+
+// NewPositionsDecoder returns a Decoder for a reader that needs only watch positions. It gives the same events with a
+// position as NewDecoder's does, but may leave out their ids and attrs. Any other event or record it may pass over as
+// ignored, even a bad one, and it does so as early as it can: most events have no position.
+func NewPositionsDecoder(m Mapping, counters video.Counters) (*Decoder, error) {
+	d, err := NewDecoder(m, counters)
+	if err != nil {
+		return nil, err
+	}
+	d.sieve = newSieve(d.positionMS.name)
+	if d.dropIf == nil {
+		d.eventID.slots, d.attrsObject.slots, d.attrFields = nil, nil, nil
+	}
+	return d, nil
+}
+
+// sieve tells, without scanning it, that a JSON record cannot have a field.
+type sieve struct {
+	// words has a piece of each of the field's paths. A record with the field has one of them, unless it spells a key with \u.
+	words [][]byte
+}
+
+func newSieve(name string) *sieve {
+	// Any other character either ends a key or may have an escape of its own. A digit may stand for an array's entry.
+	isBreak := func(r rune) bool { return r != '_' && (r|0x20 < 'a' || r|0x20 > 'z') }
+	s := new(sieve)
+	for _, path := range Paths(name) {
+		pieces := append([]string{""}, strings.FieldsFunc(path[strings.LastIndexByte(strings.TrimRight(path, ".0123456789"), '.')+1:], isBreak)...)
+		s.words = append(s.words, []byte(slices.MaxFunc(pieces, func(a, b string) int { return len(a) - len(b) })))
+	}
+	s.words = append(s.words, []byte(`\u`))
+	return s
+}
+
+// passes reports whether a record may have the field.
+func (s *sieve) passes(record []byte) bool {
+	for _, word := range s.words {
+		if bytes.Contains(record, word) {
+			return true
+		}
+	}
+	return false
+}
+
+// lacksPosition reports whether the current event, which has the given type, surely has no position.
+func (d *Decoder) lacksPosition(counter int) bool {
+	return d.find(&d.positionMS).Kind == absent || d.flags == nil && counter >= noCounter && typeBit(counter)&d.positionTypes == 0
+}
