@@ -39,23 +39,21 @@ func hashOf(source []byte) schemaHash {
 func (h schemaHash) key() string { return fmt.Sprintf("schema-%x", h[:]) }
 
 // decode returns a record's events. An Avro or Protobuf record is read with one of the given schemas.
+// Its schema is nil if an open batch lists that as refused.
 func (b *batcher) decode(record *kgo.Record, schemas map[uint32]*registry.Schema, now int64) []events.Item {
-	value := record.Value
-	if id, framed := registry.SchemaID(value); framed {
-		var err error
-		if value, err = b.toJSON(id, schemas[id], value); err != nil {
-			return []events.Item{{Err: err}}
-		}
+	id, framed := registry.SchemaID(record.Value)
+	if !framed {
+		return b.decoder.Events(record.Value, now)
 	}
-	return b.decoder.Events(value, now)
-}
-
-// toJSON converts an Avro or Protobuf record. Its schema is nil if an open batch lists that as refused.
-func (b *batcher) toJSON(id uint32, schema *registry.Schema, record []byte) ([]byte, error) {
+	schema := schemas[id]
 	if schema == nil {
-		return nil, fmt.Errorf("schema %d: it was unknown or unusable when the record was first read", id)
+		return []events.Item{{Err: fmt.Errorf("schema %d: it was unknown or unusable when the record was first read", id)}}
 	}
-	return b.schemas.With(schema, record)
+	items, err := b.schemas.EventsWith(schema, b.decoder, record.Value, now)
+	if err != nil {
+		return []events.Item{{Err: err}}
+	}
+	return items
 }
 
 // lookUp asks the registry for a schema. An answer counts as progress, since a batch may need many.

@@ -1,17 +1,17 @@
 package registry
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/google/uuid"
-
+	"freshet/internal/video"
 	"freshet/sources/decimals"
+	"freshet/sources/events"
 )
 
 var errShort = errors.New("invalid Avro: the record ends early, or has a malformed number")
@@ -27,38 +27,96 @@ func compileAvro(b bundle) (converter, error) {
 			return converter{}, err
 		}
 	}
-	return converter{aliases: parser.aliases, needsFormat2: parser.needsFormat2, write: func(out *output, payload []byte) {
-		r := avroReader{out, payload}
-		r.value(root)
-		if len(r.rest) > 0 {
-			out.fail(fmt.Errorf("invalid Avro: %d bytes are left over", len(r.rest)))
-		}
+	return converter{aliases: parser.aliases, needsFormat2: parser.needsFormat2, bind: func(m *events.Mapping, aliases []string, to *events.Node) walker {
+		return &avroReader{root: avroBinder{}.bind(root, to), aliases: aliases, hasZone: m.TimeZone != ""}
 	}}, nil
 }
 
-// avroReader converts one Avro payload to JSON. A read that fails sets out.err and returns zero or nil.
+// avroBinder makes copies of types that know the Nodes of their values, so that no name is looked up while a
+// record is read. It remembers each copy, since types may be recursive.
+type avroBinder map[avroBinding]*avroType
+
+type avroBinding struct {
+	*avroType
+	to *events.Node
+}
+
+func (b avroBinder) bind(t *avroType, to *events.Node) *avroType {
+	if to == nil {
+		return t
+	}
+	if bound := b[avroBinding{t, to}]; bound != nil {
+		return bound
+	}
+	bound := new(*t)
+	b[avroBinding{t, to}] = bound
+	bound.to, bound.parts, bound.fields = to, slices.Clone(t.parts), slices.Clone(t.fields)
+	children := to.Children()
+	switch t.kind {
+	case avroRecord:
+		for i := range bound.fields {
+			f := &bound.fields[i]
+			f.as = map[string]*avroType{}
+			for _, alias := range f.aliases {
+				f.as[alias] = b.bind(f.of, children[alias])
+			}
+			f.of = b.bind(f.of, children[f.name])
+		}
+	case avroUnion:
+		for i, branch := range t.parts {
+			bound.parts[i] = b.bind(branch, to)
+		}
+	case avroMap:
+		for key, child := range children {
+			bound.keyed = append(bound.keyed, avroField{name: key, of: b.bind(t.parts[0], child)})
+		}
+	case avroArray:
+		indexed, others := to.Entries()
+		bound.parts[0], bound.indexed = b.bind(t.parts[0], others), map[int]*avroType{}
+		for index, entry := range indexed {
+			bound.indexed[index] = b.bind(t.parts[0], entry)
+		}
+	}
+	return bound
+}
+
+// avroReader is the walker of Avro. A read that fails sets out.err and returns zero or nil.
 type avroReader struct {
-	out  *output
-	rest []byte
+	root *avroType
+	// aliases are the aliases of fields that the mapping reads, and hasZone is set if it has a time_zone.
+	aliases []string
+	hasZone bool
+
+	out     *output
+	payload []byte
+	at      int
+}
+
+func (r *avroReader) walk(out *output, payload []byte) {
+	r.out, r.payload, r.at = out, payload, 0
+	r.value(r.root)
+	if left := len(payload) - r.at; left > 0 {
+		out.fail(fmt.Errorf("invalid Avro: %d bytes are left over", left))
+	}
 }
 
 func (r *avroReader) long() int64 {
-	n, size := binary.Varint(r.rest)
-	if size <= 0 {
+	n, end := uvarint(r.payload, r.at)
+	if end < 0 {
 		r.out.fail(errShort)
 		return 0
 	}
-	r.rest = r.rest[size:]
-	return n
+	r.at = end
+	return int64(n>>1) ^ -int64(n&1)
 }
 
-func (r *avroReader) take(n int64) (b []byte) {
-	if n < 0 || n > int64(len(r.rest)) {
+func (r *avroReader) take(n int64) []byte {
+	if uint64(n) > uint64(len(r.payload)-r.at) {
 		r.out.fail(errShort)
 		return nil
 	}
-	b, r.rest = r.rest[:n], r.rest[n:]
-	return b
+	r.at += int(n)
+	return r.payload[r.at-int(n) : r.at]
 }
 
 // choice reads the index of an enum's symbol or a union's branch, which must be below count.
@@ -72,118 +130,167 @@ func (r *avroReader) choice(count int) (n int64, ok bool) {
 
 func (r *avroReader) value(t *avroType) {
 	switch t.kind {
-	case "record":
+	case avroRecord:
 		r.record(t)
-	case "array":
-		r.blocks('[', ']', t.parts[0])
-	case "map":
-		r.blocks('{', '}', t.parts[0])
-	case "union":
+	case avroArray:
+		r.array(t)
+	case avroMap:
+		r.entries(t)
+	case avroUnion:
 		if n, ok := r.choice(len(t.parts)); ok {
 			r.value(t.parts[n])
 		}
-	case "enum":
+	case avroEnum:
 		if n, ok := r.choice(len(t.symbols)); ok {
-			r.out.text([]byte(t.symbols[n]))
+			r.out.size += bytesPerByte * len(t.symbols[n])
+			r.out.text(t.to, t.symbols[n])
 		}
-	case "fixed":
-		if b := r.take(int64(t.size)); len(b) == len(uuid.UUID{}) && t.logical == "uuid" {
-			r.out.text([]byte(uuid.UUID(b).String()))
+	case avroFixed:
+		if b := r.take(int64(t.size)); len(b) == 16 && t.logical == "uuid" {
+			r.out.uuid(t.to, b)
 		} else {
 			r.binary(b, t)
 		}
-	case "int", "long":
+	case avroInt, avroLong:
 		r.integer(t)
-	case "string":
-		r.out.text(r.take(r.long()))
-	case "bytes":
+	case avroString:
+		r.out.text(t.to, r.take(r.long()))
+	case avroBytes:
 		r.binary(r.take(r.long()), t)
-	case "boolean":
+	case avroBoolean:
 		if b := r.take(1); b != nil && b[0] > 1 {
 			r.out.fail(fmt.Errorf("invalid Avro: a boolean is %d", b[0]))
 		} else if b != nil {
-			r.out.b = strconv.AppendBool(r.out.b, b[0] == 1)
+			r.out.bool(t.to, b[0] == 1)
 		}
-	case "float":
+	case avroFloat:
 		if b := r.take(4); b != nil {
-			r.out.float(float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
+			r.out.float(t.to, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
 		}
-	case "double":
+	case avroDouble:
 		if b := r.take(8); b != nil {
-			r.out.float(math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
+			r.out.float(t.to, math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
 		}
 	default:
 		r.out.null()
 	}
 }
 
-// record writes each field under its name, and again under each of its aliases that the mapping reads.
 func (r *avroReader) record(t *avroType) {
-	r.out.open('{')
-	for i := 0; i < len(t.fields) && r.out.err == nil; i++ {
+	out := r.out
+	out.openObject(t.to)
+	if !out.isJSON() {
+		out.grow(t.keyBytes)
+	}
+	for i := 0; i < len(t.fields) && out.err == nil; i++ {
 		f := &t.fields[i]
-		r.out.key([]byte(f.name))
-		start := len(r.out.b)
-		r.value(f.of)
-		value := r.out.b[start:]
-		for _, alias := range r.out.aliases {
-			if r.out.err == nil && slices.Contains(f.aliases, alias) {
-				r.out.key([]byte(alias))
-				r.out.b = append(r.out.b, value...)
+		out.key(f.name)
+		if len(f.aliases) == 0 {
+			r.value(f.of)
+		} else {
+			r.aliased(f)
+		}
+	}
+	out.close('}')
+}
+
+// aliased writes a field, and writes it again under each of its aliases that the mapping reads.
+func (r *avroReader) aliased(f *avroField) {
+	out, from, start := r.out, r.at, len(r.out.b)
+	r.value(f.of)
+	written := out.b[start:]
+	for _, alias := range r.aliases {
+		switch {
+		case out.err != nil || !slices.Contains(f.aliases, alias):
+		case out.isJSON():
+			out.key(alias)
+			out.b = append(out.b, written...)
+		default:
+			out.grow(bytesPerByte*(len(alias)+r.at-from) + len(`"":`) + entryBytes)
+			r.at = from
+			r.value(cmp.Or(f.as[alias], f.of))
+		}
+	}
+}
+
+// block returns the number of items in the next block of an array or a map, or 0 at its end.
+func (r *avroReader) block() int64 {
+	count := r.long()
+	if r.out.err != nil {
+		return 0
+	}
+	if count < 0 { // a negative count is followed by the block's size in bytes
+		count = -max(count, -math.MaxInt64)
+		r.long()
+	}
+	return count
+}
+
+func (r *avroReader) array(t *avroType) {
+	l, index := r.out.openList(t.to), 0
+	for count := r.block(); count > 0; count = r.block() {
+		for ; count > 0 && r.out.next(&l); count-- {
+			item := t.parts[0]
+			if len(t.indexed) > 0 {
+				item = cmp.Or(t.indexed[index], item)
 			}
+			r.value(item)
+			index++
+		}
+	}
+	r.out.closeList(&l)
+}
+
+func (r *avroReader) entries(t *avroType) {
+	r.out.openObject(t.to)
+	for count := r.block(); count > 0; count = r.block() {
+		for ; count > 0 && r.out.err == nil; count-- {
+			key, item := r.take(r.long()), t.parts[0]
+			for i := range t.keyed {
+				if t.keyed[i].name == string(key) {
+					item = t.keyed[i].of
+				}
+			}
+			r.out.mapKey(item.to, key)
+			r.value(item)
 		}
 	}
 	r.out.close('}')
 }
 
-// blocks reads an array or a map. Avro writes those as blocks of a count and that many items, and ends
-// them with a count of zero.
-func (r *avroReader) blocks(open, end byte, items *avroType) {
-	r.out.open(open)
-	for count := r.long(); count != 0 && r.out.err == nil; count = r.long() {
-		if count < 0 { // a negative count is followed by the block's size in bytes
-			count = -max(count, -math.MaxInt64)
-			r.long()
-		}
-		for ; count > 0 && r.out.err == nil; count-- {
-			if open == '{' {
-				r.out.key(r.take(r.long()))
-			} else {
-				r.out.next()
-			}
-			r.value(items)
-		}
-	}
-	r.out.close(end)
-}
-
 func (r *avroReader) integer(t *avroType) {
 	switch n := r.long(); {
-	case t.kind == "int" && n != int64(int32(n)):
+	case t.kind == avroInt && n != int64(int32(n)):
 		r.out.fail(fmt.Errorf("invalid Avro: %d does not fit an int", n))
-	case t.kind == "long" && t.logical == "timestamp-millis":
-		r.out.instant(time.UnixMilli(n), n)
-	case t.kind == "long" && t.logical == "timestamp-micros":
-		r.out.instant(time.UnixMicro(n), n)
+	case t.logical == "":
+		r.out.int(t.to, n)
+	case t.kind == avroLong && t.logical == "timestamp-millis":
+		r.out.instant(t.to, time.UnixMilli(n), n, false)
+	case t.kind == avroLong && t.logical == "timestamp-micros":
+		r.out.instant(t.to, time.UnixMicro(n), n, false)
 	case t.logical == "timestamp-nanos":
-		r.out.instant(time.Unix(0, n), n)
-	case t.logical == "local-timestamp-millis" && r.out.mapping.TimeZone != "":
-		r.out.localTime(time.UnixMilli(n), n)
-	case t.logical == "local-timestamp-micros" && r.out.mapping.TimeZone != "":
-		r.out.localTime(time.UnixMicro(n), n)
-	case t.logical == "local-timestamp-nanos" && r.out.mapping.TimeZone != "":
-		r.out.localTime(time.Unix(0, n), n)
+		r.out.instant(t.to, time.Unix(0, n), n, false)
+	case t.logical == "local-timestamp-millis" && r.hasZone:
+		r.out.instant(t.to, time.UnixMilli(n), n, true)
+	case t.logical == "local-timestamp-micros" && r.hasZone:
+		r.out.instant(t.to, time.UnixMicro(n), n, true)
+	case t.logical == "local-timestamp-nanos" && r.hasZone:
+		r.out.instant(t.to, time.Unix(0, n), n, true)
 	default:
-		r.out.int(n)
+		r.out.int(t.to, n)
 	}
 }
 
 func (r *avroReader) binary(b []byte, t *avroType) {
 	if t.logical == "decimal" {
-		if number, ok := decimals.Text(b, t.scale); ok {
-			r.out.b = append(r.out.b, number...)
+		r.out.size += len("-0.") + min(t.scale, video.MaxRecordBytes)
+		if !r.out.wants(t.to) {
+			return
+		}
+		if text, ok := decimals.Text(b, t.scale); ok {
+			r.out.number(t.to, text)
 			return
 		}
 	}
-	r.out.hex(b)
+	r.out.hex(t.to, b)
 }

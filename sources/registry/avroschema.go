@@ -8,18 +8,52 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"freshet/sources/events"
 )
 
 // avroType is as much of a writer's schema as is needed to read its records.
 type avroType struct {
-	// kind is a primitive's name, or record, enum, fixed, array, map or union.
-	kind    string
+	kind    avroKind
 	logical string
 	// parts are a union's branches, or the one type of an array's items or a map's values.
 	parts       []*avroType
 	fields      []avroField
-	symbols     []string
+	symbols     [][]byte
 	size, scale int
+	// keyBytes is the most that a record's keys and punctuation add to its JSON.
+	keyBytes int
+
+	// The rest is set only in the copies that avroBinder makes.
+	to *events.Node
+	// keyed and indexed stand in for parts[0] in those entries of a map or an array that the mapping names.
+	keyed   []avroField
+	indexed map[int]*avroType
+}
+
+type avroKind uint8
+
+const (
+	avroNull avroKind = iota
+	avroBoolean
+	avroInt
+	avroLong
+	avroFloat
+	avroDouble
+	avroString
+	avroBytes
+	avroArray
+	avroMap
+	avroUnion
+	avroRecord
+	avroEnum
+	avroFixed
+)
+
+var avroKinds = map[string]avroKind{
+	"null": avroNull, "boolean": avroBoolean, "int": avroInt, "long": avroLong, "float": avroFloat, "double": avroDouble,
+	"string": avroString, "bytes": avroBytes, "array": avroArray, "map": avroMap,
+	"record": avroRecord, "error": avroRecord, "enum": avroEnum, "fixed": avroFixed,
 }
 
 type avroField struct {
@@ -27,6 +61,8 @@ type avroField struct {
 	// aliases omits any alias that is also a field's name or an earlier field's alias.
 	aliases []string
 	of      *avroType
+	// as stands in for of under those aliases that the mapping reads here. Only avroBinder sets it.
+	as map[string]*avroType
 }
 
 // avroParser reads schemas as leniently as a registry stores them: it checks no name, default or
@@ -60,18 +96,18 @@ func (p *avroParser) file(text string) (*avroType, error) {
 func (p *avroParser) parse(tree any, namespace string) (*avroType, error) {
 	switch v := tree.(type) {
 	case nil:
-		return &avroType{kind: "null"}, nil
+		return &avroType{kind: avroNull}, nil
 	case string:
 		return p.object(map[string]any{"type": v}, namespace)
 	case []any:
-		return p.container("union", v, namespace)
+		return p.container(avroUnion, v, namespace)
 	case map[string]any:
 		return p.object(v, namespace)
 	}
 	return nil, fmt.Errorf("%v is not a type", tree)
 }
 
-func (p *avroParser) container(kind string, parts []any, namespace string) (*avroType, error) {
+func (p *avroParser) container(kind avroKind, parts []any, namespace string) (*avroType, error) {
 	t := &avroType{kind: kind}
 	for _, tree := range parts {
 		part, err := p.parse(tree, namespace)
@@ -85,12 +121,12 @@ func (p *avroParser) container(kind string, parts []any, namespace string) (*avr
 
 func (p *avroParser) object(m map[string]any, namespace string) (*avroType, error) {
 	if branches, ok := m["type"].([]any); ok {
-		return p.container("union", branches, namespace)
+		return p.container(avroUnion, branches, namespace)
 	}
 	kind, _ := m["type"].(string)
 	switch kind {
 	case "null", "boolean", "int", "long", "float", "double", "string", "bytes":
-		t := &avroType{kind: kind}
+		t := &avroType{kind: avroKinds[kind]}
 		t.setLogical(m)
 		return t, nil
 	case "array", "map":
@@ -99,7 +135,7 @@ func (p *avroParser) object(m map[string]any, namespace string) (*avroType, erro
 		if !ok {
 			return nil, fmt.Errorf("the type %s lacks its %s", kind, key)
 		}
-		return p.container(kind, []any{part}, namespace)
+		return p.container(avroKinds[kind], []any{part}, namespace)
 	case "record", "error", "enum", "fixed":
 		return p.define(kind, m, namespace)
 	}
@@ -122,7 +158,7 @@ func (p *avroParser) define(kind string, m map[string]any, namespace string) (*a
 	if name == "" || p.defined[full] {
 		return nil, fmt.Errorf("the name %q of a %s is empty or taken", name, kind)
 	}
-	t := &avroType{kind: kind}
+	t := &avroType{kind: avroKinds[kind]}
 	namespace, p.defined[full] = full[:max(0, strings.LastIndexByte(full, '.'))], true
 	for _, known := range append(texts(m, "aliases"), full) {
 		p.named[fullName(namespace, known)] = t
@@ -130,8 +166,10 @@ func (p *avroParser) define(kind string, m map[string]any, namespace string) (*a
 	}
 	switch kind {
 	case "enum":
-		t.symbols = texts(m, "symbols")
-		p.noteNames(t.symbols...)
+		for _, symbol := range texts(m, "symbols") {
+			t.symbols = append(t.symbols, []byte(symbol))
+			p.noteNames(symbol)
+		}
 	case "fixed":
 		size, ok := memberAs[float64](m, "size")
 		if !ok {
@@ -140,7 +178,6 @@ func (p *avroParser) define(kind string, m map[string]any, namespace string) (*a
 		t.size = int(size)
 		t.setLogical(m)
 	default:
-		t.kind = "record"
 		return t, p.record(t, m, namespace)
 	}
 	return t, nil
@@ -165,7 +202,8 @@ func (p *avroParser) record(t *avroType, m map[string]any, namespace string) err
 			return err
 		}
 		taken[name] = true
-		t.fields = append(t.fields, avroField{name, texts(field, "aliases"), of})
+		t.fields = append(t.fields, avroField{name: name, aliases: texts(field, "aliases"), of: of})
+		t.keyBytes += memberBytes(name)
 	}
 	for i := range t.fields {
 		f := &t.fields[i]

@@ -1,5 +1,6 @@
 // Package registry reads records in Confluent's wire format: a zero byte, a schema's id, and Avro,
-// Protobuf or JSON. It turns each into JSON, so that one mapping and one set of rules serve them all.
+// Protobuf or JSON. A record means what its JSON form means, so that one mapping and one set of rules serve them all.
+// The JSON is seldom written, though: the fields that the mapping reads go straight to the decoder of events.
 package registry
 
 import (

@@ -126,6 +126,7 @@ func TestProtobuf(t *testing.T) {
 		wantRefused(t, r, protoRecord(indexes), "message indexes")
 	}
 	wantRefused(t, r, protoRecord(first, []byte{0x10}), "invalid Protobuf for app.Plain")
+	wantRefused(t, r, protoRecord(outer, sized(1, sized(1, []byte("key")), varint(1, 1))), "cannot be parsed")
 	var deep []byte
 	for range 2 * video.MaxDepth {
 		deep = sized(2, deep)

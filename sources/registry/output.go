@@ -2,14 +2,12 @@ package registry
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
 	"time"
-
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"freshet/internal/video"
 	"freshet/internal/wire"
@@ -19,72 +17,252 @@ import (
 var (
 	errTooDeep  = fmt.Errorf("the record is nested deeper than the limit of %d", video.MaxDepth)
 	errTooLarge = fmt.Errorf("as JSON the record is over the limit of %d bytes", video.MaxRecordBytes)
+	// errIrregular ends the building of a record that only its JSON can settle. No user sees it.
+	errIrregular = errors.New("the record must be read as JSON")
 )
 
-// output builds the JSON of one record. Every value adds to it, even one that takes no bytes in the
-// record, so the limit on its size also limits the work.
+// output receives the values of one record from the walker of its format. It either writes them all as JSON, or gives
+// those that the mapping reads to a Builder. So each method takes the value's Node, which is nil unless the Builder wants it.
+//
+// A record whose JSON is over the size limit is refused. Every value adds to the JSON, even one that takes no bytes in the
+// record, so the limit also bounds the work. With a Builder there is no JSON to measure, and size is an upper bound instead.
 type output struct {
-	b     []byte
-	depth int
-	// err is the first error. Once it is set, b means nothing and every loop over the record must stop.
+	// builder is nil while JSON is written to b. Otherwise b is only a buffer for spelling one value.
+	builder *events.Builder
+	b       []byte
+	size    int
+	depth   int
+	// err is the first error. Once it is set, the output means nothing and every loop over the record must stop.
 	err error
-	// mapping is the one that will read the JSON.
-	mapping *events.Mapping
-	// aliases are the aliases of Avro fields that the mapping reads.
-	aliases []string
-
-	// The rest is for Protobuf.
-	readings *readings
-	record   protoreflect.Message
-	maps     int // how many maps enclose the current value
 }
 
-func (o *output) fail(err error) { o.err = cmp.Or(o.err, err) }
+// These make up output.size.
+const (
+	// bytesPerByte is the most JSON that one byte of a payload gives, as when a control character becomes \u0000.
+	// It covers all strings and numbers. The walkers add names, punctuation and whatever else comes from the schema.
+	bytesPerByte = 6
+	// entryBytes covers a comma, and a value that takes no bytes in the payload: null, false, or a pair of brackets or quotes.
+	entryBytes = len(`,false`)
+	timeBytes  = len(`"2006-01-02T15:04:05.999999999Z"`)
+)
 
-func (o *output) checkSize() {
-	if len(o.b) > video.MaxRecordBytes {
+// memberBytes is like entryBytes, for a member of an object.
+func memberBytes(name string) int {
+	return len(wire.AppendJSONBytes(nil, []byte(name))) + len(":") + entryBytes
+}
+
+func (o *output) isJSON() bool { return o.builder == nil }
+
+// wants reports whether a value is needed.
+func (o *output) wants(to *events.Node) bool { return to != nil || o.isJSON() }
+
+func (o *output) fail(err error) {
+	if o.err == nil {
+		o.err = err
+	}
+}
+
+// irregular gives up building the record. It does nothing while JSON is written.
+func (o *output) irregular() {
+	if !o.isJSON() {
+		o.fail(errIrregular)
+	}
+}
+
+// grow adds to the bound on the JSON's size, and checks the size.
+func (o *output) grow(n int) {
+	o.size += n
+	if len(o.b) > video.MaxRecordBytes || o.size > video.MaxRecordBytes && !o.isJSON() {
 		o.fail(errTooLarge)
 	}
 }
 
-// open begins an object or an array.
 func (o *output) open(bracket byte) {
 	o.depth++
 	if o.depth > video.MaxDepth {
 		o.fail(errTooDeep)
 	}
-	o.b = append(o.b, bracket)
+	if o.isJSON() {
+		o.b = append(o.b, bracket)
+	}
 }
 
 func (o *output) close(bracket byte) {
 	o.depth--
-	o.b = append(o.b, bracket)
-}
-
-// next begins an item of an array or a member of an object.
-func (o *output) next() {
-	if last := o.b[len(o.b)-1]; last != '{' && last != '[' {
-		o.b = append(o.b, ',')
+	if o.isJSON() {
+		o.b = append(o.b, bracket)
 	}
-	o.checkSize()
 }
 
-func (o *output) key(name []byte) {
-	o.next()
+func (o *output) openObject(to *events.Node) {
+	o.open('{')
+	if to != nil {
+		o.builder.Object(to)
+	}
+}
+
+// key begins a member of an object.
+func (o *output) key(name string) {
+	if o.isJSON() {
+		o.writeKey([]byte(name))
+	}
+}
+
+// mapKey begins a member whose name comes from the payload, and so may replace an earlier one.
+func (o *output) mapKey(to *events.Node, name []byte) {
+	if o.isJSON() {
+		o.writeKey(name)
+		return
+	}
+	o.grow(len(`"":`) + entryBytes)
+	if to != nil {
+		o.builder.Clear(to)
+	}
+}
+
+func (o *output) writeKey(name []byte) {
+	o.comma()
 	o.b = append(wire.AppendJSONBytes(o.b, name), ':')
 }
 
-func (o *output) null()         { o.b = append(o.b, "null"...) }
-func (o *output) int(n int64)   { o.b = strconv.AppendInt(o.b, n, 10) }
-func (o *output) text(s []byte) { o.b = wire.AppendJSONBytes(o.b, s) }
+func (o *output) comma() {
+	if last := o.b[len(o.b)-1]; last != '{' && last != '[' {
+		o.b = append(o.b, ',')
+	}
+	o.grow(0)
+}
+
+// list is an array that is being written.
+type list struct {
+	events.List
+	built bool
+}
+
+func (o *output) openList(to *events.Node) list {
+	o.open('[')
+	if to == nil {
+		return list{}
+	}
+	return list{o.builder.OpenList(to), true}
+}
+
+// next begins an entry of an array, and reports whether to go on.
+func (o *output) next(l *list) bool {
+	if o.isJSON() {
+		o.comma()
+	} else if o.grow(entryBytes); l.built && !o.builder.Next(&l.List) {
+		o.irregular()
+	}
+	return o.err == nil
+}
+
+func (o *output) closeList(l *list) {
+	o.close(']')
+	if l.built {
+		o.builder.CloseList(&l.List)
+	}
+}
+
+func (o *output) null() {
+	if o.isJSON() {
+		o.b = append(o.b, "null"...)
+	}
+}
+
+func (o *output) bool(to *events.Node, v bool) {
+	if to != nil {
+		o.builder.Bool(to, v)
+	} else if o.isJSON() {
+		o.b = strconv.AppendBool(o.b, v)
+	}
+}
+
+func (o *output) int(to *events.Node, n int64) {
+	if to != nil {
+		o.builder.Int(to, n)
+	} else if o.isJSON() {
+		o.b = strconv.AppendInt(o.b, n, 10)
+	}
+}
+
+func (o *output) text(to *events.Node, s []byte) {
+	if to != nil {
+		o.builder.Text(to, s)
+	} else if o.isJSON() {
+		o.b = wire.AppendJSONBytes(o.b, s)
+	}
+}
+
+// The remaining values are spelt in b as JSON, even for a Builder.
+
+// give moves the number, or the string without escapes, that b holds to the Builder, if there is one.
+func (o *output) give(to *events.Node) {
+	if o.isJSON() {
+		return
+	}
+	if o.b[0] == '"' {
+		o.builder.Text(to, o.b[1:len(o.b)-1])
+	} else {
+		o.builder.Number(to, o.b)
+	}
+	o.b = o.b[:0]
+}
+
+// number writes a number that is already spelt.
+func (o *output) number(to *events.Node, text string) {
+	if o.wants(to) {
+		o.b = append(o.b, text...)
+		o.give(to)
+	}
+}
+
+func (o *output) uint(to *events.Node, n uint64) {
+	if n <= math.MaxInt64 {
+		o.int(to, int64(n))
+	} else if o.wants(to) {
+		o.b = strconv.AppendUint(o.b, n, 10)
+		o.give(to)
+	}
+}
+
+// millis writes a length of time, in seconds if those are asked for.
+func (o *output) millis(to *events.Node, ms int64, inSeconds bool) {
+	if !inSeconds {
+		o.int(to, ms)
+	} else if o.wants(to) {
+		o.b = append(strconv.AppendInt(o.b, ms, 10), "e-3"...)
+		o.give(to)
+	}
+}
 
 // hex writes bytes as the MySQL source writes a BINARY column, so that binary ids match the catalogue's.
-func (o *output) hex(s []byte) { o.b = append(hex.AppendEncode(append(o.b, '"'), s), '"') }
+func (o *output) hex(to *events.Node, s []byte) {
+	if o.wants(to) {
+		o.b = append(hex.AppendEncode(append(o.b, '"'), s), '"')
+		o.give(to)
+	}
+}
+
+// uuid writes 16 bytes in hexadecimal, with the usual dashes.
+func (o *output) uuid(to *events.Node, s []byte) {
+	if !o.wants(to) {
+		return
+	}
+	before := byte('"')
+	for _, group := range [...][]byte{s[:4], s[4:6], s[6:8], s[8:10], s[10:]} {
+		o.b, before = hex.AppendEncode(append(o.b, before), group), '-'
+	}
+	o.b = append(o.b, '"')
+	o.give(to)
+}
 
 // float writes NaN and infinity as strings, so that they reject a record only if the mapping reads them.
-func (o *output) float(f float64, bits int) {
+func (o *output) float(to *events.Node, f float64, bits int) {
+	if !o.wants(to) {
+		return
+	}
 	if math.IsNaN(f) || math.IsInf(f, 0) {
-		o.text(strconv.AppendFloat(nil, f, 'g', -1, bits))
+		o.text(to, strconv.AppendFloat(nil, f, 'g', -1, bits))
 		return
 	}
 	o.b = strconv.AppendFloat(o.b, f, 'g', -1, bits)
@@ -97,23 +275,26 @@ func (o *output) float(f float64, bits int) {
 	if size := math.Abs(f); size >= 1e6 && size < exactBelow && math.Mod(f, 10) == 0 {
 		o.b[len(o.b)-len("+06")] = '0'
 	}
+	o.give(to)
 }
 
-// localTime writes a time that states no zone, so that the mapping's time_zone applies to it.
-func (o *output) localTime(t time.Time, n int64) {
-	o.instant(t, n)
-	if before, ok := bytes.CutSuffix(o.b, []byte(`Z"`)); ok {
-		o.b = append(before, '"')
-	}
-}
-
-// instant writes t in RFC 3339, so that the mapping's time_unit does not apply. If the year does not fit
-// that format, it writes the original number n, and the event decoder's error then names the likely unit.
-func (o *output) instant(t time.Time, n int64) {
+// instant writes t in RFC 3339, so that the mapping's time_unit does not apply. A local time states no zone, so that
+// the mapping's time_zone does. If the year does not fit that format, it writes the original number n, and the event
+// decoder's error then names the likely unit.
+func (o *output) instant(to *events.Node, t time.Time, n int64, local bool) {
 	const year1, year10000 = -62135596800, 253402300800
-	if t.Unix() < year1 || t.Unix() >= year10000 {
-		o.int(n)
-		return
+	o.size += timeBytes
+	switch {
+	case !o.wants(to):
+	case t.Unix() < year1 || t.Unix() >= year10000:
+		o.int(to, n)
+	case to != nil && !local && o.builder.Instant(to, t.UnixMilli()):
+	default:
+		o.b = t.UTC().AppendFormat(append(o.b, '"'), time.RFC3339Nano)
+		if local {
+			o.b = bytes.TrimSuffix(o.b, []byte("Z"))
+		}
+		o.b = append(o.b, '"')
+		o.give(to)
 	}
-	o.b = append(t.UTC().AppendFormat(append(o.b, '"'), time.RFC3339Nano), '"')
 }

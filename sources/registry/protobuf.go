@@ -1,21 +1,23 @@
 package registry
 
 import (
-	"cmp"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"freshet/internal/video"
+	"freshet/sources/events"
 )
 
 var errIndexes = errors.New("invalid Protobuf: its message indexes name no message of the schema")
@@ -30,20 +32,77 @@ func compileProtobuf(b bundle) (converter, error) {
 	if reexports && b.Format >= 2 {
 		root = root.Imports().Get(0)
 	}
-	return converter{needsFormat2: reexports, write: func(out *output, payload []byte) {
-		descriptor, payload := pickMessage(root.Messages(), payload)
+	return converter{needsFormat2: reexports, bind: func(m *events.Mapping, _ []string, to *events.Node) walker {
+		return &protoReader{messages: root.Messages(), root: use{recordReading(m), to}, plans: protoPlanner{}}
+	}}, nil
+}
+
+// protoReader is the walker of Protobuf. It reads a message in two steps: scan notes where each field is in
+// the payload, and then the fields are written in the order of their declaration.
+//
+// It understands only regular payloads, which are those that serializers write. Protobuf also allows a message to come in
+// pieces that must be merged, and much else. So for a Builder it gives up on a payload that is irregular or malformed.
+// For JSON, the Protobuf library first parses the payload, and either says what is wrong or writes it again in regular form.
+type protoReader struct {
+	messages protoreflect.MessageDescriptors
+	root     use
+	plans    protoPlanner
+	// indexes are the message indexes of the previous record, and plan is that of the message that they pick.
+	indexes []byte
+	plan    *protoPlan
+
+	out *output
+	// cells is a stack, with the cells of the messages that are being written.
+	cells []cell
+	// record is the outermost message, and records counts those.
+	record  message
+	records uint64
+	// depth is how many messages enclose the current value, and maps how many maps.
+	depth, maps int
+}
+
+func (r *protoReader) walk(out *output, payload []byte) {
+	if r.plan == nil || !bytes.HasPrefix(payload, r.indexes) {
+		descriptor, rest := pickMessage(r.messages, payload)
 		if descriptor == nil {
 			out.fail(errIndexes)
 			return
 		}
-		m := dynamicpb.NewMessage(descriptor)
-		if err := (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: video.MaxDepth}).Unmarshal(payload, m); err != nil {
-			out.fail(fmt.Errorf("invalid Protobuf for %s: %w", descriptor.FullName(), err))
+		r.indexes, r.plan = append(r.indexes[:0], payload[:len(payload)-len(rest)]...), r.plans.plan(descriptor, r.root)
+	}
+	payload = payload[len(r.indexes):]
+	if out.isJSON() {
+		var err error
+		if payload, err = regular(r.plan.descriptor, payload); err != nil {
+			out.fail(fmt.Errorf("invalid Protobuf for %s: %w", r.plan.descriptor.FullName(), err))
 			return
 		}
-		out.record = m
-		out.message(m, out.readings.of(out.mapping))
-	}}, nil
+	}
+	r.out, r.cells = out, r.cells[:0]
+	r.records++
+	if r.scan(&r.record, r.plan, payload) {
+		r.write(&r.record)
+	}
+}
+
+// regular checks a payload, and returns the same message as a serializer writes it.
+func regular(descriptor protoreflect.MessageDescriptor, payload []byte) ([]byte, error) {
+	m, err := parse(descriptor, payload)
+	if err != nil {
+		return nil, err
+	}
+	return proto.MarshalOptions{AllowPartial: true}.Marshal(m)
+}
+
+func parse(descriptor protoreflect.MessageDescriptor, payload []byte) (m *dynamicpb.Message, err error) {
+	defer func() {
+		// The library panics on a map's entry that has its key twice, the second time with the wrong wire type.
+		if recover() != nil {
+			err = errors.New("it cannot be parsed")
+		}
+	}()
+	m = dynamicpb.NewMessage(descriptor)
+	return m, proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: video.MaxDepth}.Unmarshal(payload, m)
 }
 
 // pickMessage reads the message indexes at the start of a payload, and returns the message type that they
@@ -82,133 +141,209 @@ func declared(among protoreflect.MessageDescriptors, index int64) protoreflect.M
 	return nil
 }
 
-// message writes m, which the mapping reads as r says.
-func (o *output) message(m protoreflect.Message, r *reading) {
-	if m.Descriptor().FullName().Parent() == "google.protobuf" && o.wellKnown(m, r) {
-		return
+func (r *protoReader) planOf(v *protoValue) *protoPlan {
+	if v.plan == nil {
+		v.plan = r.plans.plan(v.descriptor.Message(), v.use)
 	}
-	o.open('{')
-	fields := m.Descriptor().Fields()
-	for i := 0; i < fields.Len() && o.err == nil; i++ {
-		f := fields.Get(i)
-		name := string(f.Name())
-		inner := r.child(name)
-		if m.Has(f) || !o.omits(f, inner) {
-			o.key([]byte(name))
-			o.field(f, m.Get(f), inner)
-		}
-	}
-	o.close('}')
+	return v.plan
 }
 
-// wellKnown writes m as a plain value if it is a Timestamp, Duration, Struct or wrapper, and reports whether it is.
-func (o *output) wellKnown(m protoreflect.Message, r *reading) bool {
-	fields := m.Descriptor().Fields()
-	first, second := fields.ByNumber(1), fields.ByNumber(2)
-	// The fields are checked because a schema may define its own messages under these names.
-	timed := first != nil && second != nil && first.Kind() == protoreflect.Int64Kind && second.Kind() == protoreflect.Int32Kind &&
-		!first.IsList() && !second.IsList()
-	switch name := string(m.Descriptor().Name()); {
-	case name == "Timestamp" && timed:
-		o.instant(time.Unix(m.Get(first).Int(), m.Get(second).Int()), m.Get(first).Int())
-	case name == "Duration" && timed:
-		const most = 1 << 50 // far past any limit, and safe to multiply
-		o.int(max(-most, min(most, m.Get(first).Int()))*1000 + m.Get(second).Int()/1e6)
-		if r != nil && r.seconds {
-			o.b = append(o.b, "e-3"...)
+func (r *protoReader) message(p *protoPlan, payload []byte) {
+	var m message
+	// The library's limit counts the entries of maps as messages too. Half of it is surely within it.
+	if r.depth++; r.depth >= video.MaxDepth/2-1 {
+		r.out.irregular()
+	}
+	if r.out.err == nil && r.scan(&m, p, payload) {
+		r.write(&m)
+		r.release(&m)
+	}
+	r.depth--
+}
+
+func (r *protoReader) write(m *message) {
+	p, out := m.plan, r.out
+	if p.known != ordinary && r.writeWellKnown(m) {
+		return
+	}
+	out.openObject(p.to)
+	if out.isJSON() {
+		for i := 0; i < len(p.fields) && out.err == nil; i++ {
+			if f := &p.fields[i]; m.has(f) || !r.omits(f) {
+				out.key(f.name)
+				r.field(m, f)
+			}
 		}
-	case name == "Value":
-		for i := range fields.Len() {
-			if f := fields.Get(i); m.Has(f) && f.Enum() == nil {
-				o.field(f, m.Get(f), nil)
+	} else {
+		for _, f := range p.visited {
+			switch {
+			case !m.has(f) && r.omits(f):
+			case f.repeated:
+				r.repeated(f, m.token(f).bytes)
+			default:
+				r.single(&f.protoValue, m.token(f))
+			}
+		}
+	}
+	out.close('}')
+}
+
+// writeWellKnown writes a Timestamp, Duration, Struct or wrapper as a plain value, and reports whether it has done so.
+func (r *protoReader) writeWellKnown(m *message) bool {
+	switch p := m.plan; p.known {
+	case timestamp, duration:
+		seconds, nanos := int64(m.token(p.field(1)).n), int64(int32(m.token(p.field(2)).n))
+		if p.known == timestamp {
+			r.out.instant(p.to, time.Unix(seconds, nanos), seconds, false)
+		} else {
+			const most = 1 << 50 // far past any limit, and safe to multiply
+			r.out.millis(p.to, max(-most, min(most, seconds))*1000+nanos/1e6, p.r != nil && p.r.seconds)
+		}
+	case anyValue:
+		for i := range p.unwrapped {
+			if f := &p.unwrapped[i]; m.has(f) && f.kind != protoreflect.EnumKind {
+				r.field(m, f)
 				return true
 			}
 		}
-		o.null()
-	case (name == "Struct" || strings.HasSuffix(name, "Value")) && fields.Len() == 1 && first != nil && (first.Message() == nil || m.Has(first)):
-		o.field(first, m.Get(first), nil)
+		r.out.null()
 	default:
-		return false
+		f := &p.unwrapped[0]
+		if f.isMessage() && !m.has(f) {
+			return false
+		}
+		r.field(m, f)
 	}
 	return true
 }
 
-func (o *output) field(f protoreflect.FieldDescriptor, v protoreflect.Value, r *reading) {
-	if !f.IsList() && !f.IsMap() {
-		o.single(f, v, r)
+func (r *protoReader) field(m *message, f *protoField) {
+	if f.repeated {
+		r.repeated(f, m.token(f).bytes)
+	} else {
+		r.single(&f.protoValue, m.token(f))
+	}
+}
+
+// repeated writes a list or a map. Its entries, with their tags, are all of run.
+func (r *protoReader) repeated(f *protoField, run []byte) {
+	if f.entries == nil {
+		r.plans.planEntries(f)
+	}
+	if f.isMap {
+		r.pairs(f, run)
 		return
 	}
-	if key, value := entryFields(f); key != nil {
-		entries := map[string]protoreflect.Value{}
-		if f.IsMap() {
-			v.Map().Range(func(k protoreflect.MapKey, v protoreflect.Value) bool { entries[k.String()] = v; return true })
+	l, index := r.out.openList(f.to), int64(0)
+	for entries := (entries{field: f, run: run}); entries.next(r.out) && r.out.next(&l); index++ {
+		v := f.entries
+		if f.named != nil {
+			v = f.entry(strconv.AppendInt(make([]byte, 0, 20), index, 10))
+		}
+		r.out.size += v.symbolBytes
+		r.single(v, entries.token)
+	}
+	r.out.closeList(&l)
+}
+
+// pairs writes a map. Its JSON has the keys in order, and each once. A Builder replaces the value of a key that comes again.
+func (r *protoReader) pairs(f *protoField, run []byte) {
+	r.out.openObject(f.to)
+	r.maps++
+	write := func(key []byte, value token) {
+		v := f.entry(key)
+		r.out.mapKey(v.to, key)
+		r.single(v, value)
+	}
+	var sorted map[string]token
+	if r.out.isJSON() {
+		sorted = map[string]token{}
+	}
+	keyField, valueField := &f.pairs.fields[f.key], &f.pairs.fields[f.value]
+	for entries := (entries{field: f, run: run}); r.out.err == nil && entries.next(r.out); {
+		var pair message
+		if !r.scan(&pair, f.pairs, entries.bytes) {
+			break
+		}
+		key, value := pair.token(keyField), pair.token(valueField)
+		r.release(&pair)
+		if keyField.kind != protoreflect.StringKind && (f.named != nil || sorted != nil) {
+			key.bytes = keyField.spell(key)
+		}
+		if sorted != nil {
+			sorted[string(key.bytes)] = value
 		} else {
-			for i := range v.List().Len() {
-				entry := v.List().Get(i).Message()
-				entries[entry.Get(key).String()] = entry.Get(value)
+			write(key.bytes, value)
+		}
+	}
+	if sorted != nil {
+		for _, key := range slices.Sorted(maps.Keys(sorted)) {
+			if r.out.err == nil {
+				write([]byte(key), sorted[key])
 			}
 		}
-		o.open('{')
-		o.maps++
-		for _, name := range slices.Sorted(maps.Keys(entries)) {
-			if o.err == nil {
-				o.key([]byte(name))
-				o.single(value, entries[name], r.child(name))
-			}
-		}
-		o.maps--
-		o.close('}')
-		return
 	}
-	o.open('[')
-	for i := 0; i < v.List().Len() && o.err == nil; i++ {
-		o.next()
-		var entry *reading
-		if r != nil {
-			entry = cmp.Or(r.element, r.child(strconv.Itoa(i)))
-		}
-		o.single(f, v.List().Get(i), entry)
-	}
-	o.close(']')
+	r.maps--
+	r.out.close('}')
 }
 
-// entryFields returns the key and value fields of a map, or nil if f is no map. It also recognises a map
-// that the registry printed as a repeated message named ...Entry.
-func entryFields(f protoreflect.FieldDescriptor) (key, value protoreflect.FieldDescriptor) {
-	entry := f.Message()
-	if entry == nil || entry.Fields().Len() != 2 || !strings.HasSuffix(string(entry.Name()), "Entry") {
-		return nil, nil
-	}
-	key, value = entry.Fields().ByName("key"), entry.Fields().ByName("value")
-	if key == nil || value == nil || key.Message() != nil || key.IsList() || value.Cardinality() == protoreflect.Repeated {
-		return nil, nil
-	}
-	return key, value
-}
-
-func (o *output) single(f protoreflect.FieldDescriptor, v protoreflect.Value, r *reading) {
-	switch f.Kind() {
+func (r *protoReader) single(v *protoValue, t token) {
+	switch out := r.out; v.kind {
 	case protoreflect.MessageKind, protoreflect.GroupKind:
-		o.message(v.Message(), r)
+		r.message(r.planOf(v), t.bytes)
 	case protoreflect.EnumKind:
-		if symbol := f.Enum().Values().ByNumber(v.Enum()); symbol != nil {
-			o.text([]byte(symbol.Name()))
+		if n := uint32(t.n); n < uint32(len(v.symbols)) {
+			out.text(v.to, v.symbols[n])
+		} else if symbol := v.descriptor.Enum().Values().ByNumber(protoreflect.EnumNumber(n)); symbol != nil {
+			out.text(v.to, []byte(symbol.Name()))
 		} else {
-			o.int(int64(v.Enum()))
+			out.int(v.to, int64(int32(n)))
 		}
 	case protoreflect.StringKind:
-		o.text([]byte(v.String()))
+		out.text(v.to, t.bytes)
 	case protoreflect.BytesKind:
-		o.hex(v.Bytes())
+		out.hex(v.to, t.bytes)
 	case protoreflect.BoolKind:
-		o.b = strconv.AppendBool(o.b, v.Bool())
+		out.bool(v.to, t.n != 0)
 	case protoreflect.FloatKind:
-		o.float(v.Float(), 32)
+		out.float(v.to, float64(math.Float32frombits(uint32(t.n))), 32)
 	case protoreflect.DoubleKind:
-		o.float(v.Float(), 64)
-	case protoreflect.Uint32Kind, protoreflect.Uint64Kind, protoreflect.Fixed32Kind, protoreflect.Fixed64Kind:
-		o.b = strconv.AppendUint(o.b, v.Uint(), 10)
+		out.float(v.to, math.Float64frombits(t.n), 64)
+	case protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
+		out.uint(v.to, t.n)
 	default:
-		o.int(v.Int())
+		out.int(v.to, integerOf(v.kind, t.n))
 	}
+}
+
+// integerOf returns the value of any kind of integer that fits an int64.
+func integerOf(kind protoreflect.Kind, n uint64) int64 {
+	switch kind {
+	case protoreflect.Int32Kind, protoreflect.Sfixed32Kind, protoreflect.EnumKind:
+		return int64(int32(n))
+	case protoreflect.Uint32Kind:
+		return int64(uint32(n))
+	case protoreflect.Sint32Kind:
+		return protowire.DecodeZigZag(n & math.MaxUint32)
+	case protoreflect.Sint64Kind:
+		return protowire.DecodeZigZag(n)
+	}
+	return int64(n)
+}
+
+// spell returns the text of a map's key that is no string. A message that only looks like a map's entry may have a key of any kind.
+func (v *protoValue) spell(t token) []byte {
+	switch v.kind {
+	case protoreflect.BytesKind:
+		return fmt.Append(nil, t.bytes)
+	case protoreflect.BoolKind:
+		return strconv.AppendBool(nil, t.n != 0)
+	case protoreflect.FloatKind:
+		return fmt.Append(nil, math.Float32frombits(uint32(t.n)))
+	case protoreflect.DoubleKind:
+		return fmt.Append(nil, math.Float64frombits(t.n))
+	case protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
+		return strconv.AppendUint(nil, t.n, 10)
+	}
+	return strconv.AppendInt(nil, integerOf(v.kind, t.n), 10)
 }

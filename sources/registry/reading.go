@@ -4,8 +4,6 @@ import (
 	"maps"
 	"strings"
 
-	"google.golang.org/protobuf/reflect/protoreflect"
-
 	"freshet/sources/events"
 )
 
@@ -24,34 +22,25 @@ type reading struct {
 	// videos is set for the video's id, which may be a list that is empty.
 	videos bool
 	// inherits holds, for a field of an element, where the record may have the value that the element leaves unset.
-	inherits []string
+	inherits recordPaths
 	// element is the reading of each entry, if this is the array of events. The record's own video is then at videoPaths.
 	element    *reading
-	videoPaths []string
+	videoPaths recordPaths
 }
 
-// readings caches the reading of a Reader's Mapping.
-type readings struct {
-	mapping events.Mapping
-	root    *reading
-}
-
-func (r *readings) of(m *events.Mapping) *reading {
-	was := &r.mapping
-	if r.root == nil || was.Fields != m.Fields || was.Each != m.Each || was.Canonical != m.Canonical ||
-		was.PositionUnit != m.PositionUnit || was.PlayUnit != m.PlayUnit || !maps.Equal(was.Attrs, m.Attrs) {
-		r.mapping, r.root = *m, recordReading(m)
-	}
-	return r.root
+// readsAlike reports whether two mappings give any record the same JSON.
+func readsAlike(a, b *events.Mapping) bool {
+	return a.Fields == b.Fields && a.Each == b.Each && a.Canonical == b.Canonical && a.TimeZone == b.TimeZone &&
+		a.PositionUnit == b.PositionUnit && a.PlayUnit == b.PlayUnit && maps.Equal(a.Attrs, b.Attrs)
 }
 
 func recordReading(m *events.Mapping) *reading {
 	root, element, names := eventReading(m), eventReading(m), m.Names()
 	// An element never inherits its type: zero is the enum's first value, and so does not mean that the type is unset.
 	for _, name := range append(m.AttrSources(), names.TS, names.UserID, names.VideoID, names.PlayMS) {
-		element.mark(name, func(r *reading) { r.inherits = events.Paths(name) })
+		element.mark(name, func(r *reading) { r.inherits.paths = events.Paths(name) })
 	}
-	root.mark(m.Each, func(r *reading) { r.element, r.videoPaths = element, events.Paths(names.VideoID) })
+	root.mark(m.Each, func(r *reading) { r.element, r.videoPaths.paths = element, events.Paths(names.VideoID) })
 	return root
 }
 
@@ -94,39 +83,61 @@ func (r *reading) child(name string) *reading {
 	return r.below[name]
 }
 
-// omits reports whether a field that its message does not have is left out of the JSON.
-func (o *output) omits(f protoreflect.FieldDescriptor, r *reading) bool {
-	usually := f.HasPresence() && (!f.HasDefault() || f.ContainingOneof() != nil) || f.IsList() || f.IsMap()
-	if r == nil {
-		return usually
+// omits reports whether a field that has no value is left out.
+func (r *protoReader) omits(f *protoField) bool {
+	if f.r == nil {
+		return f.unsetIsAbsent
 	}
-	if r.element != nil && f.IsList() {
-		isEvent, _ := lookUp(o.record, r.videoPaths) // otherwise the record is an empty batch
+	isList := f.repeated && !f.descriptor.IsMap()
+	if f.r.element != nil && isList {
+		isEvent, _ := r.find(&f.r.videoPaths) // otherwise the record is an empty batch
 		return isEvent
 	}
-	if _, inherited := lookUp(o.record, r.inherits); inherited {
+	if _, inherited := r.find(&f.r.inherits); inherited {
 		return true
 	}
-	if r.videos && f.IsList() {
+	if f.r.videos && isList {
 		return false
 	}
 	// Inside a map a zero is kept, since the key shows that the entry was meant.
-	return usually || r.zeroIsAbsent && o.maps == 0
+	return f.unsetIsAbsent || f.r.zeroIsAbsent && r.maps == 0
 }
 
-// lookUp reports whether m's type has a field at any of the dotted paths, and whether m has a value there.
-func lookUp(m protoreflect.Message, paths []string) (declared, set bool) {
-	for _, path := range paths {
-		head, rest, nested := strings.Cut(path, ".")
-		f := m.Descriptor().Fields().ByName(protoreflect.Name(head))
-		if f == nil {
+// recordPaths are dotted paths in the outermost message. They keep what was found there, since each element may ask.
+type recordPaths struct {
+	paths []string
+	// record is the protoReader's count of records when declared and set were found.
+	record        uint64
+	declared, set bool
+}
+
+// find reports whether the record's type has a field at any of the paths, and whether the record has a value there.
+func (r *protoReader) find(p *recordPaths) (declared, set bool) {
+	if p.paths != nil && p.record != r.records {
+		p.record, p.declared, p.set = r.records, false, false
+		for _, path := range p.paths {
+			isDeclared, isSet := r.lookUp(&r.record, path)
+			p.declared, p.set = p.declared || isDeclared, p.set || isSet
+		}
+	}
+	return p.declared, p.set
+}
+
+func (r *protoReader) lookUp(m *message, path string) (declared, set bool) {
+	head, rest, nested := strings.Cut(path, ".")
+	for i := range m.plan.fields {
+		f := &m.plan.fields[i]
+		if f.name != head {
 			continue
 		}
-		isDeclared, isSet := true, m.Has(f)
-		if nested && f.Message() != nil && f.Cardinality() != protoreflect.Repeated {
-			isDeclared, isSet = lookUp(m.Get(f).Message(), []string{rest})
+		if !nested || !f.isMessage() || f.repeated {
+			return true, m.has(f)
 		}
-		declared, set = declared || isDeclared, set || isSet
+		var inner message
+		if r.scan(&inner, r.planOf(&f.protoValue), m.token(f).bytes) {
+			declared, set = r.lookUp(&inner, rest)
+			r.release(&inner)
+		}
 	}
 	return declared, set
 }

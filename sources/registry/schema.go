@@ -1,7 +1,7 @@
 package registry
 
 import (
-	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,9 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/sr"
-
-	"freshet/internal/video"
 	"freshet/internal/wire"
 	"freshet/sources/events"
 )
@@ -28,8 +25,10 @@ const frameBytes = 5
 
 // SchemaID returns a record's schema id, if the record is in the wire format. JSON never starts with a zero byte.
 func SchemaID(record []byte) (id uint32, framed bool) {
-	n, _, err := new(sr.ConfluentHeader).DecodeID(record)
-	return uint32(n), err == nil
+	if len(record) < frameBytes || record[0] != 0 {
+		return 0, false
+	}
+	return binary.BigEndian.Uint32(record[1:]), true
 }
 
 // bundle holds all that is needed to read a schema's records without the registry. Its JSON is called the schema's source.
@@ -52,9 +51,16 @@ type file struct {
 	Text string `json:"text"`
 }
 
-// converter is a compiled schema, which turns payloads into JSON.
+// walker goes through the payloads of one schema, and gives their values to an output. Each goroutine needs its own.
+type walker interface {
+	walk(out *output, payload []byte)
+}
+
+// converter is a compiled schema.
 type converter struct {
-	write func(out *output, payload []byte)
+	// bind returns a walker for a mapping that reads the given aliases. The Node is that of the whole
+	// record if the output will have a Builder, and otherwise nil. For a JSON Schema, bind is nil.
+	bind func(m *events.Mapping, aliases []string, to *events.Node) walker
 	// aliases lists the aliases of all the schema's fields.
 	aliases []string
 	// needsFormat2 is set if format 1 cannot read the schema's records.
@@ -122,9 +128,7 @@ func compile(id uint32, b bundle) (s *Schema, err error) {
 		s.converter, err = compileAvro(b)
 	case b.Type == "PROTOBUF":
 		s.converter, err = compileProtobuf(b)
-	case b.Type == "JSON":
-		s.write = func(out *output, payload []byte) { out.b = append(out.b, payload...) }
-	default:
+	case b.Type != "JSON":
 		err = fmt.Errorf("its type is %.40q, not AVRO, PROTOBUF or JSON", b.Type)
 	}
 	if err != nil {
@@ -151,70 +155,4 @@ func (s *Schema) forMapping(m events.Mapping) *Schema {
 	mapped.bundle.Format, mapped.bundle.Aliases = 2, read
 	mapped.source = mapped.bundle.encode()
 	return &mapped
-}
-
-// Reader turns one topic's records into JSON, which is valid until its next call. Each goroutine needs its own.
-type Reader struct {
-	Client *Client
-	// Topic, if set, lets the registry find a schema in any of its contexts.
-	Topic string
-	// Mapping is the one that will read the JSON.
-	Mapping events.Mapping
-
-	out      output
-	readings readings
-	// mapped remembers forMapping's result for the client's schemas that have aliases.
-	mapped map[*Schema]*Schema
-}
-
-// maxMapped bounds Reader.mapped.
-const maxMapped = 64
-
-// Schema returns the schema with an id. Its only error is ErrUnavailable: an id that is unknown, or
-// whose schema cannot be used, gives a Schema that refuses every record and says why.
-func (r *Reader) Schema(ctx context.Context, id uint32) (*Schema, error) {
-	s, err := r.Client.schema(ctx, key{r.Topic, id})
-	if err != nil || len(s.aliases) == 0 {
-		return s, err
-	}
-	if r.mapped[s] == nil {
-		if r.mapped == nil || len(r.mapped) >= maxMapped {
-			r.mapped = map[*Schema]*Schema{}
-		}
-		r.mapped[s] = s.forMapping(r.Mapping)
-	}
-	return r.mapped[s], nil
-}
-
-// JSON converts a record in the wire format to JSON, and returns any other record unchanged.
-// Any error but ErrUnavailable means that the record is bad.
-func (r *Reader) JSON(ctx context.Context, record []byte) ([]byte, error) {
-	id, framed := SchemaID(record)
-	if !framed {
-		return record, nil
-	}
-	s, err := r.Schema(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	return r.With(s, record)
-}
-
-// With converts a record to JSON using the schema s, without the registry. The outcome depends only on the arguments and the Mapping.
-func (r *Reader) With(s *Schema, record []byte) ([]byte, error) {
-	switch {
-	case s.refusal != nil:
-		return nil, s.refusal
-	case s.bundle.Type == "JSON" && r.Mapping.Each != "":
-		return record[frameBytes:], nil // the decoder knows how large a record of many events may be
-	case len(record) > video.MaxRecordBytes:
-		return nil, fmt.Errorf("the record has %d bytes; the limit is %d", len(record), video.MaxRecordBytes)
-	}
-	r.out = output{b: r.out.b[:0], mapping: &r.Mapping, readings: &r.readings, aliases: s.bundle.Aliases}
-	s.write(&r.out, record[frameBytes:])
-	r.out.checkSize()
-	if r.out.err != nil {
-		return nil, fmt.Errorf("schema %d: %w", s.id, r.out.err)
-	}
-	return r.out.b, nil
 }

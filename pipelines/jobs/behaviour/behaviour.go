@@ -63,13 +63,12 @@ func NewDecoder(t Topic) (*Decoder, error) {
 // Events returns the next record's events, which are valid until the next call. The record must not be a re-keyed one.
 // It fails only if the schema registry is unavailable.
 func (d *Decoder) Events(ctx context.Context, record *kgo.Record, nowMilli int64) ([]events.Item, error) {
-	value, err := d.schemas.JSON(ctx, record.Value)
+	items, err := d.schemas.Events(ctx, d.decoder, record.Value, nowMilli)
 	if errors.Is(err, registry.ErrUnavailable) {
 		return nil, err
 	} else if err != nil {
 		return []events.Item{{Err: err}}, nil
 	}
-	items := d.decoder.Events(value, nowMilli)
 	d.ids.Next(record.Offset, record.Timestamp.UnixMilli(), d.room(items))
 	for i := range items {
 		if key, identified := repeats.KeyOf(d.topic.Name, &items[i], d.topic.Counters); identified && d.ids.Repeat(key) {

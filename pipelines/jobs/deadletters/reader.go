@@ -33,11 +33,11 @@ func (t *topicReader) decode(ctx context.Context, record deadletter.Origin, valu
 		return t.items, nil
 	}
 	t.items = nil
-	value, err := t.schemas.JSON(ctx, value)
+	items, err := t.schemas.Events(ctx, t.decoder, value, now)
 	if err != nil {
 		return nil, err
 	}
-	t.record, t.items = record, t.decoder.Events(value, now)
+	t.record, t.items = record, items
 	return t.items, nil
 }
 
