@@ -134,6 +134,7 @@ func (b *backends) runStats(ctx context.Context) error {
 	return (&stats.Worker{
 		Settings: b.config.Stats, Log: b.log, Store: b.store, LogID: b.logID, Report: b.board.For(stats.Name), Now: time.Now,
 		LargeMove: b.config.Index.LargeMove,
+		Upgraded:  status.NewFleet(b.redis, b.config.Redis.Prefix).Upgraded,
 	}).Run(ctx)
 }
 

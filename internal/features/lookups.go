@@ -12,6 +12,8 @@ type lookups struct {
 	list []shard.Lookup
 	// indices has each shard's place in list, plus one.
 	indices []int
+	// whole is set if the statistics are to come with their closed hours.
+	whole bool
 }
 
 // slot is where a value comes back: the index of a lookup, and the index within its rows or statistics.
@@ -28,7 +30,7 @@ func (l *lookups) of(n int) (int, *shard.Lookup) {
 	if l.indices[n] == 0 {
 		l.list = slices.Grow(l.list, 1)[:len(l.list)+1]
 		next := &l.list[len(l.list)-1]
-		*next = shard.Lookup{Shard: n, RowIDs: next.RowIDs[:0], Keys: next.Keys[:0]}
+		*next = shard.Lookup{Shard: n, RowIDs: next.RowIDs[:0], Keys: next.Keys[:0], WithoutClosedHours: !l.whole}
 		l.indices[n] = len(l.list)
 	}
 	return l.indices[n] - 1, &l.list[l.indices[n]-1]

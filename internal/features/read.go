@@ -2,6 +2,7 @@ package features
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"unsafe"
@@ -26,7 +27,7 @@ type reading struct {
 var readings = sync.Pool{New: func() any { return new(reading) }}
 
 // Read returns the features as they are at the minute now. It fetches once, and once more for Request.Profiles
-// and Request.AuthorsOfVideos together.
+// and Request.AuthorsOfVideos together. It starts again in the rare case that it needs closed hours, as just after the top of an hour.
 func (r *Reader) Read(ctx context.Context, q Request, now int64) (Answer, error) {
 	var a Answer
 	if err := r.ReadInto(ctx, q, now, &a); err != nil {
@@ -45,12 +46,22 @@ func (r *Reader) ReadInto(ctx context.Context, q Request, now int64, a *Answer) 
 		read.Reader, read.answer, read.found = nil, nil, nil
 		readings.Put(read)
 	}()
-	read.Reader, read.now, read.answer, read.heads = r, now, a, read.heads[:0]
-	err := read.listed(ctx, q)
-	if err == nil && (q.Profiles || q.AuthorsOfVideos) {
-		err = read.related(ctx, q)
+	read.Reader, read.now, read.answer = r, now, a
+	err := read.all(ctx, q, false)
+	if errors.Is(err, video.ErrNeedsClosed) {
+		err = read.all(ctx, q, true)
 	}
 	a.Since = Since(r.Features, read.heads, now)
+	return err
+}
+
+// all answers a request from statistics that are whole, or that lack their closed hours.
+func (r *reading) all(ctx context.Context, q Request, whole bool) error {
+	r.heads, r.lookups.whole = r.heads[:0], whole
+	err := r.listed(ctx, q)
+	if err == nil && (q.Profiles || q.AuthorsOfVideos) {
+		err = r.related(ctx, q)
+	}
 	return err
 }
 
@@ -143,7 +154,7 @@ func (r *reading) unlistedAuthors() (ids []string) {
 }
 
 // view returns a stored value's bytes without a copy, for a decoder that neither changes nor keeps them.
-// Of a busy video's many kilobytes, usually only the totals at the start are read.
+// Usually only the totals at the start are read.
 func view(value string) []byte { return unsafe.Slice(unsafe.StringData(value), len(value)) }
 
 func (r *reading) value(s slot, offset int) string { return r.found[s.lookup].Stats[s.at+offset] }
@@ -214,10 +225,9 @@ func (r *reading) user(id string, stats slot) (u User, err error) {
 		return u, err
 	}
 	head := r.found[stats.lookup].Head
-	if _, err := r.scratch.Decode(view(r.value(stats, 0)), len(head.Counters)); err != nil {
+	if _, err := r.scratch.DecodeAt(view(r.value(stats, 0)), len(head.Counters), r.now, &head.Features); err != nil {
 		return u, err
 	}
-	r.scratch.Extend(&head.Features)
 	u.Stats.Add(&r.scratch, r.now, head.Counters)
 	u.Videos = r.weigh(&r.scratch.Taste, head.Counters)
 	return u, nil

@@ -98,8 +98,20 @@ func (w *world) save(t *testing.T, store *shard.Store) *features.Reader {
 			if rows[0] != "" {
 				batch.PutRow(key, []byte(rows[0]))
 			}
+			var hours []byte
+			if video.KindOf(key).HoldsStats() {
+				var stats video.Stats
+				_, err := stats.DecodeAt([]byte(values[0]), len(counters), now, &m.Head.Features)
+				testbed.Check(t, err)
+				if stats.HasClosedHours() {
+					stats.Trim(now)
+					hours, err = stats.Close()
+					testbed.Check(t, err)
+					batch.PutClosedHours(key, hours)
+				}
+			}
 			if values[0] != "" {
-				batch.PutStats(key, []byte(values[0]))
+				batch.PutStats(key, []byte(values[0][:len(values[0])-len(hours)]))
 			}
 		}
 		head := m.Head

@@ -5,6 +5,7 @@ package shardstate
 // is not the author in its row, they move, so the sums come out the same whether a row or a count arrives first.
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -45,6 +46,7 @@ func (m *merger) creditWaiting() error {
 	if err != nil {
 		return err
 	}
+	var moves []move
 	for i, w := range videos {
 		row, err := video.DecodeRow(w.Key, []byte(rows[i]))
 		if err != nil {
@@ -55,22 +57,55 @@ func (m *merger) creditWaiting() error {
 		if row.Video != nil {
 			author = row.Video.AuthorID
 		}
-		if author == w.stats.Author {
-			continue
+		if author != w.stats.Author {
+			moves = append(moves, move{w, author})
 		}
-		if err := w.stats.Open(); err != nil {
-			return shard.Unreadable(w.Key, err)
-		}
+	}
+	return m.moveCounts(moves)
+}
+
+// move is a video whose counts belong to another author than they are summed under.
+type move struct {
+	*waiting
+	author string
+}
+
+func (m *merger) moveCounts(moves []move) error {
+	if err := m.openAll(moves); err != nil {
+		return err
+	}
+	for _, w := range moves {
 		m.subtracts = true
 		if w.stats.Author != "" {
 			m.author(video.KeyOf(video.AuthorKind, w.stats.Author)).AddSeries(&w.stats.Series, -1)
 		}
-		if author != "" {
-			m.author(video.KeyOf(video.AuthorKind, author)).AddSeries(&w.stats.Series, 1)
+		if w.author != "" {
+			m.author(video.KeyOf(video.AuthorKind, w.author)).AddSeries(&w.stats.Series, 1)
 		}
-		w.stats.Author, w.changed = author, true
+		w.stats.Author, w.changed = w.author, true
 	}
 	return nil
+}
+
+// openAll opens the statistics of some videos, and reads the closed hours that this takes.
+func (m *merger) openAll(moves []move) error {
+	var ids []string
+	var lacking []*video.Stats
+	for _, w := range moves {
+		if err := w.stats.Open(); errors.Is(err, video.ErrNeedsClosed) && m.readClosed != nil {
+			ids, lacking = append(ids, w.Key), append(lacking, &w.stats)
+		} else if err != nil {
+			return shard.Unreadable(w.Key, err)
+		}
+	}
+	if ids == nil {
+		return nil
+	}
+	closed, err := m.readClosed(ids)
+	for i := 0; i < len(ids) && err == nil; i++ {
+		err = shard.Unreadable(ids[i], errors.Join(lacking[i].SetClosedHours(view(closed[i])), lacking[i].Open()))
+	}
+	return err
 }
 
 func (m *merger) mergeAuthors() error {
@@ -82,13 +117,17 @@ func (m *merger) mergeAuthors() error {
 	if err != nil {
 		return err
 	}
-	for i, key := range keys {
-		u, err := m.decode(&m.stats, key, stored[i])
-		if err != nil {
-			return shard.Unreadable(key, err)
-		}
-		m.stats.AddSeries(&m.authors[key].Series, 1)
-		m.store(u, &m.stats)
+	return m.each(keys, stored, m.mergeAuthor)
+}
+
+func (m *merger) mergeAuthor(key, stored string) error {
+	u, err := m.decode(&m.stats, key, stored)
+	if err != nil {
+		return err
 	}
-	return nil
+	m.stats.AddSeries(&m.authors[key].Series, 1)
+	if err := m.stats.OpenIfCrowded(); err != nil {
+		return err
+	}
+	return m.store(u, &m.stats)
 }

@@ -97,7 +97,7 @@ func (f *Fold) addHeader(h *deltas.Header) error {
 // addPane lists a pane under the key of the first stored value that it changes.
 func (f *Fold) addPane(pane window.Pane) {
 	f.size++
-	f.subtracts = f.subtracts || f.Head.Features.Used && slices.Min(pane.Counts) < 0
+	f.subtracts = f.subtracts || slices.Min(pane.Counts) < 0
 	first := pane.Key
 	switch key := video.ParseKey(pane.Key); key.Kind {
 	case video.VideoKind:

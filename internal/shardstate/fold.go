@@ -68,6 +68,8 @@ type Fold struct {
 	drops map[string][]video.Stats
 	// subtracts is set if the batch takes any counts away.
 	subtracts bool
+	// closes is set if the statistics may be stored with closed buckets.
+	closes bool
 	// size counts the panes and the ids to refill.
 	size int
 	// prune is a Prune record, which applies to every row and is always alone in its batch.
@@ -76,7 +78,10 @@ type Fold struct {
 
 // NewFold returns an empty batch for a shard that has the given head and sequence ids. It never modifies those.
 func NewFold(head shard.Head, ids shard.SequenceIDs) *Fold {
-	return &Fold{Head: head, before: ids, changes: map[string][]change{}, panes: map[string][]window.Pane{}, drops: map[string][]video.Stats{}}
+	return &Fold{
+		Head: head, before: ids, closes: head.Closes,
+		changes: map[string][]change{}, panes: map[string][]window.Pane{}, drops: map[string][]video.Stats{},
+	}
 }
 
 // Add fills a new batch: it takes records until the batch is full, and returns the rest.

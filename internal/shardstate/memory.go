@@ -226,5 +226,6 @@ func (m *Memory) merge(f *Fold) error {
 func (m *Memory) mergeStats(f *Fold, keys []string) error {
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !m.CoversKey(key) })
 	_, stored, _ := m.Read(nil, keys)
-	return f.MergeStats(keys, stored, m.Read, func(u Update) { m.Put(shard.StatsPart, u.Key, u.Data) })
+	f.closes = true // no other process reads these values
+	return f.MergeStats(keys, stored, m.Read, nil, func(u Update) { m.Put(shard.StatsPart, u.Key, append(u.Data, u.ClosedHours...)) })
 }

@@ -33,8 +33,10 @@ func (m *merger) countViewers() error {
 	for _, w := range m.waiting {
 		if m.needsSketches(m.panes[w.Key], &w.stats) {
 			keys, videos = append(keys, video.KeyOf(video.ViewersKind, w.Key)), append(videos, w)
-		} else if w.changed {
-			m.store(w.Update, &w.stats)
+		} else if !w.changed {
+			continue
+		} else if err := m.store(w.Update, &w.stats); err != nil {
+			return shard.Unreadable(w.Key, err)
 		}
 	}
 	if len(keys) == 0 {
@@ -92,7 +94,9 @@ func (m *merger) applySketches(group []sketching, needs []string) error {
 		}
 		s.set.Store(func(key string, data []byte) { m.put(Update{Key: key, Had: true, Data: data}) })
 		s.stats.Viewers = s.set.Viewers()
-		m.store(s.Update, &s.stats)
+		if err := m.store(s.Update, &s.stats); err != nil {
+			return shard.Unreadable(s.Key, err)
+		}
 	}
 	return nil
 }

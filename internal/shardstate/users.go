@@ -31,9 +31,11 @@ func (m *merger) mergeUser(key, stored string) error {
 			imported = append(imported, pane)
 		}
 	}
+	if err := stats.OpenIfCrowded(); err != nil {
+		return err
+	}
 	if imported != nil {
 		m.imports = append(m.imports, importing{video.KeyOf(video.ImportedUserKind, string(video.ParseKey([]byte(key)).ID)), imported})
 	}
-	m.store(u, stats)
-	return nil
+	return m.store(u, stats)
 }

@@ -12,21 +12,32 @@ type buckets struct {
 	counts []int64 // one row of Series.width per start
 }
 
+func (b buckets) hasNegative() bool { return len(b.counts) > 0 && slices.Min(b.counts) < 0 }
+
 // Series is counts over time. A count is added to its minute and to its hour. When the hour is too old to keep, its
 // counts move on to their day, and from there to the one bucket of all that is earlier, as far as the reach goes.
 // So the levels from Hours on hold each count exactly once.
 type Series struct {
 	width  int
 	levels [Levels]buckets
-	closed closedBuckets
+	// These have the buckets that are closed, which levels lacks. A bucket's counts may be partly open and partly closed.
+	minutes closedMinutes
+	hours   closedHours
 }
 
 var noCounts [64]int64
 
 func isCount(n int64) bool { return n != 0 }
 
+func addCounts(sums, counts []int64) {
+	for c, n := range counts {
+		sums[c] += n
+	}
+}
+
 func (s *Series) reset(width int) {
-	s.width, s.closed = width, closedBuckets{sums: s.closed.sums[:0]}
+	s.width, s.hours = width, closedHours{sums: s.hours.sums[:0]}
+	s.minutes.reset()
 	for l := range s.levels {
 		b := &s.levels[l]
 		b.starts, b.counts = b.starts[:0], b.counts[:0]
@@ -70,7 +81,7 @@ func (s *Series) AddSeries(other *Series, sign int64) {
 
 // HasCounts reports whether any bucket is left.
 func (s *Series) HasCounts() bool {
-	return len(s.levels[Hours].starts)+len(s.levels[Days].starts)+len(s.levels[Earlier].starts)+len(s.closed.block) > 0
+	return len(s.levels[Hours].starts)+len(s.levels[Days].starts)+len(s.levels[Earlier].starts)+s.hours.size > 0
 }
 
 // Events returns how many events the series holds.
@@ -81,7 +92,7 @@ func (s *Series) Events() (n int64) {
 
 // size returns the number of buckets, or about that if some are closed.
 func (s *Series) size() int {
-	n := len(s.closed.block) / 4
+	n := (s.hours.size + len(s.minutes.block) + 2) / 3
 	for l := range s.levels {
 		n += len(s.levels[l].starts)
 	}
@@ -148,16 +159,12 @@ func (s *Series) Walk(horizon int, now int64, visit func(minute int64, counts []
 
 // sum adds a horizon's counts at the minute now to sums, which is as wide as s.
 func (s *Series) sum(horizon int, now int64, sums []int64) {
-	if len(s.closed.block) > 0 && horizon >= LastDay {
-		for c, n := range s.closed.sums[(horizon-LastDay)*s.width:][:s.width] {
-			sums[c] += n
-		}
+	if horizon == LastHour {
+		addCounts(sums, s.minutes.sums)
+	} else if s.hours.size > 0 {
+		addCounts(sums, s.hours.sums[(horizon-LastDay)*s.width:][:s.width])
 	}
-	s.Walk(horizon, now, func(_ int64, counts []int64) {
-		for c, n := range counts {
-			sums[c] += n
-		}
-	})
+	s.Walk(horizon, now, func(_ int64, counts []int64) { addCounts(sums, counts) })
 }
 
 // nextChange returns the first minute after now at which a bucket enters or leaves a horizon, from the shortest one given. If none will, it
@@ -169,6 +176,9 @@ func (s *Series) nextChange(now int64, reach Reach, shortest int) int64 {
 			next = min(reach.Level(), Days).leaves(starts[len(starts)-1] * l.Length())
 			break
 		}
+	}
+	if shortest == LastHour {
+		next = min(next, s.minutes.nextChange())
 	}
 	for h := shortest; h <= min(LastWeek+int(reach), LastMonth); h++ {
 		top := horizons[h].level

@@ -15,7 +15,10 @@ type Stats struct {
 	reach Reach
 	// trimmed is the minute of the latest Trim since Decode, or 0.
 	trimmed int64
-	valid   validity
+	// closedHours has the blocks of all the series' closed hours, end to end, if they were read.
+	closedHours    []byte
+	valid          validity
+	hadClosedHours bool
 
 	// Segments are a video's counts for each value of a dimension, sorted by name.
 	Segments []Segment
@@ -119,7 +122,7 @@ func (s *Stats) KeepSpan(from, to int64) (buckets int) {
 
 // Erase removes all that the statistics hold, and notes the time in epoch milliseconds.
 func (s *Stats) Erase(at int64) {
-	*s = Stats{Series: Series{width: s.width}, reach: s.reach, Erased: at}
+	*s = Stats{Series: Series{width: s.width}, reach: s.reach, hadClosedHours: s.hadClosedHours, Erased: at}
 }
 
 // Empty reports whether nothing is left to store.

@@ -1,10 +1,13 @@
 package video
 
 import (
+	"errors"
 	"math/rand/v2"
 	"reflect"
 	"slices"
 	"testing"
+
+	"freshet/internal/wire"
 )
 
 // Stats are stored and loaded again at every step, and touched only when they ask to be, as a shard does.
@@ -41,7 +44,7 @@ func TestStatsEqualAPlainRecount(t *testing.T) {
 			}
 		}
 		for range 60 {
-			if _, err := s.DecodeForUpdate(stored, Builtin, now, &kept); err != nil {
+			if _, err := s.DecodeAt(stored, Builtin, now, &kept); err != nil {
 				t.Fatal(err)
 			}
 			for range r.IntN(4) {
@@ -53,8 +56,12 @@ func TestStatsEqualAPlainRecount(t *testing.T) {
 				byMinute[minute] += n
 			}
 			s.Trim(now)
+			hours, err := s.Close()
+			if err != nil {
+				t.Fatal(err)
+			}
 			next := s.NextChange(now)
-			if stored = s.Append(nil, next); s.Empty() {
+			if stored = append(s.Append(nil, next), hours...); s.Empty() {
 				stored = nil
 			}
 			next = min(next, now+100_000)
@@ -72,19 +79,34 @@ func TestAnUpdateDecodesNoOldBucket(t *testing.T) {
 	const now = 29_000_040
 	kept := new(Kept).With([]string{"all"}, now, now)
 	var s Stats
-	_, _ = s.DecodeForUpdate(nil, Builtin, now, &kept)
+	_, _ = s.DecodeAt(nil, Builtin, now, &kept)
 	for hour := range int64(40 * 24) {
 		s.Add(now-60*hour, []int64{1})
 	}
+	for age := range int64(70) {
+		s.Add(now-age, []int64{1})
+	}
+	var hours []byte
 	for minute := int64(now); minute < now+60; minute++ {
 		s.Add(minute, []int64{1})
 		s.Trim(minute)
-		stored := s.Append(nil, s.NextChange(minute))
-		if _, err := s.DecodeForUpdate(stored, Builtin, minute, &kept); err != nil || len(s.levels[Hours].starts) > 1 || len(s.levels[Days].starts) > 0 {
-			t.Fatalf("after %d minutes, an update decodes %v (%v)", minute-now, s.levels[Hours:], err)
+		closed, err := s.Close()
+		if err != nil || (closed != nil) != (minute == now) {
+			t.Fatalf("after %d minutes, an update closes %x (%v)", minute-now, closed, err)
+		}
+		hours = append(hours, closed...)
+		_, err = s.DecodeAt(s.Append(nil, s.NextChange(minute)), Builtin, minute, &kept)
+		if err != nil || len(s.levels[Minutes].starts) > openFor || len(s.levels[Hours].starts) > 1 || len(s.levels[Days].starts) > 0 {
+			t.Fatalf("after %d minutes, an update decodes %v (%v)", minute-now, s.levels, err)
 		}
 	}
-	if err := s.Open(); err != nil || s.Events() != 40*24+60 {
+	if err := s.Open(); !errors.Is(err, ErrNeedsClosed) {
+		t.Errorf("opening them without their closed hours gives %v", err)
+	}
+	if err := s.SetClosedHours(hours[1:]); !errors.Is(err, wire.ErrMalformed) {
+		t.Errorf("closed hours that are cut short give %v", err)
+	}
+	if err := errors.Join(s.SetClosedHours(hours), s.Open()); err != nil || s.Events() != 40*24+70+60 {
 		t.Errorf("the statistics hold %d events (%v)", s.Events(), err)
 	}
 }
@@ -145,8 +167,21 @@ func FuzzStats(f *testing.F) {
 	seed.Taste.Add(29_000_000, "v", []int64{0, 1})
 	seed.Viewers, seed.Author, seed.Erased = Viewers{[Horizons]int64{1, 2}, 9}, "a", 5
 	f.Add(seed.Append(nil, 7))
+	for age := range int64(20) {
+		seed.Add(29_000_000-age*age*age, []int64{1, 2})
+		seed.Add(29_000_000-4*age, []int64{1, 2})
+	}
+	seed.Trim(29_000_000)
+	hours, _ := seed.Close()
+	f.Add(append(seed.Append(nil, 7), hours...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var s, again Stats
+		if _, err := s.DecodeAt(data, Builtin, 29_000_010, &Kept{Firsts: []int64{1, 1}}); err == nil { // an update must not panic
+			s.Add(29_000_005, []int64{1})
+			s.Trim(29_000_010)
+			_, _ = s.Close()
+			s.Append(nil, s.NextChange(29_000_010))
+		}
 		totals := Features{AllTime: true, Viewers: true}.NewTotals(BuiltinCounters())
 		_ = totals.AddStored(data, 5, totals.Counters, &Kept{}, &s) // it must not panic
 		expiry, err := s.Decode(data, Builtin)

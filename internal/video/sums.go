@@ -9,39 +9,43 @@ import (
 )
 
 // AddStored is Add for statistics in their stored form, from a shard that keeps what is given. It reads their buckets
-// only if they do not have the totals of the minute now, and decodes them into scratch only if they need Extend.
+// only if they do not have the totals of the minute now, and decodes them into scratch only if they are closed or need Extend.
+// The data need not have its closed hours, unless the result is ErrNeedsClosed. t is then unchanged.
 func (t *Totals) AddStored(data []byte, now int64, stored Counters, kept *Kept, scratch *Stats) error {
 	if len(data) == 0 {
 		return nil
 	}
 	r, p := readPreamble(data)
-	if p.reach != kept.Reach() {
-		if _, err := scratch.Decode(data, len(stored)); err != nil {
+	var summary wire.Reader
+	summed := len(p.summary) > 0 && now < p.nextExpiry
+	if summed {
+		summary = wire.Open(statsName, p.summary, statsFormat)
+		summed = summary.Uint() <= now
+	}
+	if p.reach != kept.Reach() || p.format == closedFormat && !summed {
+		if _, err := scratch.DecodeAt(data, len(stored), now, kept); err != nil {
 			return err
 		}
-		scratch.Extend(kept)
 		t.Add(scratch, now, stored)
 		return nil
 	}
 	var onStack [Horizons * 12]int64
 	s := storedSums{Totals: t, stored: stored, reach: p.reach, sums: slices.Grow(onStack[:0], Horizons*len(stored))[:Horizons*len(stored)]}
-	if len(p.summary) > 0 && now < p.nextExpiry {
-		if summary := wire.Open(statsName, p.summary, statsFormat); summary.Uint() <= now {
-			s.direct = t.hasOnly(stored, p.reach)
-			s.addSummary(&summary, &t.Counts)
-			for summary.More() {
-				s.addSummary(&summary, t.segment(string(summary.Bytes())))
-			}
-			t.setViewers(p.viewers)
-			return summary.Close()
+	if summed {
+		s.direct = t.hasOnly(stored, p.reach)
+		s.addSummary(&summary, &t.Counts)
+		for summary.More() {
+			s.addSummary(&summary, t.segment(string(summary.Bytes())))
 		}
+		t.setViewers(p.viewers)
+		return summary.Close()
 	}
-	s.addSeries(&r, &t.Counts, now, p.plain)
-	if !p.plain { // only the segments matter of what follows
+	s.addSeries(&r, &t.Counts, now, p.format == plainFormat)
+	if p.format != plainFormat { // only the segments matter of what follows
 		for range r.Len() {
 			s.addSeries(&r, t.segment(string(r.Bytes())), now, false)
 		}
-		r.Skip()
+		r.Rest()
 	}
 	t.setViewers(p.viewers)
 	return r.Close()
@@ -90,7 +94,7 @@ func (s *storedSums) addSummary(r *wire.Reader, counts *Counts) {
 	s.addTo(counts)
 }
 
-// addSeries reads what Series.append wrote in the plain format, or else what Stats.appendSeries wrote.
+// addSeries reads what Series.append wrote in the plain format, or else a series of format 2.
 func (s *storedSums) addSeries(r *wire.Reader, counts *Counts, now int64, plain bool) {
 	longest := LastWeek + int(s.reach)
 	var block []byte

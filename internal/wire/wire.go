@@ -78,6 +78,9 @@ type Reader struct {
 	err  error
 }
 
+// NewReader reads a part of a record that has no header of its own.
+func NewReader(what string, b []byte) Reader { return Reader{what: what, rest: b} }
+
 // Open reads the header of a record whose format may be up to known.
 func Open(what string, b []byte, known byte) Reader {
 	r := Reader{what: what}
@@ -125,8 +128,14 @@ func (r *Reader) Len() int {
 }
 
 // Bytes reads what AppendBytes wrote. The result aliases the record.
-func (r *Reader) Bytes() []byte {
-	n := r.Len()
+func (r *Reader) Bytes() []byte { return r.Next(r.Len()) }
+
+// Next reads n bytes. The result aliases the record.
+func (r *Reader) Next(n int) []byte {
+	if n < 0 || n > len(r.rest) {
+		r.Fail()
+		return nil
+	}
 	b := r.rest[:n:n]
 	r.rest = r.rest[n:]
 	return b
@@ -165,8 +174,8 @@ func (r *Reader) AddCounts(counts []int64) {
 	r.rest = rest
 }
 
-// Skip passes over the rest of the record.
-func (r *Reader) Skip() { r.rest = nil }
+// Rest reads all that is left of the record.
+func (r *Reader) Rest() []byte { return r.Next(len(r.rest)) }
 
 // More reports whether bytes remain.
 func (r *Reader) More() bool { return len(r.rest) > 0 }

@@ -68,7 +68,16 @@ func (o *owner) merge(ctx context.Context, f *shardstate.Fold, keys []string, cl
 	read := func(rowIDs, keys []string) (rows, values []string, err error) {
 		return o.writer.Read(ctx, rowIDs, keys)
 	}
-	if err := f.MergeStats(keys, stats, read, m.put); err != nil {
+	readClosed := func(keys []string) ([]string, error) { return o.writer.ReadClosedHours(ctx, keys) }
+	put := func(u shardstate.Update) {
+		if u.ClosedHours != nil {
+			m.batch.PutClosedHours(u.Key, u.ClosedHours)
+		} else if u.Reopened {
+			m.batch.DropClosedHours(u.Key)
+		}
+		m.put(u)
+	}
+	if err := f.MergeStats(keys, stats, read, readClosed, put); err != nil {
 		return err
 	}
 	if err := o.writer.QueueMoves(ctx, &m.batch, &m.moves, o.LargeMove); err != nil {

@@ -54,7 +54,7 @@ func BenchmarkMerge(b *testing.B) {
 					check(m.mergeRow(id, ""))
 				}
 				keys := m.fold.StatsKeys()
-				check(m.fold.MergeStats(keys, slices.Repeat([]string{stored}, len(keys)), nil, m.put))
+				check(m.fold.MergeStats(keys, slices.Repeat([]string{stored}, len(keys)), nil, nil, m.put))
 			}
 		})
 	}

@@ -46,6 +46,13 @@ func (o *owner) resume(ctx context.Context) error {
 	if err := o.turnOn(ctx); err != nil {
 		return err
 	}
+	if o.head.CloseFrom == 0 {
+		minute, err := o.minute(ctx)
+		if err != nil {
+			return err
+		}
+		o.head.CloseFrom = minute + rollbackMinutes
+	}
 	if _, o.readyAt, err = o.bounds(ctx); err != nil {
 		return err
 	}
@@ -89,6 +96,7 @@ func (o *owner) restore(ctx context.Context, first video.Offsets) error {
 	if head.Saved.Clock, err = o.minute(ctx); err != nil {
 		return err
 	}
+	head.CloseFrom = head.Saved.Clock
 	if m != nil {
 		head, ids = m.Head, m.SequenceIDs
 		head.Saved.Bytes, head.Saved.Location = m.Bytes, retention.locate(m)

@@ -112,7 +112,7 @@ func (o *owner) saveIfDue(ctx context.Context) (*shard.Saved, error) {
 	if s.onlyCopy == nil && (!due || head.Phase != shard.Ready) {
 		return nil, nil
 	}
-	head.Saved = shard.Saved{Clock: head.Clock}
+	head.Saved, head.Closes = shard.Saved{Clock: head.Clock}, false
 	m, err := o.snapshots.Save(ctx, head, o.sequenceIDs, o.scanChecked)
 	if err != nil {
 		return nil, err
@@ -205,12 +205,19 @@ func explainUntrimmed(err error) error {
 }
 
 // scanChecked scans the shard's rows or statistics, and fails on a value that does not decode.
-// Once saved in a snapshot, such a value would survive every rebuild.
+// Once saved in a snapshot, such a value would survive every rebuild. It opens closed buckets, so that any build can read the snapshot.
 func (o *owner) scanChecked(ctx context.Context, part shard.Part, visit func(id, value string) error) error {
 	var e shard.Entry
+	var opened []byte
 	return o.writer.Scan(ctx, part, func(id, value string) error {
-		if _, err := shardstate.Decode(&e, &o.head, part, id, []byte(value)); err != nil {
+		expiry, err := shardstate.Decode(&e, &o.head, part, id, []byte(value))
+		if err != nil {
 			return shard.Unreadable(id, err)
+		}
+		if part == shard.StatsPart && video.KindOf(id).HoldsStats() && video.MayHaveClosedHours(value) {
+			e.Stats.Trim(o.head.Clock)
+			opened = e.Stats.Append(opened[:0], expiry)
+			value = string(opened)
 		}
 		return visit(id, value)
 	})

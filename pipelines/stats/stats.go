@@ -53,6 +53,8 @@ type Worker struct {
 	Now      func() time.Time
 	// LargeMove is the setting index.large_move. If it is 0, all new counts are queued for the index alike.
 	LargeMove float64
+	// Upgraded reports whether every running process can read closed buckets. It may be nil if no earlier build can be running.
+	Upgraded func(context.Context) (bool, error)
 }
 
 // Run works until ctx ends or an error needs an operator, as records that are missing from the log do.
@@ -62,11 +64,12 @@ func (w *Worker) Run(ctx context.Context) error {
 
 func (w *Worker) consume(ctx context.Context) error {
 	slots, warnings, retention := newSlots(), newWarnings(w.Report), new(latestRetention)
+	fleet := &fleet{upgraded: w.Upgraded}
 	defer health.Background(ctx, func(ctx context.Context) { retention.watch(ctx, w.Log, w.Report.About(w.Log.Topics.Snapshots)) })()
 	return w.Log.ConsumeGroup(ctx, Name, []string{w.Log.Topics.Deltas}, w.Report, func(ctx context.Context, claim *kafka.Claim) error {
 		n := claim.Partition.Number
 		o := &owner{
-			Worker: *w, claim: claim, slots: slots, warnings: warnings, retention: retention,
+			Worker: *w, claim: claim, slots: slots, warnings: warnings, retention: retention, fleet: fleet,
 			catalog: kafka.Partition{Topic: w.Log.Topics.Catalog, Number: n}, deltas: claim.Partition,
 			writer: w.Store.Writer(int(n)), snapshots: snapshot.Of(w.Log, int(n)),
 		}
@@ -84,10 +87,11 @@ type owner struct {
 	writer          *shard.Writer
 	snapshots       snapshot.Topic
 
-	// All the owners in a process share these three.
+	// All the owners in a process share these four.
 	slots     *slots
 	warnings  *warnings
 	retention *latestRetention
+	fleet     *fleet
 
 	restarts restarts
 	saving   saving
@@ -145,6 +149,9 @@ func (o *owner) patience(untilCheck time.Duration) time.Duration {
 
 // step applies fetched records, if there are any. It then expires old counts and saves a snapshot, if those are due.
 func (o *owner) step(ctx context.Context, records []*kgo.Record) (err error) {
+	if err := o.startClosing(ctx); err != nil {
+		return err
+	}
 	for more := true; more; more = len(records) > 0 {
 		if records, err = o.apply(ctx, records); err != nil {
 			return err

@@ -157,14 +157,20 @@ func (o *owner) dropNewest(ctx context.Context) (caughtUp bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	closed, err := o.writer.ReadClosedHours(ctx, ids)
+	if err != nil {
+		return false, err
+	}
 	dropped, left := map[string]string{}, len(ids)
 	for size := 0; left > 0 && size < dropBytes; left-- {
 		if id, data := ids[left-1], stats[left-1]; rows[left-1] == "" && data != "" && dropped[id] == "" {
-			if _, err := new(video.Stats).Decode([]byte(data), len(o.head.Counters)); err != nil {
+			var opened video.Stats
+			expiry, err := opened.Decode([]byte(data+closed[left-1]), len(o.head.Counters))
+			if err != nil {
 				return false, shard.Unreadable(id, err)
 			}
-			dropped[id] = data
-			size += len(id) + len(data)
+			dropped[id] = string(opened.Append(nil, expiry))
+			size += len(id) + len(dropped[id])
 		}
 	}
 	if len(dropped) > 0 {

@@ -20,6 +20,8 @@ type Lookup struct {
 	Shard  int
 	RowIDs []string
 	Keys   []string
+	// WithoutClosedHours is for a caller that asks again if it meets video.ErrNeedsClosed. Those hours are most of an old video's bytes.
+	WithoutClosedHours bool
 }
 
 // Values are the stored forms of what a Lookup asked for, as they were at one moment. "" stands for none.
@@ -82,6 +84,8 @@ func unservable(err error) error {
 type readCommands struct {
 	meta  []any
 	sizes [len(partKeys)][]any
+	// closed is the key of the hash of closed hours. Its size is not checked, since a value tells if it lacks them.
+	closed any
 }
 
 // The places of the fields in the reply to readCommands.meta. Each part's expected size follows from sizeFields on.
@@ -89,6 +93,7 @@ const tokenField, headField, sizeFields = 0, 1, 2
 
 func (s *Store) newReadCommands(shard int) (c readCommands) {
 	c.meta = []any{"hmget", s.key(shard, "meta"), "token", "head"}
+	c.closed = s.key(shard, "closed")
 	for i, name := range partKeys {
 		c.meta, c.sizes[i] = append(c.meta, "n:"+name), []any{"hlen", s.key(shard, name)}
 	}
@@ -99,11 +104,16 @@ func (s *Store) newReadCommands(shard int) (c readCommands) {
 func (s *Store) appendCommands(commands [][]any, args *[]any, l Lookup) [][]any {
 	c := &s.reads[l.Shard]
 	commands = append(commands, c.meta, c.sizes[0], c.sizes[1])
-	for i, fields := range [...][]string{l.RowIDs, l.Keys} {
+	get := func(key any, fields []string) {
 		if first := len(*args); len(fields) > 0 {
-			*args = appendAll(append(*args, "hmget", c.sizes[i][1]), fields)
+			*args = appendAll(append(*args, "hmget", key), fields)
 			commands = append(commands, slices.Clip((*args)[first:]))
 		}
+	}
+	get(c.sizes[0][1], l.RowIDs)
+	get(c.sizes[1][1], l.Keys)
+	if !l.WithoutClosedHours {
+		get(c.closed, l.Keys)
 	}
 	return commands
 }
@@ -122,13 +132,24 @@ func parseRead(l Lookup, replies [][]string) (rows, stats []string, _ error) {
 	if !isIntact(replies) {
 		return nil, nil, errKeyLost
 	}
+	replies = replies[1+len(partKeys):]
 	if len(l.RowIDs) > 0 {
-		rows = replies[1+len(partKeys)]
+		rows, replies = replies[0], replies[1:]
 	}
 	if len(l.Keys) > 0 {
-		stats = replies[len(replies)-1]
+		stats = replies[0]
+	}
+	if len(replies) > 1 {
+		joinClosedHours(stats, replies[1])
 	}
 	return rows, stats, nil
+}
+
+// joinClosedHours makes whole values of statistics, by adding the closed hours that each has.
+func joinClosedHours(stats, closed []string) {
+	for i, hours := range closed {
+		stats[i] += hours
+	}
 }
 
 // parsedHead is a head, and the text that it was parsed from.

@@ -49,7 +49,7 @@ func (s *Store) Read(ctx context.Context, ids ...string) ([]Entry, error) {
 	groups := s.group(ids)
 	lookups := make([]Lookup, len(groups))
 	for i, g := range groups {
-		lookups[i] = Lookup{g.shard, g.ids, g.ids}
+		lookups[i] = Lookup{Shard: g.shard, RowIDs: g.ids, Keys: g.ids}
 	}
 	buffer := buffers.Get().(*Buffer)
 	defer buffers.Put(buffer)
@@ -89,7 +89,7 @@ func (s *Store) group(ids []string) (groups []idGroup) {
 	return groups
 }
 
-// parseVideos reads the result of a script whose reply starts with the head, some rows and as many statistics.
+// parseVideos reads the result of a script whose reply starts with the head, some rows and what fetchStats gives for them.
 func parseVideos(reply []any, failure error) (_ *Head, rows, stats []string, _ error) {
 	if failure != nil {
 		return nil, nil, nil, explain(failure)
@@ -99,7 +99,9 @@ func parseVideos(reply []any, failure error) (_ *Head, rows, stats []string, _ e
 	if err == nil && !head.Phase.Servable() {
 		err = ErrNotReady
 	}
-	return &head, texts(reply[1]), texts(reply[2]), err
+	rows, stats = texts(reply[1]), texts(reply[2])
+	joinClosedHours(stats, stats[len(rows):])
+	return &head, rows, stats[:len(rows)], err
 }
 
 // Unreadable turns the error from decoding a stored value into ErrDamaged, unless a later release wrote the value. Nil stays nil.
@@ -132,11 +134,17 @@ func (s *Store) Scan(ctx context.Context, shard int, part Part, visit func(id, v
 	var seen []uint64
 	for cursor, seed := uint64(0), maphash.MakeSeed(); ; {
 		pairs, next, err := s.client.HScan(ctx, s.key(shard, name), cursor, "", 1000).Result()
+		if err == nil && part == StatsPart {
+			err = s.readWhole(ctx, shard, pairs)
+		}
 		if err != nil {
 			return explain(err)
 		}
 		for i := 0; i < len(pairs); i += 2 {
 			seen = append(seen, maphash.String(seed, pairs[i]))
+			if pairs[i+1] == "" && part == StatsPart { // it was deleted before readWhole
+				continue
+			}
 			if err := visit(pairs[i], pairs[i+1]); err != nil {
 				return err
 			}
@@ -156,4 +164,26 @@ func (s *Store) Scan(ctx context.Context, shard int, part Part, visit func(id, v
 		return fmt.Errorf("%w: a scan of shard %d found %d of its %d %s, as happens when Redis moves it to another node", ErrMoved, shard, found, size, name)
 	}
 	return explain(err)
+}
+
+// readWhole takes pairs of a key and its value from the statistics, and replaces the values that may have closed hours with whole ones.
+// It reads both halves together, since the shard may have been written meanwhile.
+func (s *Store) readWhole(ctx context.Context, shard int, pairs []string) error {
+	var keys []string
+	var values []*string
+	for i := 0; i < len(pairs); i += 2 {
+		if video.KindOf(pairs[i]).HoldsStats() && video.MayHaveClosedHours(pairs[i+1]) {
+			keys, values = append(keys, pairs[i]), append(values, &pairs[i+1])
+		}
+	}
+	if keys == nil {
+		return nil
+	}
+	halves, err := send(ctx, s.client.TxPipeline(), [][]any{
+		appendAll([]any{"hmget", s.key(shard, "stats")}, keys), appendAll([]any{"hmget", s.key(shard, "closed")}, keys),
+	})
+	for i := 0; i < len(values) && err == nil; i++ {
+		*values[i] = halves[0][i] + halves[1][i]
+	}
+	return err
 }

@@ -20,7 +20,8 @@ import (
 )
 
 // A head has format 2 once its shard has had any feature. Freshet's first release would drop those, so it must stop.
-const format, featuresFormat = 1, 2
+// It has format 3 once the shard's statistics may have closed buckets.
+const format, featuresFormat, closedFormat = 1, 2, 3
 
 // The ways in which a shard can fail its reader or writer.
 var (
@@ -72,11 +73,18 @@ type Head struct {
 	Saved    Saved      `json:"saved"`
 	Unknown  Unknown    `json:"unknown,omitzero"`
 	Features video.Kept `json:"features,omitzero"`
+	// Closes is set once the statistics may have closed buckets, and CloseFrom is the minute from which it may be set.
+	// CloseFrom is 0 if an earlier build wrote the head last.
+	Closes    bool  `json:"closes,omitempty"`
+	CloseFrom int64 `json:"close_from,omitempty"`
 }
 
 // version returns the format to store the head under.
 func (h *Head) version() int {
-	if h.Features.Used {
+	switch {
+	case h.Closes:
+		return closedFormat
+	case h.Features.Used:
 		return featuresFormat
 	}
 	return format
@@ -136,8 +144,8 @@ func parseHead(text string) (Head, error) {
 		return h, nil
 	}
 	err := json.Unmarshal([]byte(text), &h)
-	if h.Format > featuresFormat {
-		return Head{}, wire.CheckFormat("a shard in Redis", h.Format, featuresFormat)
+	if h.Format > closedFormat {
+		return Head{}, wire.CheckFormat("a shard in Redis", h.Format, closedFormat)
 	}
 	if err != nil || h.Phase != "" && (len(h.Counters) < video.Builtin || len(h.Counters) > MaxCounters) {
 		return Head{}, fmt.Errorf("%w: its head is unreadable", ErrDamaged)

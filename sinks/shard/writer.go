@@ -80,12 +80,12 @@ func (w *Writer) Reset(ctx context.Context) error {
 	return err
 }
 
-// Read returns the stored rows of some videos and the statistics of others; "" stands for none.
+// Read returns the stored rows of some videos and the statistics of others, without their closed hours; "" stands for none.
 func (w *Writer) Read(ctx context.Context, rowIDs, statsIDs []string) (rows, stats []string, err error) {
 	if len(rowIDs)+len(statsIDs) == 0 {
 		return nil, nil, nil
 	}
-	l := Lookup{w.shard, rowIDs, statsIDs}
+	l := Lookup{Shard: w.shard, RowIDs: rowIDs, Keys: statsIDs, WithoutClosedHours: true}
 	replies, err := send(ctx, w.store.client.TxPipeline(), w.store.appendCommands(nil, new([]any), l))
 	if err != nil {
 		return nil, nil, explain(err)
@@ -94,6 +94,19 @@ func (w *Writer) Read(ctx context.Context, rowIDs, statsIDs []string) (rows, sta
 		return nil, nil, ErrMoved
 	}
 	return parseRead(l, replies)
+}
+
+// ReadClosedHours returns the closed hours of some statistics; "" stands for none.
+func (w *Writer) ReadClosedHours(ctx context.Context, keys []string) ([]string, error) {
+	c := &w.store.reads[w.shard]
+	replies, err := send(ctx, w.store.client.TxPipeline(), [][]any{c.meta, appendAll([]any{"hmget", c.closed}, keys)})
+	if err != nil {
+		return nil, explain(err)
+	}
+	if replies[0][tokenField] != w.token {
+		return nil, ErrMoved
+	}
+	return replies[1], nil
 }
 
 func appendAll(args []any, ids []string) []any {
@@ -115,6 +128,7 @@ func (w *Writer) Expiring(ctx context.Context, minute int64, limit int) ([]strin
 // Batch is a set of changes that a shard takes all at once or not at all.
 type Batch struct {
 	rows, stats, expiries, dropped []any
+	closed, reopened               []any
 	due                            [Classes][]any
 	shows                          relisting
 	// deferred is set if small moves are among the videos due for Decay.
@@ -133,6 +147,12 @@ func (b *Batch) PutRow(id string, row []byte) { b.rows = append(b.rows, id, row)
 
 // PutStats stores a value among the statistics, by its encoded video.Key.
 func (b *Batch) PutStats(id string, stats []byte) { b.stats = append(b.stats, id, stats) }
+
+// PutClosedHours stores the closed hours of some statistics. PutStats leaves those alone.
+func (b *Batch) PutClosedHours(id string, hours []byte) { b.closed = append(b.closed, id, hours) }
+
+// DropClosedHours removes them. DropStats leaves them alone too.
+func (b *Batch) DropClosedHours(id string) { b.reopened = append(b.reopened, id) }
 
 // SetNextExpiry sets the minute from which Writer.Expiring returns the key.
 func (b *Batch) SetNextExpiry(id string, minute int64) { b.expiries = append(b.expiries, minute, id) }
@@ -173,7 +193,9 @@ func (w *Writer) Write(ctx context.Context, head Head, ids SequenceIDs, b *Batch
 		fields = append(fields, deferredField, formatVersion(head.Offsets))
 	}
 	args := []any{w.token, next, headJSON, idsJSON, string(head.Phase), formatVersion(head.Offsets)}
-	for _, list := range [...][]any{b.rows, b.stats, b.expiries, b.dropped, b.due[Catalog], b.due[Stats], b.due[Decay], b.due[Fill], fields, b.refills} {
+	for _, list := range [...][]any{
+		b.rows, b.stats, b.closed, b.reopened, b.expiries, b.dropped, b.due[Catalog], b.due[Stats], b.due[Decay], b.due[Fill], fields, b.refills,
+	} {
 		args = append(append(args, len(list)), list...)
 	}
 	if _, err = w.run(ctx, writeScript, args...); err == nil {

@@ -20,6 +20,8 @@ const (
 	goneAfter = 10 * time.Second
 	// handOver is how long other processes take to notice that a process has left their groups.
 	handOver = 4 * time.Second
+	// closedFormat is the format of statistics with closed buckets.
+	closedFormat = 3
 )
 
 // Process is what one running process announces about itself.
@@ -40,6 +42,8 @@ type Process struct {
 	Features video.Features `json:"features,omitzero"`
 	// FirstRelease is set by List on a process that has not been upgraded yet.
 	FirstRelease bool `json:"-"`
+	// readsClosed is set by List on a process that can read statistics with closed buckets.
+	readsClosed bool
 }
 
 // entry is a Process as the hash holds it.
@@ -47,6 +51,8 @@ type entry struct {
 	Process
 	// Heard is Redis's time at the announcement. The first release gives only Seen, by its host's clock.
 	Heard time.Time `json:"heard,omitzero"`
+	// StatsFormat is the latest format of statistics that it can read, or 0 if that is below 3.
+	StatsFormat int `json:"stats_format,omitempty"`
 	// Left marks the last entry of a process that has stopped.
 	Left bool `json:"left,omitempty"`
 }
@@ -84,7 +90,7 @@ func (f Fleet) Announce(ctx context.Context, self Process, board *health.Board, 
 }
 
 func (f Fleet) put(ctx context.Context, id string, e entry) {
-	e.Heard = f.now(ctx)
+	e.Heard, e.StatsFormat = f.now(ctx), closedFormat
 	if data, err := json.Marshal(e); err == nil {
 		f.client.HSet(ctx, f.key, id, data) // the error is ignored, since the workers report it if Redis is down
 	}
@@ -100,6 +106,12 @@ func (f Fleet) List(ctx context.Context) ([]Process, error) {
 func (f Fleet) Runs(ctx context.Context, worker string) (bool, error) {
 	processes, err := f.List(ctx)
 	return (&Status{Processes: processes}).Running(worker) > 0, err
+}
+
+// Upgraded reports whether some processes run, and all of them can read statistics with closed buckets.
+func (f Fleet) Upgraded(ctx context.Context) (bool, error) {
+	processes, err := f.List(ctx)
+	return len(processes) > 0 && !slices.ContainsFunc(processes, func(p Process) bool { return !p.readsClosed }), err
 }
 
 // list also reports whether a process has only just stopped, so that its partitions are still being handed over.
@@ -122,6 +134,7 @@ func (f Fleet) list(ctx context.Context) (processes []Process, handingOver bool,
 		case e.Left:
 			handingOver = handingOver || silent < handOver
 		default:
+			e.readsClosed = e.StatsFormat >= closedFormat
 			processes = append(processes, e.Process)
 		}
 	}

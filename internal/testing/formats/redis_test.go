@@ -2,6 +2,7 @@ package formats_test
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 	"testing"
 	"time"
@@ -76,6 +77,36 @@ func (r server) load(t *testing.T) {
 // noReign is that of a server without replication.
 const noReign = "-"
 
+// oldStatistics have three plays in each hour of a week but the last two, and two in each of 70 minutes.
+func oldStatistics() *video.Stats {
+	var s video.Stats
+	_, _ = s.Decode(nil, len(counters))
+	for age := int64(2); age < 168; age++ {
+		s.Add(minute-60*age, []int64{video.Play: 3})
+	}
+	for age := range int64(70) {
+		s.Add(minute-age, []int64{video.Play: 2})
+	}
+	s.Trim(minute)
+	return &s
+}
+
+// oldPlays returns the plays in each horizon, if the stored totals, the closed buckets' totals and the buckets themselves agree on them.
+func oldPlays(stored string, kept *video.Kept) (any, error) {
+	var closed, open video.Stats
+	summed := video.NewTotals(counters)
+	_, closedErr := closed.DecodeAt([]byte(stored), len(counters), minute, kept)
+	_, openErr := open.Decode([]byte(stored), len(counters))
+	if err := errors.Join(closedErr, openErr, summed.AddStored([]byte(stored), minute, counters, kept, new(video.Stats))); err != nil {
+		return nil, err
+	}
+	c := summed.Counts
+	if want := fmt.Sprint(c[video.LastHour], c[video.LastDay], c[video.LastWeek]); totalsOf(&closed) != want || totalsOf(&open) != want {
+		return nil, fmt.Errorf("the totals are %s, %s and %s", want, totalsOf(&closed), totalsOf(&open))
+	}
+	return []int64{c[video.LastHour][video.Play], c[video.LastDay][video.Play], c[video.LastWeek][video.Play]}, nil
+}
+
 var redisFormats = []Format{{
 	Name: "shard", Version: 1, Varies: true, Later: []Later{JSON("a shard in Redis"), Binary("a show's episode list")},
 	Want: []any{
@@ -103,6 +134,27 @@ var redisFormats = []Format{{
 			return nil, err
 		}
 		return []any{h, l, entries[0].Row, totalsOf(&entries[0].Stats), waking, episodes}, nil
+	},
+}, {
+	Name: "shard-with-closed-buckets", Version: 1, Varies: true, Want: []int64{60 * 2, 22*3 + 70*2, 166*3 + 70*2},
+	Later: []Later{{Old: `"format":3`, New: `"format":99`, Called: "a shard in Redis"}, {Old: "\xf5\x03", New: "\xf5\x63", Called: "a video's statistics"}},
+	Write: func(t *testing.T) Sample {
+		stats := oldStatistics()
+		hours, err := stats.Close()
+		r, b, closes := redisWith(t, nil), new(shard.Batch), head
+		b.PutStats("5239", stats.Append(nil, stats.NextChange(minute)))
+		b.PutClosedHours("5239", hours)
+		closes.Closes = true
+		w := r.shards().Writer(0)
+		check(t, errors.Join(err, w.Reset(t.Context()), w.Write(t.Context(), closes, sequenceIDs, b)))
+		return r.sample(t)
+	},
+	Read: func(t *testing.T, s Sample) (any, error) {
+		found, err := redisWith(t, s).shards().Fetch(t.Context(), []shard.Lookup{{Keys: []string{"5239"}}})
+		if err != nil {
+			return nil, err
+		}
+		return oldPlays(found[0].Stats[0], &found[0].Head.Features)
 	},
 }, {
 	Name: "episodes-with-availability", Version: 1, Varies: true, Later: []Later{{Old: "\xf5\x02", New: "\xf5\x63", Called: "a show's episode list"}},

@@ -122,13 +122,15 @@ func TestVerifyRaisesNoAlarmOverLiveFeatures(t *testing.T) {
 	}
 }
 
-// damage changes or removes a value of the statistics. The hash keeps the size that its shard expects, or that would rebuild itself.
+// damage changes or removes a value of the statistics. The hashes keep the sizes that their shard expects, or that would rebuild itself.
 func (r *featureRig) damage(n int, key string, change func(old []byte) []byte) {
 	prefix := fmt.Sprintf("%s:{s%d}:", r.redisSettings.Prefix, n)
 	old, _ := r.redis.HGet(r.t.Context(), prefix+"stats", key).Bytes()
+	old = append(old, r.redis.HGet(r.t.Context(), prefix+"closed", key).Val()...)
 	check(r.t, r.redis.Eval(r.t.Context(), `
+		redis.call('HINCRBY', KEYS[2], 'n:closed', 0 - redis.call('HDEL', KEYS[3], ARGV[1]))
 		local grown = ARGV[2] == '' and -redis.call('HDEL', KEYS[1], ARGV[1]) or redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
-		return redis.call('HINCRBY', KEYS[2], 'n:stats', grown)`, []string{prefix + "stats", prefix + "meta"}, key, change(old)).Err())
+		return redis.call('HINCRBY', KEYS[2], 'n:stats', grown)`, []string{prefix + "stats", prefix + "meta", prefix + "closed"}, key, change(old)).Err())
 }
 
 func TestVerifyFindsAndRepairsDamageToEveryKindOfValue(t *testing.T) {

@@ -90,7 +90,7 @@ const wrongTotals = "the totals that are stored with its statistics are not thei
 // rightTotals reports whether a reader, who may take the totals that are stored beside the buckets, gets the sums of those.
 func rightTotals(stored value, stats *video.Stats) bool {
 	head := stored.head
-	if !head.Features.Used {
+	if !head.Features.Used && !head.Closes {
 		return true
 	}
 	all := video.Features{Month: true, AllTime: true}

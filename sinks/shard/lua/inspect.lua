@@ -16,4 +16,4 @@ for _, class in ipairs(classes) do
     end
   end
 end
-return {field('head'), fetch('rows', ARGV, 2, #ARGV), fetch('stats', ARGV, 2, #ARGV), pending}
+return {field('head'), fetch('rows', ARGV, 2, #ARGV), fetchStats(ARGV, 2, #ARGV), pending}

@@ -3,7 +3,7 @@
 --
 -- The embedded Redis's Lua gets `x = x and f() and g()` wrong when f gives false, so this returns early.
 local function state()
-  if not (readable() and intact('wake', 'ZCARD')) then return 'damaged' end
+  if not (readable() and intact('closed', 'HLEN') and intact('wake', 'ZCARD')) then return 'damaged' end
   for _, target in ipairs(targets()) do
     for _, class in ipairs(classes) do
       local queue = target .. ':' .. class

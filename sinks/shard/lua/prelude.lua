@@ -64,6 +64,15 @@ local function fetch(name, list, first, last)
   return values
 end
 
+-- fetchStats returns the statistics of some ids. If the shard has any closed hours, those of the same ids follow.
+local function fetchStats(list, first, last)
+  local values = fetch('stats', list, first, last)
+  if expected('closed') > 0 then
+    for _, closed in ipairs(fetch('closed', list, first, last)) do values[#values + 1] = closed end
+  end
+  return values
+end
+
 local function deleteQueues(target)
   for _, class in ipairs(classes) do
     local queue = target .. ':' .. class

@@ -23,4 +23,4 @@ end
 -- the shard has changed, the late copy replaces the receipt, ack.lua refuses the old one, and the videos stay queued.
 local receipt = ARGV[4] .. field('token')
 redis.call('HSET', meta, 'take:' .. queue, receipt)
-return {field('head'), fetch('rows', ids, 1, #ids), fetch('stats', ids, 1, #ids), ids, field('done:' .. queue), receipt}
+return {field('head'), fetch('rows', ids, 1, #ids), fetchStats(ids, 1, #ids), ids, field('done:' .. queue), receipt}

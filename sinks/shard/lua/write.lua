@@ -1,6 +1,6 @@
 -- Applies a batch if the shard's token is still ARGV[1]. ARGV[2] to ARGV[6] are the new token, head,
--- sequence ids ('' for unchanged), phase and version. Ten lists follow, each preceded by its length: rows,
--- statistics, next expiries, statistics to delete, the videos due in each of the four classes, fields of meta, and refills.
+-- sequence ids ('' for unchanged), phase and version. Twelve lists follow, each preceded by its length: rows, statistics, closed hours,
+-- closed hours to delete, next expiries, statistics to delete, the videos due in each of the four classes, fields of meta, and refills.
 local token = field('token')
 if token == ARGV[2] then return 1 end -- the client sent it again after a lost reply
 if token ~= ARGV[1] then return redis.error_reply('STALE token') end
@@ -19,6 +19,8 @@ end
 
 change('HSET', 'rows', 1, ARGV, list())
 change('HSET', 'stats', 1, ARGV, list())
+change('HSET', 'closed', 1, ARGV, list())
+change('HDEL', 'closed', -1, ARGV, list())
 change('ZADD', 'wake', 1, ARGV, list())
 local first, last = list()
 change('HDEL', 'stats', -1, ARGV, first, last)
