@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -68,9 +69,12 @@ func TestTotalsDifferOnAnyMissingOrExtraCount(t *testing.T) {
 	of := func(lines string) *totals {
 		all := newTotals()
 		for line := range strings.FieldsSeq(lines) {
-			if err := all.addLine([]byte(line)); err != nil {
+			var p pane
+			var c counts
+			if _, err := fmt.Sscanf(line, "%1s,%d,%d,%d,%d,%d,%d,%d", &p.video, &p.minute, &c[0], &c[1], &c[2], &c[3], &c[4], &c[5]); err != nil {
 				t.Fatal(err)
 			}
+			all.add(p, c)
 		}
 		return all
 	}

@@ -8,7 +8,8 @@ import (
 
 var peerTitles = map[string]string{
 	"flink-local": "Flink, no shuffle", "flink-keyed": "Flink DataStream", "flink-sql": "Flink SQL", "streams": "Kafka Streams",
-	"debezium": "Debezium", "counter": "Counting consumer", "hincrby": "HINCRBY pipeline", "loader": "Bare bulk loader",
+	"debezium": "Debezium", "fetcher": "Fetch and LZ4 alone", "flink-redis": "Flink, Redis sink",
+	"hincrby": "HINCRBY pipeline", "loader": "Bare bulk loader",
 }
 
 // chartStyle gives the chart a background of its own, since a page's theme need not be the system's.

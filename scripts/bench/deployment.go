@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -21,6 +23,9 @@ import (
 	"freshet/sinks/index"
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/catalog"
+	"freshet/sinks/topics/checkpoints"
+	"freshet/sinks/topics/deltas"
+	"freshet/window"
 )
 
 const (
@@ -38,6 +43,8 @@ type deployment struct {
 	settings map[string]string
 	log      *kafka.Log
 	store    *shard.Store
+	// batches counts the micro-batches that this program has sent in place of an aggregate worker.
+	batches int64
 }
 
 func (r *rig) deploy(ctx context.Context, more map[string]string) (d *deployment, err error) {
@@ -100,6 +107,19 @@ func (d *deployment) counted(ctx context.Context) (int64, error) {
 	return d.committed(ctx, d.log.Group(aggregate.Name))
 }
 
+// checkTally returns an error unless the aggregate worker has read so many events, and has counted all but the repeats.
+func (d *deployment) checkTally(ctx context.Context, events, repeats int64) error {
+	committed, err := checkpoints.Committed(ctx, d.log)
+	var got checkpoints.Tally
+	for _, at := range committed {
+		got.Add(at.Tally)
+	}
+	if want := (checkpoints.Tally{Read: events, Counted: events - repeats, Repeats: repeats}); err == nil && got != want {
+		err = fmt.Errorf("the tally is %+v, and should be %+v", got, want)
+	}
+	return err
+}
+
 // awaitStored waits until every shard is ready, and has applied all the records that its partitions hold now.
 func (d *deployment) awaitStored(ctx context.Context, p *process) error {
 	topics := d.log.Topics
@@ -142,6 +162,24 @@ func (d *deployment) publishEach(ctx context.Context, p *process, n int, rowOf f
 		}
 	}
 	return nil
+}
+
+// deltasOf returns panes as the deltas of a new micro-batch.
+func (d *deployment) deltasOf(panes *window.Panes) []*kgo.Record {
+	d.batches++
+	records, _ := deltas.Sent{}.Encode(d.log.Topics.Deltas, d.shards, deltas.Header{
+		Source: "bench", SequenceID: video.SequenceID{Start: d.batches - 1, End: d.batches}, Clock: window.Minute(time.Now().UnixMilli()), Counters: counters,
+	}, panes)
+	return records
+}
+
+// sendCounts sends the shards the counts of some generated events.
+func (d *deployment) sendCounts(ctx context.Context, events, videos int) error {
+	panes := window.New(len(counters))
+	for e := range traffic(events, videos, 3) {
+		e.addTo(panes)
+	}
+	return d.log.Produce(ctx, d.deltasOf(panes)...)
 }
 
 // redisBytes returns the memory that the deployment's keys take.

@@ -24,8 +24,7 @@ func (r *rig) indexRate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	records, _, err := d.encode(batchesOf(r.docs, r.docs))
-	if err = errors.Join(err, d.log.Produce(ctx, records...), d.publish(ctx, p, r.docs)); err != nil {
+	if err = errors.Join(d.sendCounts(ctx, 5*r.docs/2, r.docs), d.publish(ctx, p, r.docs)); err != nil {
 		return err
 	}
 	p.signal(syscall.SIGTERM)

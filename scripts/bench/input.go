@@ -25,11 +25,14 @@ const (
 	disorderMS = 25_000
 	// heartbeat is the kind of a playback progress event, which adds to no counter.
 	heartbeat = -1
+	maxPlayMS = 90_000
 )
 
 var (
 	counters = video.BuiltinCounters()
-	topics   = []string{"food", "travel", "music", "games", "pets", "sport", "news", "comedy", "science", "film", "craft"}
+	// kindPercents are the kinds' shares of the events. The rest are heartbeats.
+	kindPercents = [...]int{video.Exposure: 60, video.Click: 15, video.Play: 15, video.Like: 3, video.Comment: 1}
+	topics       = []string{"food", "travel", "music", "games", "pets", "sport", "news", "comedy", "science", "film", "craft"}
 )
 
 // videoNumber is the number of the video of a given rank in popularity, and videoID is its id.
@@ -60,6 +63,11 @@ func randomRank(random *rand.Rand, videos int) int {
 	return int(math.Exp(random.Float64()*math.Log(float64(videos+1)))) - 1
 }
 
+// popularity is the chance that randomRank draws a rank.
+func popularity(rank, videos int) float64 {
+	return math.Log(float64(rank+2)/float64(rank+1)) / math.Log(float64(videos+1))
+}
+
 // randomEvent makes an event. One in eight is late.
 func randomEvent(random *rand.Rand, arrival int64, videos int) event {
 	rank := randomRank(random, videos)
@@ -67,19 +75,15 @@ func randomEvent(random *rand.Rand, arrival int64, videos int) event {
 	if random.IntN(8) == 0 {
 		e.ts = arrival - random.Int64N(disorderMS)
 	}
-	switch n := random.IntN(100); {
-	case n < 60:
-		e.kind = video.Exposure
-	case n < 75:
-		e.kind = video.Click
-	case n < 90:
-		e.kind, e.playMS = video.Play, 1+random.Int64N(90_000)
-	case n < 96:
-		e.kind, e.playMS = heartbeat, 1+random.Int64N(90_000)
-	case n < 99:
-		e.kind = video.Like
-	default:
-		e.kind = video.Comment
+	e.kind = heartbeat
+	for kind, n := 0, random.IntN(100); kind < len(kindPercents) && e.kind == heartbeat; kind++ {
+		n -= kindPercents[kind]
+		if n < 0 {
+			e.kind = kind
+		}
+	}
+	if e.kind == video.Play || e.kind == heartbeat {
+		e.playMS = 1 + random.Int64N(maxPlayMS)
 	}
 	return e
 }
@@ -93,6 +97,12 @@ func (e event) counts() (c counts) {
 		c[video.PlayMS] = e.playMS
 	}
 	return c
+}
+
+func (e event) addTo(panes *window.Panes) {
+	if c := e.counts(); e.kind != heartbeat {
+		panes.Add(appendID(nil, e.video), e.ts, c[:])
+	}
 }
 
 func (e event) pane() pane { return pane{idOf(e.video), window.Minute(e.ts)} }
@@ -145,29 +155,31 @@ func (r *rig) produce(ctx context.Context, topic string, partitions int, events 
 	return errors.Join(client.Flush(ctx), first.Err(), ctx.Err())
 }
 
-// produceLive produces live events at a steady rate in the background, until the scope ends.
-// It calls extra, if set, probesPerSecond times a second for one more event.
-func (r *rig) produceLive(ctx context.Context, topic string, perSecond int, extra func() (event, bool)) {
-	live, stop := context.WithCancel(ctx)
-	var g errgroup.Group
-	g.Go(func() error {
-		return r.produce(ctx, topic, partitions, func(yield func(event) bool) {
-			random, began, sent := rand.New(rand.NewPCG(2, 0)), time.Now(), 0
-			for health.Sleep(live, time.Second/probesPerSecond) {
-				now := time.Now()
-				for ; float64(sent) < now.Sub(began).Seconds()*float64(perSecond); sent++ {
-					if !yield(randomEvent(random, now.UnixMilli(), r.videos)) {
-						return
-					}
-				}
-				if extra == nil {
-					continue
-				}
-				if e, ok := extra(); ok && !yield(e) {
+// liveTraffic returns events at a steady rate, until ctx ends. It calls extra, if set, probesPerSecond times a second for one more event.
+func liveTraffic(ctx context.Context, perSecond, videos int, extra func() (event, bool)) iter.Seq[event] {
+	return func(yield func(event) bool) {
+		random, began, sent := rand.New(rand.NewPCG(2, 0)), time.Now(), 0
+		for health.Sleep(ctx, time.Second/probesPerSecond) {
+			now := time.Now()
+			for ; float64(sent) < now.Sub(began).Seconds()*float64(perSecond); sent++ {
+				if !yield(randomEvent(random, now.UnixMilli(), videos)) {
 					return
 				}
 			}
-		})
-	})
+			if extra == nil {
+				continue
+			}
+			if e, ok := extra(); ok && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// produceLive produces liveTraffic in the background, until the scope ends.
+func (r *rig) produceLive(ctx context.Context, topic string, perSecond int, extra func() (event, bool)) {
+	live, stop := context.WithCancel(ctx)
+	var g errgroup.Group
+	g.Go(func() error { return r.produce(ctx, topic, partitions, liveTraffic(live, perSecond, r.videos, extra)) })
 	r.cleanup(func(context.Context) error { stop(); return g.Wait() })
 }

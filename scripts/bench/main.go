@@ -27,6 +27,7 @@ type options struct {
 	events, videos, check    int
 	rows, panes, docs, burst int
 	live, ids, banned, week  int
+	aged                     int
 	growth                   []int
 	warm, stretch, steady    time.Duration
 }
@@ -43,7 +44,7 @@ var suites = []suite{
 	{[]string{"capture_cpu", "dump_cpu"}, (*rig).catalogue},
 	{[]string{"single_table"}, (*rig).singleTable},
 	{[]string{"joined"}, (*rig).joined},
-	{[]string{"stats_rate"}, (*rig).statsRate},
+	{[]string{"live_cpu", "stats_rate"}, (*rig).agedVideos},
 	{[]string{"feature_cost"}, (*rig).featureCost},
 	{[]string{"index_rate"}, (*rig).indexRate},
 	{[]string{"features"}, (*rig).features},
@@ -53,14 +54,17 @@ var suites = []suite{
 	{[]string{"embedded"}, (*rig).embedded},
 }
 
-var peerNames = []string{"flink-local", "flink-keyed", "flink-sql", "streams", "debezium", "counter", "hincrby", "loader"}
+var peerNames = []string{"flink-local", "flink-keyed", "flink-sql", "streams", "fetcher", "flink-redis", "debezium", "hincrby", "loader"}
+
+// variants are other ways to run Freshet, whose figures stand beside window_cpu. -peers chooses them too.
+var variants = []string{portable, withFeatures}
 
 func main() {
 	log.SetFlags(log.Ltime)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	if args := os.Args[1:]; len(args) == 3 && args[0] == countCommand {
-		err = countRecords(ctx, args[1], args[2])
+	if args := os.Args[1:]; len(args) == 3 && args[0] == fetchCommand {
+		err = fetchAll(ctx, args[1], args[2])
 	} else if len(args) == 5 && args[0] == bareCommand {
 		err = serveBare(ctx, args[1], args[2], args[3], args[4])
 	} else {
@@ -107,8 +111,9 @@ func parse(args []string) (*options, error) {
 		names = append(names, s.names...)
 	}
 	f.BoolVar(&o.tiny, "tiny", false, "check at a tiny size that everything works; the figures mean nothing")
-	only := f.String("only", strings.Join(names, ","), "what to measure; other results are kept")
-	peers := f.String("peers", strings.Join(peerNames, ","), "the peers to run, or none; the others' figures are kept")
+	contenders := slices.Concat(peerNames, variants)
+	only := f.String("only", strings.Join(names, ","), "what to measure, or targets for all the comparisons; other results are kept")
+	peers := f.String("peers", strings.Join(contenders, ","), "the peers and the variants of Freshet to run, or none; the others' figures are kept")
 	f.StringVar(&o.out, "out", ".", "the `folder` for bench.json, bench-pipeline.json and docs/bench.svg; with -tiny, a temporary one")
 	f.StringVar(&o.profile, "profile", "", "a `folder` for CPU profiles of Freshet")
 	f.StringVar(&o.baseline, "baseline", "8afed4a", "the `commit` that single_table compares this checkout with")
@@ -121,27 +126,33 @@ func parse(args []string) (*options, error) {
 	f.IntVar(&o.rows, "rows", 2_000_000, "rows for capture_cpu and dump_cpu; single_table takes a quarter of them")
 	f.IntVar(&o.banned, "banned", 100_000, "videos of the author that joined bans; other authors have a fifth as many")
 	f.IntVar(&o.panes, "panes", 2_000_000, "deltas for stats_rate")
+	f.IntVar(&o.aged, "aged", 50_000, "videos with a week of statistics, for live_cpu and stats_rate")
 	f.IntVar(&o.docs, "docs", 200_000, "documents for index_rate")
 	f.IntVar(&o.week, "week", 2_000_000, "events in the week that features reads, about a hundredth as many videos")
 	f.IntVar(&o.burst, "burst", 3_000_000, "events in each backlog that the whole pipeline works off")
-	f.IntVar(&o.live, "live", 20_000, "events a second while latency is measured")
+	f.IntVar(&o.live, "live", 20_000, "events a second for live_cpu, and while latency is measured")
 	growth := f.String("growth", "1000000,10000000", "the catalogue sizes to compare")
 	f.DurationVar(&o.warm, "warm", 12*time.Second, "the longest warm-up")
 	f.DurationVar(&o.stretch, "stretch", 10*time.Second, "the longest stretch that a run is measured over")
-	f.DurationVar(&o.steady, "steady", 60*time.Second, "how long latency is measured")
+	f.DurationVar(&o.steady, "steady", 60*time.Second, "how long latency is measured, and each run of live_cpu")
 	f.DurationVar(&patience, "patience", patience, "how long to wait for a contender that makes no progress")
 	if err := f.Parse(args); err != nil {
 		return nil, err
 	}
 	if o.tiny {
 		tiny := strings.Fields("-out= -runs=1 -shards=4 -events=50000 -videos=2000 -check=30000 -rows=5000 -panes=20000 -docs=2000 " +
-			"-ids=50000 -banned=2000 -burst=20000 -live=1000 -week=20000 -growth=3000 -steady=2s")
+			"-ids=50000 -aged=1000 -banned=2000 -burst=20000 -live=1000 -week=20000 -growth=3000 -steady=2s")
 		if err := f.Parse(append(tiny, args...)); err != nil {
 			return nil, err
 		}
 	}
 	o.only, o.peers = strings.Split(*only, ","), strings.Split(*peers, ",")
-	err := errors.Join(checkNames("-only", o.only, names), checkNames("-peers", o.peers, append(peerNames, "none")))
+	err := errors.Join(checkNames("-only", o.only, append(names, "targets")), checkNames("-peers", o.peers, append(contenders, "none")))
+	if o.wants("targets") {
+		for _, t := range targets {
+			o.only = append(o.only, t.name)
+		}
+	}
 	for text := range strings.SplitSeq(*growth, ",") {
 		n, _ := strconv.Atoi(text) // 0 is refused below
 		o.growth = append(o.growth, n)
@@ -151,7 +162,7 @@ func parse(args []string) (*options, error) {
 		err = errors.Join(err, fmt.Errorf("unexpected argument %q", f.Arg(0)))
 	case min(o.runs, o.shards, int(o.warm), int(o.stretch), int(o.steady)) < 1:
 		err = errors.Join(err, errors.New("-runs, -shards and the durations must be above 0"))
-	case min(o.events, o.ids, o.videos, o.check, o.rows, o.panes, o.docs, o.burst, o.live, o.banned, o.week, slices.Min(o.growth)) < 1000:
+	case min(o.events, o.ids, o.videos, o.check, o.rows, o.panes, o.docs, o.burst, o.live, o.banned, o.week, o.aged, slices.Min(o.growth)) < 1000:
 		err = errors.Join(err, errors.New("every size must be a number of at least 1000"))
 	}
 	return o, err

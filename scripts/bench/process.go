@@ -74,6 +74,9 @@ func (r *rig) java(ctx context.Context, name, project string, heap int, args ...
 	} else {
 		command, env = append(command, "-XX:+UseSerialGC", "-Xmx"+itoa(heap)+"m"), []string{"MALLOC_ARENA_MAX=1"}
 	}
+	if name == "flink-redis" && !r.tiny { // live traffic would take minutes to touch the heap, and pay for that while it is measured
+		command = append(command, "-XX:+AlwaysPreTouch")
+	}
 	if r.tiny {
 		command = append(command, "-XX:TieredStopAtLevel=1")
 	}

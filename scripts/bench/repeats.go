@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"math/rand/v2"
@@ -155,26 +156,21 @@ func (r *rig) countAll(ctx context.Context, in input, mapIDs bool, c *counting) 
 // check wants the exact tally, and look-backs that are full if there are repeats and empty if not. It sets remembered.
 func (c *counting) check(ctx context.Context, d *deployment, in input, maxIDs int) error {
 	committed, err := checkpoints.Committed(ctx, d.log)
-	if err != nil {
+	if err = errors.Join(err, d.checkTally(ctx, in.events, c.repeats)); err != nil {
 		return err
 	}
-	var got checkpoints.Tally
 	var records int64
 	for partition, at := range committed {
-		got.Add(at.Tally)
 		n := at.LookBack.Offsets
 		if c.repeats > 0 && partition.Topic == in.topic && n < int64(maxIDs) {
 			return fmt.Errorf("the look-back of %s has %d events, and is full at %d: raise -ids", partition, n, maxIDs)
 		}
 		records += n
 	}
-	if want := (checkpoints.Tally{Read: in.events, Counted: in.events - c.repeats, Repeats: c.repeats}); got != want {
-		return fmt.Errorf("the tally is %+v, and should be %+v", got, want)
-	}
 	if c.repeats == 0 && records > 0 {
 		return fmt.Errorf("%d events are remembered, though no id was read", records)
 	}
-	c.remembered = float64(records) * float64(got.Counted) / float64(got.Read) // a copy takes no room of its own
+	c.remembered = float64(records) * float64(in.events-c.repeats) / float64(in.events) // a copy takes no room of its own
 	return nil
 }
 

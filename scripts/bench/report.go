@@ -22,14 +22,15 @@ type target struct {
 }
 
 var targets = []target{
-	{"window_cpu", "Windows: CPU", "events/CPU-s", 10, false},
-	{"window_memory", "Windows: memory", "MiB", 5, true},
-	{"window_limit", "Windows: against only reading", "events/CPU-s", 0.35, false},
+	{"window_cpu", "Windows: CPU", "events/CPU-s", 8, false},
+	{"window_limit", "Windows: against only fetching", "events/CPU-s", 0.6, false},
+	{"window_memory", "Windows: memory", "MiB", 4, true},
+	{"live_cpu", "Live events into Redis", "events/CPU-s", 5, false},
+	{"stats_rate", "Deltas into Redis", "deltas/s", 5, false},
+	{"index_rate", "Documents into the index", "documents/s", 0.9, false},
 	{"capture_cpu", "Binlog to Kafka", "rows/CPU-s", 5, false},
 	{"dump_cpu", "Table to Kafka", "rows/CPU-s", 5, false},
-	{"stats_rate", "Deltas into Redis", "deltas/s", 3, false},
-	{"index_rate", "Documents into the index", "documents/s", 0.9, false},
-	{"recovery", "Recovery from kill -9", "s", 3, true},
+	{"recovery", "Recovery from kill -9", "s", 30, true},
 }
 
 func targetOf(name string) target {
@@ -190,6 +191,11 @@ func (r *report) print(out io.Writer) error {
 		verdict := map[bool]string{true: "met", false: "not met"}[entry.Ratio >= t.goal]
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%v, %s\n",
 			t.name, t.unit, entry.Runs[freshet], entry.BestPeer, entry.Runs[entry.BestPeer], short(entry.Ratio), t.goal, verdict)
+		for _, name := range variants {
+			if ours := entry.Runs[name]; len(ours) > 0 {
+				fmt.Fprintf(w, "  %s\t\t%s\t%s\t\t%s\t\n", name, ours, entry.BestPeer, short(t.ratio(ours.median(), entry.Peer)))
+			}
+		}
 		for _, name := range peerNames {
 			if theirs := entry.Runs[name]; len(theirs) > 0 && name != entry.BestPeer {
 				fmt.Fprintf(w, "\t\t\t%s\t%s\t%s\t\n", name, theirs, short(t.ratio(entry.Freshet, theirs.median())))

@@ -67,18 +67,23 @@ func newRig(ctx context.Context, o *options) (r *rig, err error) {
 	if o.out == "" {
 		o.out = r.dir
 	}
-	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/freshet")
-	build.Stderr = os.Stderr
 	if r.report, err = openReport(o.out); err == nil && r.brokers != "" {
 		err = errors.Join(r.kafka.Ping(ctx), r.redis.Ping(ctx).Err())
 	}
 	if err == nil {
-		err = build.Run()
+		err = buildFreshet(ctx, binary, "")
 	}
 	if err != nil {
 		r.close()
 	}
 	return r, err
+}
+
+// buildFreshet builds this checkout with some build tags.
+func buildFreshet(ctx context.Context, path, tags string) error {
+	build := exec.CommandContext(ctx, "go", "build", "-tags="+tags, "-o", path, "./cmd/freshet")
+	build.Stderr = os.Stderr
+	return build.Run()
 }
 
 func (r *rig) close() {

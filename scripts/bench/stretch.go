@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ type sample struct {
 // stretch is the part of a run that is measured.
 type stretch struct {
 	from, to sample
-	// warm is false if the input was too small to leave out a warm-up. Then from is the start of the run.
+	// warm is false if no warm-up was left out. Then from is the start of the run.
 	warm bool
 }
 
@@ -53,6 +54,7 @@ type stretchFinder struct {
 	warmUp             float64
 	warmFor, maxLength time.Duration
 	firstProgress      time.Time
+	whole              bool
 }
 
 // add takes the next sample, and reports whether the stretch is complete.
@@ -63,6 +65,8 @@ func (f *stretchFinder) add(next sample) bool {
 	}
 	share := float64(next.done) / float64(f.total)
 	switch {
+	case f.whole:
+		return next.done >= f.total
 	case share >= lastShare:
 		return true
 	case f.warm:
@@ -81,18 +85,23 @@ type workload struct {
 	progress func() (int64, error)
 	// checkOnly is set if the run only checks the results, and so need not be long enough for a warm-up.
 	checkOnly bool
+	// whole is set if the stretch is the whole run, from the start of the process until all is done.
+	whole bool
+	// every is the time between samples, if that is not sampleEvery.
+	every time.Duration
 }
 
 // measure samples a run until it has a complete stretch. p is nil for a contender that runs inside this program.
 func (r *rig) measure(ctx context.Context, p *process, w workload) (stretch, error) {
 	f := stretchFinder{total: w.total, warmUp: nativeWarmUp, warmFor: r.warm, maxLength: r.stretch}
+	f.whole = w.whole
 	f.from.at, f.to.at = time.Now(), time.Now()
 	if p != nil && p.jvm {
 		f.warmUp = jvmWarmUp
 	}
 	defer r.startProfile(ctx, p, w.label)()
 	for complete := false; !complete; {
-		if !health.Sleep(ctx, sampleEvery) {
+		if !health.Sleep(ctx, cmp.Or(w.every, sampleEvery)) {
 			return f.stretch, ctx.Err()
 		}
 		done, err := w.progress()
@@ -119,7 +128,7 @@ func (r *rig) measure(ctx context.Context, p *process, w workload) (stretch, err
 			return f.stretch, p.withOutput(fmt.Errorf("no progress past %d of %d", done, w.total))
 		}
 	}
-	if f.to.done == f.from.done || !f.warm && !r.tiny && !w.checkOnly {
+	if f.to.done == f.from.done || !f.warm && !r.tiny && !w.checkOnly && !w.whole {
 		return f.stretch, errors.New("the input is too small to leave out the warm-up")
 	}
 	return f.stretch, nil

@@ -8,11 +8,8 @@ import (
 	"log"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"freshet/internal/kafka"
 	"freshet/internal/video"
 	"freshet/sinks/topics/deltas"
 )
@@ -24,6 +21,13 @@ type (
 	}
 	counts [video.Builtin]int64
 )
+
+func (c counts) plus(more counts) counts {
+	for i, n := range more {
+		c[i] += n
+	}
+	return c
+}
 
 // totals are per-minute counts, and how many events went into them.
 type totals struct {
@@ -37,33 +41,11 @@ func (t *totals) add(p pane, more counts) {
 	if more == (counts{}) {
 		return
 	}
-	sum := t.panes[p]
-	for i, n := range more {
-		sum[i] += n
-		if i != video.PlayMS {
-			t.events += n
-		}
-	}
-	t.panes[p] = sum
+	t.panes[p] = t.panes[p].plus(more)
+	t.events += video.Events(more[:])
 }
 
-// addLine adds a peer's output record: the video, the minute and the counters, separated by commas.
-func (t *totals) addLine(value []byte) (err error) {
-	var numbers [2 + video.Builtin]int64
-	fields := strings.Split(string(value), ",")
-	if len(fields) != len(numbers) {
-		return fmt.Errorf("%q is not a pane", value)
-	}
-	for i, field := range fields[1:] {
-		if numbers[1+i], err = strconv.ParseInt(field, 10, 64); err != nil {
-			return err
-		}
-	}
-	t.add(pane{fields[0], numbers[1]}, counts(numbers[2:]))
-	return nil
-}
-
-// addDelta adds one of Freshet's output records.
+// addDelta adds an output record. The peers write Freshet's format.
 func (t *totals) addDelta(value []byte) error {
 	delta, err := deltas.Decode(value)
 	for _, p := range delta.Panes {
@@ -103,32 +85,21 @@ func (r *rig) checkInput(ctx context.Context) (input, *totals, error) {
 	return in, want, err
 }
 
-// readAll starts reading the committed records of a topic.
-func readAll(ctx context.Context, log *kafka.Log, topic string) (*kafka.Reader, error) {
-	starts, err := log.Starts(ctx, topic)
-	if err != nil {
-		return nil, err
-	}
-	return log.Read(starts), nil
-}
-
 // compare reads a job's output until it accounts for every event and no more arrives. It then compares the totals.
 func (r *rig) compare(ctx context.Context, j *job, want *totals) error {
-	reader, err := readAll(ctx, r.kafka, j.output)
+	starts, err := r.kafka.Starts(ctx, j.output)
 	if err != nil {
 		return err
 	}
+	reader := r.kafka.Read(starts)
 	defer reader.Close()
-	got := newTotals()
-	add := got.addLine
-	if j.name == freshet {
-		add = got.addDelta
-	}
+	got, codecs := newTotals(), map[uint8]int{}
 	for heard := time.Now(); time.Since(heard) < patience; {
 		records, err := reader.Next(ctx, 300*time.Millisecond)
 		for _, record := range records {
 			if !record.Attrs.IsControl() {
-				err, heard = errors.Join(err, add(record.Value)), time.Now()
+				err, heard = errors.Join(err, got.addDelta(record.Value)), time.Now()
+				codecs[record.Attrs.CompressionType()]++
 			}
 		}
 		if _, failure := j.check(); err != nil || failure != nil {
@@ -141,6 +112,6 @@ func (r *rig) compare(ctx context.Context, j *job, want *totals) error {
 	if err := got.differ(want); err != nil {
 		return j.withOutput(err)
 	}
-	log.Printf("totals: all %d of %s's panes are right", len(got.panes), j.name)
+	log.Printf("totals: all %d of %s's panes are right; its records, by codec: %v", len(got.panes), j.name, codecs)
 	return nil
 }

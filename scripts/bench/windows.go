@@ -1,21 +1,26 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
+	"maps"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"freshet/internal/kafka"
 	"freshet/pipelines/aggregate"
 )
 
-// countCommand, as the first argument, makes this program run as the counter peer, which only counts records.
-const countCommand = "count"
+// The variants of Freshet.
+const (
+	// portable is built with the tag purego, which turns its assembly off.
+	portable = "portable"
+	// withFeatures drops repeats, and has every option of the features on.
+	withFeatures = "features"
+)
 
 // windowPeers are ordered by the memory that they are likely to need, least first.
 var windowPeers = []string{"flink-local", "streams", "flink-keyed", "flink-sql"}
@@ -24,6 +29,8 @@ var windowPeers = []string{"flink-local", "streams", "flink-keyed", "flink-sql"}
 type input struct {
 	topic  string
 	events int64
+	// repeats is how many of the events are copies.
+	repeats int64
 }
 
 func (r *rig) newInput(ctx context.Context, partitions, n int, events iter.Seq[event]) (input, error) {
@@ -31,7 +38,7 @@ func (r *rig) newInput(ctx context.Context, partitions, n int, events iter.Seq[e
 	if err == nil {
 		err = r.produce(ctx, topic, partitions, events)
 	}
-	return input{topic, int64(n)}, err
+	return input{topic: topic, events: int64(n)}, err
 }
 
 // job is a contender that turns a topic of events into a topic of panes.
@@ -41,6 +48,8 @@ type job struct {
 	// start starts a new process, which resumes from the state that the last one left.
 	start    func() (*process, error)
 	progress func() (int64, error)
+	// deployment is nil for a peer.
+	deployment *deployment
 }
 
 // jobOptions are the optional settings of a job.
@@ -50,41 +59,50 @@ type jobOptions struct {
 	heap     int
 	env      []string
 	endless  bool
+	// redis is the address that flink-redis writes to.
+	redis string
+	// whole measures from the start of the process until the last commit. Freshet's progress is what it has
+	// committed, which trails its work by up to a batch in each partition, so no shorter stretch is exact.
+	whole bool
+}
+
+// flushEvery is the usual time between flushes, checkpoints or commits.
+func (r *rig) flushEvery() time.Duration {
+	if r.tiny {
+		return time.Second
+	}
+	return aggregate.Defaults().FlushEvery
 }
 
 func (r *rig) startJob(ctx context.Context, name, topic string, t jobOptions) (j *job, err error) {
-	if t.interval == 0 && r.tiny {
-		t.interval = time.Second
-	} else if t.interval == 0 {
-		t.interval = aggregate.Defaults().FlushEvery
-	}
+	t.interval = cmp.Or(t.interval, r.flushEvery())
 	j = &job{progress: func() (int64, error) { return j.read() }}
 	switch name {
-	case freshet:
-		d, err := r.deploy(ctx, map[string]string{"events.topics": topic, "window.flush_every": t.interval.String()})
+	case freshet, portable, withFeatures:
+		d, err := r.deployVariant(ctx, name, map[string]string{"events.topics": topic, "window.flush_every": t.interval.String()})
 		if err != nil {
 			return nil, err
 		}
-		j.output, j.group = d.log.Topics.Deltas, d.log.Group(aggregate.Name)
+		j.deployment, j.output, j.group = d, d.log.Topics.Deltas, d.log.Group(aggregate.Name)
 		j.progress = func() (int64, error) { return d.counted(ctx) }
 		j.start = func() (*process, error) { return d.run(t.env, "aggregate") }
-	case "counter":
+	case "fetcher":
 		self, err := os.Executable()
 		if err != nil {
 			return nil, err
 		}
 		j.start = func() (*process, error) {
-			return r.start(&process{name: name}, nil, self, countCommand, r.brokers, topic)
+			return r.start(&process{name: name}, nil, self, fetchCommand, r.brokers, topic)
 		}
 	default:
-		if j.output, err = r.topic(ctx, 1); err != nil {
+		if j.output, err = r.topic(ctx, r.shards); err != nil {
 			return nil, err
 		}
 		j.group = j.output
 		project, style, _ := strings.Cut(name, "-")
 		args := []string{
-			map[string]string{"flink": "FlinkPeer", "streams": "StreamsPeer"}[project], style, r.brokers, topic, j.output, r.path(j.output),
-			itoa(t.interval.Milliseconds()), map[bool]string{true: "endless", false: "bounded"}[t.endless],
+			map[string]string{"flink": "FlinkPeer", "streams": "StreamsPeer"}[project], style, r.brokers, topic, j.output, itoa(r.shards),
+			r.path(j.output), itoa(t.interval.Milliseconds()), map[bool]string{true: "endless", false: "bounded"}[t.endless], t.redis,
 		}
 		j.start = func() (*process, error) { return r.java(ctx, name, project, t.heap, args...) }
 	}
@@ -92,26 +110,17 @@ func (r *rig) startJob(ctx context.Context, name, topic string, t jobOptions) (j
 	return j, err
 }
 
-// countRecords is the counter peer. It reads a topic and looks at no record, so its speed is an upper bound for a Go consumer.
-func countRecords(ctx context.Context, brokers, topic string) error {
-	log, err := kafka.Open(kafka.Settings{Brokers: strings.Split(brokers, ",")})
-	if err != nil {
-		return err
+func (r *rig) deployVariant(ctx context.Context, name string, settings map[string]string) (*deployment, error) {
+	if name == withFeatures {
+		maps.Copy(settings, featureOptions[len(featureOptions)-1].settings)
+		settings["events.attrs"], settings["events.fields.event_id"] = "{surface: page}", "message_id"
 	}
-	defer log.Close()
-	reader, err := readAll(ctx, log, topic)
-	if err != nil {
-		return err
+	d, err := r.deploy(ctx, settings)
+	if err == nil && name == portable {
+		d.binary = binary + "-" + portable
+		err = buildFreshet(ctx, d.binary, "purego")
 	}
-	defer reader.Close()
-	for read := 0; ; {
-		records, err := reader.Next(ctx, time.Minute)
-		if err != nil {
-			return err
-		}
-		read += len(records)
-		fmt.Println("read", read)
-	}
+	return d, err
 }
 
 // runJob measures a contender on an input. If want is set, it also waits for all the output and compares its totals with want.
@@ -121,7 +130,10 @@ func (r *rig) runJob(ctx context.Context, name, label string, in input, t jobOpt
 	if err != nil {
 		return stretch{}, err
 	}
-	s, err := r.measure(ctx, j.process, workload{label: label, total: in.events, progress: j.progress, checkOnly: want != nil})
+	s, err := r.measure(ctx, j.process, workload{label: label, total: in.events, progress: j.progress, checkOnly: want != nil, whole: t.whole})
+	if err == nil && t.whole {
+		err = j.deployment.checkTally(ctx, in.events, in.repeats)
+	}
 	if err == nil && want != nil {
 		err = r.compare(ctx, j, want)
 	}
@@ -129,43 +141,73 @@ func (r *rig) runJob(ctx context.Context, name, label string, in input, t jobOpt
 }
 
 func (r *rig) windows(ctx context.Context) error {
-	contenders := slices.DeleteFunc(append([]string{freshet}, windowPeers...), func(name string) bool { return !r.includes(name) })
+	contenders := []string{freshet}
 	if r.wants("window_cpu") {
-		if err := r.checkTotals(ctx, contenders); err != nil {
+		contenders = slices.DeleteFunc(append([]string{freshet, portable}, windowPeers...), func(name string) bool { return !r.includes(name) })
+		if err := errors.Join(r.checkTotals(ctx, contenders), r.windowsWithFeatures(ctx)); err != nil {
 			return err
 		}
+	} else if !r.wants("window_limit") && !r.wants("window_memory") {
+		contenders = nil
+	}
+	if r.tiny { // checkTotals has already recorded the peers' rates
+		contenders = slices.DeleteFunc(contenders, func(name string) bool { return slices.Contains(windowPeers, name) })
+	}
+	if r.wants("window_limit") && r.includes("fetcher") {
+		contenders = slices.Insert(contenders, 1, "fetcher")
 	}
 	in, err := r.newInput(ctx, partitions, r.events, traffic(r.events, r.videos, 1))
+	for run := 0; run < r.runs && err == nil; run++ {
+		contenders, err = r.windowsOnce(ctx, contenders, in)
+	}
 	if err != nil {
 		return err
 	}
-	if r.tiny || !r.wants("window_cpu") {
-		contenders = []string{freshet} // with -tiny, checkTotals has already recorded the peers' rates
-	}
-	if r.wants("window_limit") && r.includes("counter") {
-		contenders = append(contenders, "counter")
-	}
-	for range r.runs {
-		for _, name := range contenders {
-			if name == freshet && !slices.ContainsFunc([]string{"window_cpu", "window_limit", "window_memory"}, r.wants) {
-				continue
-			}
-			s, err := r.runJob(ctx, name, "window", in, jobOptions{}, nil)
-			if err != nil {
-				return err
-			}
-			if name != "counter" {
-				r.record("window_cpu", name, s.perCPUSecond())
-			}
-			if name == "counter" || name == freshet {
-				r.record("window_limit", name, s.perCPUSecond())
-			}
-			if name == freshet {
-				r.record("window_memory", name, s.to.peakMiB)
-			}
+	return errors.Join(r.cores(ctx, in), r.leanestPeer(ctx, in))
+}
+
+// windowsOnce runs each contender, and returns those that are worth running again: all but the peers with under half the best peer's rate.
+func (r *rig) windowsOnce(ctx context.Context, contenders []string, in input) ([]string, error) {
+	rates, best := map[string]float64{}, 0.0
+	for _, name := range contenders {
+		label := map[string]string{freshet: "window", portable: "window_portable"}[name]
+		s, err := r.runJob(ctx, name, label, in, jobOptions{whole: label != ""}, nil)
+		if err != nil {
+			return nil, err
+		}
+		rate := s.perCPUSecond()
+		if name != "fetcher" {
+			r.record("window_cpu", name, rate)
+		}
+		if name == "fetcher" || name == freshet {
+			r.record("window_limit", name, rate)
+		}
+		if name == freshet {
+			r.record("window_memory", name, s.to.peakMiB)
+		}
+		if slices.Contains(windowPeers, name) {
+			rates[name], best = rate, max(best, rate)
 		}
 	}
-	return errors.Join(r.cores(ctx, in), r.leanestPeer(ctx, in))
+	return slices.DeleteFunc(contenders, func(name string) bool { return rates[name] > 0 && rates[name] < best/2 }), nil
+}
+
+// windowsWithFeatures measures that variant. Its input is a third as long, its events have ids, and a tenth of them are sent again.
+func (r *rig) windowsWithFeatures(ctx context.Context) error {
+	if !r.includes(withFeatures) {
+		return nil
+	}
+	defer r.scope()()
+	n := r.events / 3
+	in, err := r.newInput(ctx, partitions, n+n/retryEvery, withRetries(n, traffic(n, r.videos, 1)))
+	in.repeats = int64(n / retryEvery)
+	for run := 0; run < r.runs && err == nil; run++ {
+		var s stretch
+		if s, err = r.runJob(ctx, withFeatures, "window_features", in, jobOptions{whole: true}, nil); err == nil {
+			r.record("window_cpu", withFeatures, s.perCPUSecond())
+		}
+	}
+	return err
 }
 
 func (r *rig) checkTotals(ctx context.Context, contenders []string) error {
@@ -180,7 +222,7 @@ func (r *rig) checkTotals(ctx context.Context, contenders []string) error {
 		if err != nil {
 			return err
 		}
-		if r.tiny && name != freshet {
+		if r.tiny && slices.Contains(windowPeers, name) {
 			r.record("window_cpu", name, s.perCPUSecond())
 		}
 	}

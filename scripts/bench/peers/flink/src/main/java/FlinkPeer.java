@@ -7,7 +7,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
 /**
  * Counts events by video and minute, exactly once, in a cluster inside this JVM. The style is sql,
- * keyed or local. It resumes from the latest checkpoint in the state folder, if there is one.
+ * keyed, local or redis. It resumes from the latest checkpoint in the state folder, if there is one.
  */
 public final class FlinkPeer {
   public static void main(String[] args) throws Exception {
@@ -20,7 +20,7 @@ public final class FlinkPeer {
     c.setString("state.backend.type", "hashmap");
     c.setString("restart-strategy.type", "none");
     c.setString("execution.checkpointing.interval", job.interval().toMillis() + "ms");
-    c.setString("execution.checkpointing.dir", job.state().toUri().toString());
+    c.setString("execution.checkpointing.dir", Path.of(job.state()).toUri().toString());
     c.setString("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION");
     c.setString("taskmanager.memory.network.min", "8m");
     c.setString("taskmanager.memory.network.max", "8m");
@@ -29,13 +29,13 @@ public final class FlinkPeer {
     c.setString("taskmanager.bind-host", "127.0.0.1");
     c.setString("table.local-time-zone", "UTC");
     c.setString("table.optimizer.agg-phase-strategy", "TWO_PHASE");
-    resume(job.state(), c);
+    resume(Path.of(job.state()), c);
 
     var env = StreamExecutionEnvironment.createLocalEnvironment(c);
     switch (job.style()) {
       case "sql" -> SqlWindows.run(env, job);
       case "keyed" -> StreamWindows.run(env, job, true);
-      case "local" -> StreamWindows.run(env, job, false);
+      case "local", "redis" -> StreamWindows.run(env, job, false);
       default -> throw new IllegalArgumentException("unknown style " + job.style());
     }
     System.exit(0);

@@ -1,7 +1,10 @@
 import java.util.Map;
 import java.util.stream.Collectors;
+import org.apache.flink.api.common.typeinfo.TypeInformation;
+import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.table.api.bridge.java.StreamTableEnvironment;
+import org.apache.flink.table.data.RowData;
 
 /** A window table function, which the planner splits into a local and a global aggregation. */
 final class SqlWindows {
@@ -15,26 +18,32 @@ final class SqlWindows {
         ) WITH (
           %s 'topic' = '%s', 'format' = 'json', 'properties.group.id' = '%s',
           'scan.startup.mode' = 'earliest-offset', 'scan.bounded.mode' = '%s'
-        )""".formatted(Job.DISORDER.toSeconds(), kafka(job, Job.CONSUMER), job.input(), job.output(),
+        )""".formatted(Job.DISORDER.toSeconds(), kafka(job, job.consumer()), job.input(), job.output(),
         job.bounded() ? "latest-offset" : "unbounded"));
-    tables.executeSql("""
-        CREATE TABLE panes (line STRING) WITH (
-          %s 'topic' = '%s', 'format' = 'raw',
-          'sink.delivery-guarantee' = 'exactly-once', 'sink.transactional-id-prefix' = '%s'
-        )""".formatted(kafka(job, Job.PRODUCER), job.output(), job.output()));
-    tables.executeSql("""
-        INSERT INTO panes
-        SELECT CONCAT_WS(',', video_id,
-          CAST(TIMESTAMPDIFF(MINUTE, TIMESTAMP '1970-01-01 00:00:00', window_start) AS STRING),
-          CAST(COUNT(*) FILTER (WHERE `type` = 'exposure') AS STRING),
-          CAST(COUNT(*) FILTER (WHERE `type` = 'click') AS STRING),
-          CAST(COUNT(*) FILTER (WHERE `type` = 'play') AS STRING),
-          CAST(COUNT(*) FILTER (WHERE `type` = 'like') AS STRING),
-          CAST(COUNT(*) FILTER (WHERE `type` = 'comment') AS STRING),
-          CAST(COALESCE(SUM(play_ms) FILTER (WHERE `type` = 'play'), 0) AS STRING))
+    var sums = tables.sqlQuery("""
+        SELECT video_id, window_start,
+          COUNT(*) FILTER (WHERE `type` = 'exposure'),
+          COUNT(*) FILTER (WHERE `type` = 'click'),
+          COUNT(*) FILTER (WHERE `type` = 'play'),
+          COUNT(*) FILTER (WHERE `type` = 'like'),
+          COUNT(*) FILTER (WHERE `type` = 'comment'),
+          COALESCE(SUM(play_ms) FILTER (WHERE `type` = 'play'), 0)
         FROM TABLE(TUMBLE(TABLE events, DESCRIPTOR(happened), INTERVAL '1' MINUTE))
         WHERE `type` <> 'progress'
-        GROUP BY video_id, window_start, window_end""").await();
+        GROUP BY video_id, window_start, window_end""");
+    DataStream<RowData> rows = tables.toDataStream(sums, sums.getResolvedSchema().toPhysicalRowDataType().bridgedTo(RowData.class));
+    DeltaSink.write(rows.map(SqlWindows::toPane, TypeInformation.of(Pane.class)), job);
+    env.execute();
+  }
+
+  private static Pane toPane(RowData row) {
+    Pane pane = new Pane();
+    pane.video = row.getString(0).toBytes();
+    pane.minute = row.getTimestamp(1, 3).getMillisecond() / Event.MINUTE;
+    for (int i = 0; i < Pane.COUNTERS; i++) {
+      pane.counts[i] = row.getLong(2 + i);
+    }
+    return pane;
   }
 
   private static String kafka(Job job, Map<String, String> properties) {

@@ -1,12 +1,9 @@
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.serialization.AbstractDeserializationSchema;
-import org.apache.flink.api.common.serialization.SerializationSchema;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
-import org.apache.flink.connector.base.DeliveryGuarantee;
-import org.apache.flink.connector.kafka.sink.KafkaRecordSerializationSchema;
-import org.apache.flink.connector.kafka.sink.KafkaSink;
 import org.apache.flink.connector.kafka.source.KafkaSource;
 import org.apache.flink.connector.kafka.source.enumerator.initializer.OffsetsInitializer;
 import org.apache.flink.streaming.api.datastream.DataStream;
@@ -20,7 +17,7 @@ import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 
 /**
  * The DataStream job. Keyed, it merges locally aggregated panes in event-time windows. Otherwise it
- * writes them as they are, for the reader to add up, which is what Freshet does.
+ * writes them as they are, for the reader to add up, which is what Freshet does, or for Redis to.
  */
 final class StreamWindows {
   static void run(StreamExecutionEnvironment env, Job job, boolean keyed) throws Exception {
@@ -30,19 +27,10 @@ final class StreamWindows {
         .setGroupId(job.output())
         .setStartingOffsets(OffsetsInitializer.earliest())
         .setValueOnlyDeserializer(new Reader());
-    Job.CONSUMER.forEach(source::setProperty);
+    job.consumer().forEach(source::setProperty);
     if (job.bounded()) {
       source.setBounded(OffsetsInitializer.latest());
     }
-    var sink = KafkaSink.<Pane>builder()
-        .setBootstrapServers(job.brokers())
-        .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE)
-        .setTransactionalIdPrefix(job.output())
-        .setRecordSerializer(KafkaRecordSerializationSchema.<Pane>builder()
-            .setTopic(job.output())
-            .setValueSerializationSchema(new Writer())
-            .build());
-    Job.PRODUCER.forEach(sink::setProperty);
 
     WatermarkStrategy<Event> watermarks = keyed
         ? WatermarkStrategy.<Event>forBoundedOutOfOrderness(Job.DISORDER).withTimestampAssigner((event, arrival) -> event.ts)
@@ -50,74 +38,78 @@ final class StreamWindows {
     DataStream<Pane> panes = env.fromSource(source.build(), watermarks, "events")
         .transform("combine", TypeInformation.of(Pane.class), new Combiner());
     if (keyed) {
-      panes = panes.keyBy(pane -> pane.video, TypeInformation.of(String.class))
+      panes = panes.keyBy(pane -> new String(pane.video, StandardCharsets.ISO_8859_1), TypeInformation.of(String.class))
           .window(TumblingEventTimeWindows.of(Duration.ofMinutes(1)))
           .reduce(Pane::add);
     }
-    panes.sinkTo(sink.build());
+    if (job.redis().isEmpty()) {
+      DeltaSink.write(panes, job);
+    } else {
+      panes.sinkTo(new RedisBuckets(job.redis()));
+    }
     env.execute();
   }
 
   public static final class Reader extends AbstractDeserializationSchema<Event> {
-    private transient Event event;
+    private transient Event.Reader reader;
 
     @Override
     public void open(InitializationContext context) {
-      event = new Event();
+      reader = new Event.Reader();
     }
 
     @Override
     public Event deserialize(byte[] json) throws IOException {
-      return event.read(json);
+      return reader.parse(json);
     }
   }
 
-  /** A class rather than a lambda, because the sink reads its type argument. */
-  public static final class Writer implements SerializationSchema<Pane> {
-    @Override
-    public byte[] serialize(Pane pane) {
-      return pane.toLine();
-    }
-  }
-
-  /** Local pre-aggregation. It empties itself ahead of each checkpoint barrier, so it has no state to save. */
+  /**
+   * Local pre-aggregation. It empties itself ahead of each checkpoint barrier, so it has no state to save.
+   * It holds watermarks back until it has been emptied, so that no pane is late.
+   */
   public static final class Combiner extends AbstractStreamOperator<Pane>
       implements OneInputStreamOperator<Event, Pane>, BoundedOneInput {
-    private transient Pane.Table table;
+    private transient PaneTable table;
     private transient StreamRecord<Pane> out;
+    private transient Watermark held;
 
     @Override
     public void open() {
-      table = new Pane.Table();
+      table = new PaneTable();
       out = new StreamRecord<>(null);
     }
 
     @Override
     public void processElement(StreamRecord<Event> record) {
       table.count(record.getValue());
-      if (table.size() >= Pane.Table.LIMIT) {
-        drain(Long.MAX_VALUE);
+      if (table.size() >= PaneTable.LIMIT) {
+        drain();
       }
     }
 
     @Override
-    public void processWatermark(Watermark mark) throws Exception {
-      drain(Math.floorDiv(mark.getTimestamp() - (Event.MINUTE - 1), Event.MINUTE) + 1);
-      super.processWatermark(mark);
+    public void processWatermark(Watermark mark) {
+      held = mark;
     }
 
     @Override
     public void prepareSnapshotPreBarrier(long checkpoint) {
-      drain(Long.MAX_VALUE);
+      drain();
     }
 
     @Override
     public void endInput() {
-      drain(Long.MAX_VALUE);
+      held = Watermark.MAX_WATERMARK;
+      drain();
     }
 
-    private void drain(long before) {
-      table.drain(before, pane -> output.collect(out.replace(pane, pane.minute * Event.MINUTE)));
+    private void drain() {
+      table.drain(pane -> output.collect(out.replace(pane, pane.minute * Event.MINUTE)));
+      if (held != null) {
+        output.emitWatermark(held);
+        held = null;
+      }
     }
   }
 }

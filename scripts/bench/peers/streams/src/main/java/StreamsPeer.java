@@ -1,9 +1,10 @@
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
-import java.nio.charset.StandardCharsets;
-import java.time.Duration;
+import java.util.Arrays;
+import java.util.Optional;
 import java.util.Properties;
+import java.util.Set;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.KafkaStreams;
@@ -24,26 +25,28 @@ import org.apache.kafka.streams.state.Stores;
 public final class StreamsPeer {
   private static final String STORE = "panes";
 
+  @SuppressWarnings("removal") // of the one method that a StreamPartitioner must have
   public static void main(String[] args) {
     Job job = Job.of(args);
     Properties p = new Properties();
     p.put("application.id", job.output());
     p.put("bootstrap.servers", job.brokers());
-    p.put("state.dir", job.state().toString());
+    p.put("state.dir", job.state());
     p.put("processing.guarantee", "exactly_once_v2");
     p.put("commit.interval.ms", job.interval().toMillis());
     p.put("statestore.cache.max.bytes", Math.min(256 << 20, Runtime.getRuntime().maxMemory() / 4));
     p.put("default.key.serde", Serdes.ByteArraySerde.class);
     p.put("default.value.serde", Serdes.ByteArraySerde.class);
-    Job.CONSUMER.forEach((key, value) -> p.put(StreamsConfig.mainConsumerPrefix(key), value));
+    job.consumer().forEach((key, value) -> p.put(StreamsConfig.mainConsumerPrefix(key), value));
     Job.PRODUCER.forEach((key, value) -> p.put(StreamsConfig.producerPrefix(key), value));
 
     var store = Stores.keyValueStoreBuilder(Stores.inMemoryKeyValueStore(STORE), Serdes.Bytes(), Serdes.ByteArray());
     Topology topology = new Topology()
         .addSource("events", job.input())
-        .addProcessor("count", () -> new Counter(job.interval()), "events")
+        .addProcessor("count", () -> new Counter(job), "events")
         .addStateStore(store.withCachingEnabled(), "count")
-        .addSink("out", job.output(), "count");
+        .addSink("out", job.output(), Serdes.Integer().serializer(), Serdes.ByteArray().serializer(),
+            (topic, shard, value, partitions) -> Optional.of(Set.of(shard)), "count");
     var streams = new KafkaStreams(topology, p);
     streams.setUncaughtExceptionHandler(error -> {
       error.printStackTrace();
@@ -54,68 +57,65 @@ public final class StreamsPeer {
   }
 
   /** A key is the minute and the video. A value is a long for each type, and one for the play time. */
-  private static final class Counter implements Processor<byte[], byte[], byte[], byte[]> {
-    private static final int PLAY = 2, PLAY_MS = 5, PARTITIONS = 8;
+  private static final class Counter implements Processor<byte[], byte[], Integer, byte[]> {
+    private static final int PARTITIONS = 8;
 
-    private final Duration interval;
-    private final Event event = new Event();
-    private ProcessorContext<byte[], byte[]> context;
+    private final Job job;
+    private final Event.Reader reader = new Event.Reader();
+    private ProcessorContext<Integer, byte[]> context;
     private KeyValueStore<Bytes, byte[]> panes;
     private int size;
 
-    Counter(Duration interval) {
-      this.interval = interval;
+    Counter(Job job) {
+      this.job = job;
     }
 
     @Override
-    public void init(ProcessorContext<byte[], byte[]> context) {
+    public void init(ProcessorContext<Integer, byte[]> context) {
       this.context = context;
       panes = context.getStateStore(STORE);
-      context.schedule(interval, PunctuationType.WALL_CLOCK_TIME, this::drain);
+      context.schedule(job.interval(), PunctuationType.WALL_CLOCK_TIME, this::drain);
     }
 
     @Override
     public void process(Record<byte[], byte[]> record) {
+      Event event;
       try {
-        event.read(record.value());
+        event = reader.parse(record.value());
       } catch (IOException e) {
         throw new UncheckedIOException(e);
       }
       if (event.type < 0) {
         return;
       }
-      byte[] video = event.video.getBytes(StandardCharsets.UTF_8);
-      Bytes key = Bytes.wrap(ByteBuffer.allocate(4 + video.length).putInt((int) (event.ts / Event.MINUTE)).put(video).array());
+      Bytes key = Bytes.wrap(ByteBuffer.allocate(4 + event.videoLength)
+          .putInt((int) (event.ts / Event.MINUTE)).put(event.video, 0, event.videoLength).array());
       byte[] old = panes.get(key);
-      ByteBuffer counts = ByteBuffer.wrap(old == null ? new byte[8 * (PLAY_MS + 1)] : old.clone());
+      ByteBuffer counts = ByteBuffer.wrap(old == null ? new byte[8 * Pane.COUNTERS] : old.clone());
       counts.putLong(8 * event.type, counts.getLong(8 * event.type) + 1);
-      if (event.type == PLAY) {
-        counts.putLong(8 * PLAY_MS, counts.getLong(8 * PLAY_MS) + event.playMs);
+      if (event.type == Event.PLAY) {
+        counts.putLong(8 * Pane.PLAY_MS, counts.getLong(8 * Pane.PLAY_MS) + event.playMs);
       }
       panes.put(key, counts.array());
-      if (old == null && ++size >= Pane.Table.LIMIT / PARTITIONS) {
+      if (old == null && ++size >= PaneTable.LIMIT / PARTITIONS) {
         drain(record.timestamp());
       }
     }
 
     private void drain(long now) {
       Pane pane = new Pane();
+      Packer packer = new Packer(job.shards(), delta -> context.forward(new Record<>(delta.shard, delta.value, now)));
       try (var all = panes.all()) {
         all.forEachRemaining(entry -> {
           byte[] key = entry.key.get();
-          ByteBuffer counts = ByteBuffer.wrap(entry.value);
           pane.minute = ByteBuffer.wrap(key).getInt();
-          pane.video = new String(key, 4, key.length - 4, StandardCharsets.UTF_8);
-          pane.exposure = counts.getLong();
-          pane.click = counts.getLong();
-          pane.play = counts.getLong();
-          pane.like = counts.getLong();
-          pane.comment = counts.getLong();
-          pane.playMs = counts.getLong();
-          context.forward(new Record<byte[], byte[]>(null, pane.toLine(), now));
+          pane.video = Arrays.copyOfRange(key, 4, key.length);
+          ByteBuffer.wrap(entry.value).asLongBuffer().get(pane.counts);
+          packer.add(pane);
           panes.put(entry.key, null);
         });
       }
+      packer.flush();
       size = 0;
     }
   }
