@@ -50,6 +50,7 @@ func fetchAll(ctx context.Context, brokers, topic string) error {
 			fmt.Println("read", read)
 		}
 	}
+	<-ctx.Done() // its CPU time can be read only while it runs
 	return nil
 }
 
