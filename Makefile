@@ -10,8 +10,21 @@ export GOFLAGS += -gcflags=all=-dwarf=false '-gcflags=github.com/elastic/go-elas
 # The packages whose tests differ on real servers.
 SERVER_PACKAGES = $(shell grep -rlE --include='*_test.go' 'go:build servers|"freshet/internal/testing/testbed"' . | xargs -n1 dirname | sort -u | grep -vE 'chaos|eval|simulation|upgrade')
 
-# This test builds and runs Debezium, so it is in `make long` with the other JVM peers.
-PEER_TEST = TestDebeziumGivesTheSameIndexAsCapture
+# The tests that run on real servers in `make long`, and not in CI. `make test` runs these ones on the embedded backends:
+LONG_TESTS = TestFiftyPostsAtOnce TestAnnouncedBodiesHoldNoMemory TestAKilledImportResumes TestTheDemoDoesWhatItPrints \
+	TestKuairandEqualsARecountAlsoAfterAFlush TestKuairandFromAnSDKWithRetriesAndAWorkerKilled TestKuaiRand TestKuaiRandRaisesNoAlarm \
+	TestARecountGivesEveryFeatureTheModelsFigures TestARecountLeavesAloneWhatItCannotCount TestARecountWaitsUntilAggregateHasItsFeatures \
+	TestARecountLeavesOutAUserWhoWasErasedBeforeAnyFeatureWasOn TestARefusalNamesAStartThatFillsInTheLongerHorizons \
+	TestARecountInSeveralPassesCorrectsEachVideoOnce TestASpanIsWidenedWhenItsFirstMinuteIsMergedIntoItsHour \
+	TestARecountThatCanReadNothingIsRefused TestALossIsRememberedWhileALongerHorizonLacksIt TestVerifyRaisesNoAlarmOverLiveFeatures \
+	TestAFloodOfUnknownIDsStaysNearTheLimit TestBurstsReachTheIndexAsASteadyFlow TestIdleAndSlowWorkersAreNotStalledButAHungOneIs \
+	TestRandomFiltersGiveWhatAScanDoes TestTheLocalCacheBeatsAnLRUOnTheWebTrace
+# These need real servers. They are slow, and what they check seldom changes:
+LONG_TESTS += TestDebeziumGivesTheSameIndexAsCapture TestRetentionOnRDS TestMemoryIsBoundedBehindAStalledSink \
+	TestThePageSaysWhatHappenedToAReindex TestNothingLooksLiveWhileTheProcessIsSilent TestTheHeaderWarnsOfLateInput \
+	TestTheHeaderWarnsWhileRecallsFail TestThePageNamesAWrongKafkaAddress TestThePagesOwnQueriesAreNotRecalls \
+	TestDeletedVideosAreNotCounted TestAVideosPageSaysWhenItIsUnavailable
+LONG_PATTERN = '^($(shell echo $(LONG_TESTS) | tr ' ' '|'))$$'
 
 .PHONY: build demo dist test test-servers test-upgrade test-race chaos long bench lint
 
@@ -30,7 +43,7 @@ test:
 test-servers: export FRESHET_SERVERS_KAFKA_TLS = 1
 test-servers:
 	scripts/servers start kafka redis elasticsearch opensearch mysql mariadb cassandra
-	eval "$$(scripts/servers env)" && go test -tags servers -count=1 -timeout 30m -skip $(PEER_TEST) $(TESTFLAGS) $(SERVER_PACKAGES)
+	eval "$$(scripts/servers env)" && go test -tags servers -count=1 -timeout 30m -skip $(LONG_PATTERN) $(TESTFLAGS) $(SERVER_PACKAGES)
 
 # It builds the released commits from the repository's history.
 test-upgrade:
@@ -59,7 +72,7 @@ long:
 	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
 	scripts/servers start kafka redis elasticsearch opensearch mysql mariadb cassandra && eval "$$(scripts/servers env)" && \
 	FRESHET_TEST_FILTERS=2000 go test -tags servers -timeout 0 ./sinks/elastic ./internal/embedded/search -run 'TestContract$$|TestFirstFormat' && \
-	go test -tags servers -timeout 30m ./internal/testing/workers -run $(PEER_TEST) && \
+	go test -tags servers -count=1 -timeout 30m -run $(LONG_PATTERN) $(SERVER_PACKAGES) && \
 	go test -tags servers -timeout 0 -v ./internal/testing/e2e -run RandomWriters -writer-seeds 5 -write-for 10s && \
 	go test -tags servers -timeout 0 -v ./internal/testing/e2e -run KuairandShuffled -every-user 1 && \
 	FRESHET_FILTER_SEEDS=20 go test -tags servers -timeout 30m ./internal/serve/cache -run RandomFilters && \
