@@ -6,6 +6,7 @@
 package window
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"iter"
 	"math"
@@ -31,23 +32,33 @@ type Panes struct {
 	// slots is a linear-probing table, at most half full. A slot is 32 bits of hash above the
 	// pane's offset in words plus one, or 0 if free. The hash's low bits choose the slot, so
 	// growing reads no key.
-	slots    []uint64
-	seed     maphash.Seed // random, so that input cannot be chosen to collide
+	slots []uint64
+	// The seeds are random, so that input cannot be chosen to collide. seed is for long keys.
+	seed     maphash.Seed
+	seeds    [4]uint64
 	counters int
 	n        int
 
-	// queue holds, laid out like words, the Adds that are yet to be applied, and hashes one for each.
+	// queue holds, laid out like words, the Adds that are yet to be applied, and queued says where.
 	// A large table misses the cache on most of them, and in a group the misses overlap.
-	queue  []int64
-	hashes []uint64
+	queue   []int64
+	queued  [queueLength]queued
+	waiting uint
 	// touched keeps the compiler from dropping the loads that warm the cache.
 	touched int64
 }
 
+type queued struct {
+	hash    uint64
+	at, end int
+}
+
 const (
 	headerWords = 2
-	firstSlots  = 16
-	queued      = 32
+	// leastKeyWords gives all short keys one size, so that no branch depends on their lengths.
+	leastKeyWords = 2
+	firstSlots    = 16
+	queueLength   = 64
 )
 
 // New returns an empty set whose panes each hold the given number of counts.
@@ -55,7 +66,11 @@ func New(counters int) *Panes {
 	if counters < 0 {
 		panic("window: negative number of counters")
 	}
-	return &Panes{slots: make([]uint64, firstSlots), seed: maphash.MakeSeed(), counters: counters}
+	p := &Panes{slots: make([]uint64, firstSlots), seed: maphash.MakeSeed(), counters: counters}
+	for i := range p.seeds {
+		p.seeds[i] = maphash.Comparable(p.seed, i)
+	}
+	return p
 }
 
 // Minute returns the minutes since the epoch, rounded down.
@@ -74,57 +89,107 @@ func (p *Panes) Add(key []byte, unixMilli int64, counts []int64) {
 	if len(counts) != p.counters {
 		panic("window: len(counts) differs from the number given to New")
 	}
-	minute := Minute(unixMilli)
-	hi, lo := bits.Mul64(maphash.Bytes(p.seed, key)^uint64(minute), 0x9e3779b97f4a7c15)
-	p.hashes = append(p.hashes, (hi^lo)>>32)
-	at, keyWords := len(p.queue), wordsFor(len(key))
-	p.queue = slices.Grow(p.queue, headerWords+keyWords+len(counts))[:at+headerWords+keyWords+len(counts)]
+	minute, at, countsAt := Minute(unixMilli), len(p.queue), headerWords+wordsFor(len(key))
+	end := at + countsAt + len(counts)
+	if end > cap(p.queue) {
+		p.queue = slices.Grow(p.queue, end-at)
+	}
+	p.queue = p.queue[:end]
 	pane := p.queue[at:]
-	pane[headerWords+keyWords-1] = 0 // keys are compared by whole words
-	pane[0], pane[1] = minute, int64(len(key))
-	copy(keyOf(pane), key)
-	copy(pane[headerWords+keyWords:], counts)
-	if len(p.hashes) == queued {
+	first, second := firstWords(key)
+	pane[0], pane[1], pane[2], pane[3] = minute, int64(len(key)), first, second
+	hash := mix(uint64(first)^p.seeds[0], uint64(second)^p.seeds[1])
+	if len(key) > 8*leastKeyWords {
+		pane[countsAt-1] = 0 // keys are compared by whole words
+		copy(keyOf(pane), key)
+		hash = maphash.Bytes(p.seed, key)
+	}
+	pane = pane[countsAt:][:len(counts)]
+	for c, n := range counts {
+		pane[c] = n
+	}
+	p.queued[p.waiting%queueLength] = queued{mix(hash^p.seeds[2], uint64(minute<<8^int64(len(key)))^p.seeds[3]) >> 32, at, end}
+	if p.waiting++; p.waiting == queueLength {
 		p.flush()
 	}
 }
 
-// flush applies the queue, after loading the slots and then the panes that it is likely to need.
-func (p *Panes) flush() {
-	var first [queued]uint64
-	mask, touched := uint64(len(p.slots)-1), p.touched
-	for i, hash := range p.hashes {
-		first[i] = p.slots[hash&mask]
+// firstWords returns the first 16 bytes of a key, padded with zeros, as they lie in memory.
+func firstWords(key []byte) (first, second int64) {
+	var text [16]byte
+	if n := min(len(key), 16); n >= 8 {
+		binary.LittleEndian.PutUint64(text[8:], binary.LittleEndian.Uint64(key[n-8:])>>(8*(16-n)))
+		binary.LittleEndian.PutUint64(text[:], binary.LittleEndian.Uint64(key))
+	} else if n >= 4 {
+		binary.LittleEndian.PutUint64(text[:], uint64(binary.LittleEndian.Uint32(key))|uint64(binary.LittleEndian.Uint32(key[n-4:]))<<(8*(n-4)))
+	} else {
+		copy(text[:], key)
 	}
-	for i, hash := range p.hashes {
-		if slot := first[i]; slot>>32 == hash && slot != 0 {
-			at := int(uint32(slot)) - 1
-			touched += p.words[at] + p.words[min(at+headerWords+p.counters, len(p.words)-1)]
+	return int64(binary.NativeEndian.Uint64(text[:])), int64(binary.NativeEndian.Uint64(text[8:]))
+}
+
+func mix(a, b uint64) uint64 {
+	high, low := bits.Mul64(a, b)
+	return high ^ low
+}
+
+// flush applies the queue. Whether a pane is new is hard to predict, so it first sorts the queue, without
+// a branch, into the Adds whose first slot has their hash and the others. The loads of a whole queue also overlap.
+func (p *Panes) flush() {
+	var likely, others [queueLength]uint8
+	var held [queueLength]uint32
+	nLikely, nOthers, mask := uint(0), uint(0), uint64(len(p.slots)-1)
+	for i := range p.waiting {
+		hash := p.queued[i%queueLength].hash
+		slot := p.slots[hash&mask]
+		var same uint
+		if (slot^hash<<32)-1 < math.MaxUint32 {
+			same = 1
+		}
+		likely[nLikely%queueLength], held[nLikely%queueLength], others[nOthers%queueLength] = uint8(i), uint32(slot)-1, uint8(i)
+		nLikely, nOthers = nLikely+same, nOthers+1-same
+	}
+	for _, at := range held[:nLikely] {
+		p.touched += p.words[at] + p.words[int(at)+headerWords+leastKeyWords+p.counters-1]
+	}
+	for i, index := range likely[:nLikely] {
+		if q := &p.queued[index%queueLength]; !p.addTo(held[i], p.queue[q.at:q.end]) {
+			// Two panes share a hash. This one may be new, and new panes must keep their order.
+			others[nOthers] = index
+			nOthers++
+			slices.Sort(others[:nOthers])
 		}
 	}
-	rest := p.queue
-	for _, hash := range p.hashes {
-		size := headerWords + wordsFor(int(rest[1])) + p.counters
-		p.merge(hash, rest[:size])
-		rest = rest[size:]
+	for _, index := range others[:nOthers] {
+		q := &p.queued[index%queueLength]
+		p.merge(q.hash, p.queue[q.at:q.end])
 	}
-	p.queue, p.hashes, p.touched = p.queue[:0], p.hashes[:0], touched
+	p.queue, p.waiting = p.queue[:0], 0
+}
+
+// addTo adds a pane to the one at an offset in words, if that is its like.
+func (p *Panes) addTo(at uint32, pane []int64) bool {
+	held, countsAt := p.words[at:], len(pane)-p.counters
+	const least = headerWords + leastKeyWords
+	if a, b := (*[least]int64)(held), (*[least]int64)(pane); (a[0]^b[0])|(a[1]^b[1])|(a[2]^b[2])|(a[3]^b[3]) != 0 {
+		return false
+	} else if countsAt > least && !slices.Equal(held[least:countsAt], pane[least:countsAt]) {
+		return false
+	}
+	counts := pane[countsAt:]
+	held = held[countsAt:][:len(counts)]
+	for c, n := range counts {
+		held[c] += n
+	}
+	return true
 }
 
 // merge adds a pane to its like, or else to the end of words.
 func (p *Panes) merge(hash uint64, pane []int64) {
-	mask, start := uint64(len(p.slots)-1), len(pane)-p.counters
+	mask := uint64(len(p.slots) - 1)
 	i := hash & mask
 	for ; p.slots[i] != 0; i = (i + 1) & mask {
-		slot := p.slots[i]
-		if slot>>32 != hash {
-			continue
-		}
-		if held := p.words[uint32(slot)-1:]; held[1] == pane[1] && slices.Equal(held[:start], pane[:start]) {
-			held = held[:len(pane)]
-			for c := start; c < len(pane); c++ {
-				held[c] += pane[c]
-			}
+		if slot := p.slots[i]; slot>>32 == hash && p.addTo(uint32(slot)-1, pane) {
 			return
 		}
 	}
@@ -163,7 +228,7 @@ func (p *Panes) All() iter.Seq[Pane] {
 
 // Reset removes every pane and keeps the memory.
 func (p *Panes) Reset() {
-	p.queue, p.hashes = p.queue[:0], p.hashes[:0]
+	p.queue, p.waiting = p.queue[:0], 0
 	if p.n > 0 {
 		clear(p.slots)
 		p.words, p.n = p.words[:0], 0
@@ -195,4 +260,4 @@ func keyOf(pane []int64) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(&pane[headerWords])), pane[1])
 }
 
-func wordsFor(bytes int) int { return (bytes + 7) >> 3 }
+func wordsFor(bytes int) int { return max(leastKeyWords, (bytes+7)>>3) }

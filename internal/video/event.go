@@ -19,12 +19,11 @@ type Event struct {
 
 // Counted reports whether any count is above zero.
 func (e *Event) Counted() bool {
-	for _, n := range e.Counts {
-		if n > 0 {
-			return true
-		}
+	var most int64
+	for _, n := range e.Counts { // stopping at the first would be a branch that is hard to predict
+		most = max(most, n)
 	}
-	return false
+	return most > 0
 }
 
 // Key returns the Kafka key that sends all copies of the event to one partition: its user, or else its id.

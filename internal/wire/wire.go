@@ -57,15 +57,10 @@ func AppendBytes[T ~string | ~[]byte](b []byte, s T) []byte {
 func AppendCounts(b []byte, counts []int64) []byte {
 	var mask uint64
 	for i, n := range counts {
-		if n != 0 {
-			mask |= 1 << i
-		}
+		mask |= uint64(n|-n) >> 63 << i // the sign bit is set unless n is zero
 	}
-	b = AppendUint(b, mask)
-	for _, n := range counts {
-		if n != 0 {
-			b = AppendUint(b, n)
-		}
+	for b = AppendUint(b, mask); mask != 0; mask &= mask - 1 {
+		b = AppendUint(b, counts[bits.TrailingZeros64(mask)])
 	}
 	return b
 }

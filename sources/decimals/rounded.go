@@ -16,7 +16,8 @@ var scientific = regexp.MustCompile(`^[1-9](?:[.,](\d+))?[eE](\+?)(\d\d)$`)
 // Rounded reports whether text is a number in scientific notation, such as 7.31235E+18, that lacks
 // some of its whole digits or has more of them than a float64 keeps.
 func Rounded(text []byte) bool {
-	return len(text) > 3 && text[1]-'0' > 9 && lacksDigits(text) // this much is inlined, and settles a numeric id
+	// This much is inlined, and settles nearly every id. The second byte would be a comma, a point or the e.
+	return len(text) > 3 && (text[1]|2 == '.' || text[1]|0x20 == 'e') && lacksDigits(text)
 }
 
 func lacksDigits(text []byte) bool {

@@ -125,26 +125,36 @@ func (d *decimal) scaled(shift int) int64 {
 // maxDigits is how many digits always fit an int64.
 const maxDigits = 18
 
-// parseScaled is parseDecimal then scaled, with a fast path for a plain integer.
+// parseScaled is parseDecimal then scaled, with a shortcut for a plain integer.
 func parseScaled(s []byte, shift int) (n int64, ok bool) {
-	if shift == 0 && len(s) <= maxDigits {
-		i := 0
-		for ; i+8 <= len(s); i += 8 {
-			w := binary.LittleEndian.Uint64(s[i:])
-			if fastpath.NonDigits(w) != 0 {
-				break
-			}
-			n = n*1e8 + eightDigits(w)
-		}
-		for ; i < len(s) && isDigit(s[i]); i++ {
-			n = n*10 + int64(s[i]-'0')
-		}
-		if i > 0 && i == len(s) {
-			return n, true
-		}
+	if n, ok = parseDigits(s); ok && shift == 0 {
+		return n, true
+	} else if ok && shift == 3 && len(s)+shift <= maxDigits {
+		return n * 1000, true
+	} else if ok && shift == -3 {
+		return n / 1000, true
 	}
 	d, ok := parseDecimal(s)
 	return d.scaled(shift), ok
+}
+
+// parseDigits reads from 1 to 16 digits. A loop over them would end at an unpredictable place, so it
+// reads the first few and the last few, which may overlap, and fills the gap in front with zeros.
+func parseDigits(s []byte) (n int64, ok bool) {
+	const zeros = 0x3030303030303030
+	high, low, size := uint64(zeros), uint64(0), uint(len(s))
+	switch {
+	case size > 16 || size == 0:
+		return 0, false
+	case size >= 8:
+		high = binary.LittleEndian.Uint64(s)<<(8*(16-size)) | zeros>>(8*(size-8))
+		low = binary.LittleEndian.Uint64(s[size-8:])
+	case size >= 4:
+		low = uint64(binary.LittleEndian.Uint32(s))<<(8*(8-size)) | uint64(binary.LittleEndian.Uint32(s[size-4:]))<<32 | zeros>>(8*size)
+	default:
+		low = (uint64(s[0])|uint64(s[size/2])<<(8*(size/2))|uint64(s[size-1])<<(8*(size-1)))<<(8*(8-size)) | zeros>>(8*size)
+	}
+	return eightDigits(high)*1e8 + eightDigits(low), fastpath.NonDigits(high)|fastpath.NonDigits(low) == 0
 }
 
 // eightDigits returns the value of eight ASCII digits packed in w. It combines neighbouring

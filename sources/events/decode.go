@@ -30,6 +30,7 @@ type Decoder struct {
 	flags                    []flag
 	attrFields               []attrField    // sorted by name
 	types                    map[string]int // value of the type field → counter, noCounter or ignoredType
+	shortTypes               typeTable      // has most of types again
 	fixedType                int            // every record's counter, if there is no type field
 	ignoreOthers             bool
 	knownTypes               string // for errors
@@ -167,6 +168,11 @@ func (d *Decoder) setTypes(m Mapping) {
 			d.ignoreOthers = true
 		} else {
 			d.types[source] = ignoredType
+		}
+	}
+	for _, source := range slices.Concat(slices.Sorted(maps.Keys(m.TypeValues)), typeNames(d.counters), m.IgnoreTypes) {
+		if counter, ok := d.types[source]; ok {
+			d.shortTypes.add(source, counter)
 		}
 	}
 	for counter, name := range d.counters {
@@ -309,6 +315,9 @@ func (d *Decoder) count(e *Event) error {
 func (d *Decoder) counter() int {
 	if d.typ.name == "" {
 		return d.fixedType
+	}
+	if counter, ok := d.shortTypes.find(d.scanner.record, d.find(&d.typ)); ok {
+		return counter
 	}
 	s, k := d.text(&d.typ)
 	if k != absent && k != nested && len(s) <= d.maxValue {

@@ -63,12 +63,3 @@ func excerpt(s []byte) string {
 	}
 	return strconv.Quote(string(s[:end]) + "…")
 }
-
-// isASCII is inlined, which for a short id is cheaper than a call to utf8.Valid.
-func isASCII(s []byte) bool {
-	var all byte
-	for _, c := range s {
-		all |= c
-	}
-	return all < utf8.RuneSelf
-}

@@ -2,6 +2,7 @@ package events
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"unicode/utf8"
@@ -49,6 +50,18 @@ func (d *Decoder) video(v *value) ([]byte, error) {
 
 // id returns the id that v holds, or nil if it is absent.
 func (d *Decoder) id(f *field, v *value) ([]byte, error) {
+	// Most ids are short and in ASCII, as is the text after them. Looking at that too spares a loop whose end is hard to predict.
+	const short = 40
+	if rest, n := d.scanner.record[v.Start:], v.End-v.Start; v.Kind == plain && n <= short && len(rest) >= short {
+		word := func(i int) uint64 { return binary.LittleEndian.Uint64(rest[i:short]) }
+		if s := rest[:n:n]; (word(0)|word(8)|word(16)|word(24)|word(32))&0x8080808080808080 == 0 && !decimals.Rounded(s) {
+			return s, nil
+		}
+	}
+	return d.anyID(f, v)
+}
+
+func (d *Decoder) anyID(f *field, v *value) ([]byte, error) {
 	if v.Kind == absent {
 		return nil, nil
 	}
@@ -63,7 +76,7 @@ func (d *Decoder) id(f *field, v *value) ([]byte, error) {
 		}
 		fallthrough
 	case plain:
-		if len(s) > video.MaxIDBytes || (!isASCII(s) && !utf8.Valid(s)) {
+		if len(s) > video.MaxIDBytes || !utf8.Valid(s) {
 			return nil, video.CheckID(f.name, string(s))
 		}
 		if decimals.Rounded(s) && !d.released {
@@ -71,7 +84,7 @@ func (d *Decoder) id(f *field, v *value) ([]byte, error) {
 		}
 		return s, nil
 	case number:
-		if len(s) <= video.MaxIDBytes && skipDigits(s, 0) == len(s) {
+		if _, few := parseDigits(s); few || len(s) <= video.MaxIDBytes && skipDigits(s, 0) == len(s) {
 			return s, nil
 		}
 		if n, _ := parseDecimal(s); n.isInteger() {
