@@ -138,14 +138,11 @@ func mix(a, b uint64) uint64 {
 func (p *Panes) flush() {
 	var likely, others [queueLength]uint8
 	var held [queueLength]uint32
-	nLikely, nOthers, mask := uint(0), uint(0), uint64(len(p.slots)-1)
+	nLikely, nOthers, mask := uint64(0), uint64(0), uint64(len(p.slots)-1)
 	for i := range p.waiting {
 		hash := p.queued[i%queueLength].hash
 		slot := p.slots[hash&mask]
-		var same uint
-		if (slot^hash<<32)-1 < math.MaxUint32 {
-			same = 1
-		}
+		_, same := bits.Sub64((slot^hash<<32)-1, math.MaxUint32, 0) // 1 if the slot is in use and has the hash
 		likely[nLikely%queueLength], held[nLikely%queueLength], others[nOthers%queueLength] = uint8(i), uint32(slot)-1, uint8(i)
 		nLikely, nOthers = nLikely+same, nOthers+1-same
 	}

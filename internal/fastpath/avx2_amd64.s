@@ -150,11 +150,17 @@ next:
 
 load:
 	VMOVDQU (SI)(DI*1), Y0
+	MOVQ    (SI)(DI*1), R15
 
 compare:
-	// Step 0 has no text and finishes, so it needs no test here.
+	// Step 0 has no text and finishes, so it needs no test here. Alternatives mostly differ in their first
+	// eight bytes. Comparing those first shows a wrong guess of the CPU's sooner than the vectors would.
 	RORXQ     $58, R12, BX         // a step has 64 bytes
 	ADDQ      R8, BX
+	MOVQ      step_text(BX), AX
+	XORQ      R15, AX
+	TESTQ     step_headMask(BX), AX
+	JNZ       other
 	VPCMPEQB  step_text(BX), Y0, Y1
 	VPMOVMSKB Y1, AX
 	ANDNL     step_mask(BX), AX, AX
@@ -251,7 +257,8 @@ word:
 noScalar:
 	MOVL DX, DI
 	SUBL step_size(BX), DI
-	JMP  other
+	MOVL step_other(BX), R12
+	JMP  load
 
 longString:
 	LEAL 56(DX), R13

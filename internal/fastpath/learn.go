@@ -7,7 +7,8 @@ import (
 
 // These bound the memory and the time that any input can make Shapes spend.
 const (
-	maxSteps        = 1024
+	maxSteps        = 4096
+	maxFamilies     = 6
 	maxAlternatives = 24
 	maxPathBytes    = 512
 	maxLearnedBytes = 64 << 10
@@ -25,13 +26,19 @@ type learner struct {
 	opaque map[string]bool
 	// misses counts the texts that did not match. There is no lesson until it reaches nextLesson.
 	misses, nextLesson int
+	lesson
+}
 
-	// The rest describes the present lesson. The text from unlearned on needs a step, which is an alternative
+// lesson is the state of one call of Learn.
+type lesson struct {
+	// The text from unlearned on needs a step, which is an alternative
 	// of the given state and follows the step last. Within an unwanted object or array, outermost is its path.
 	unlearned        int
 	state, outermost string
 	last             uint32
-	stopped          bool
+	// family sets apart the states of texts that begin with different keys, as those of two SDKs mostly do. Each state then has fewer alternatives.
+	family  string
+	stopped bool
 }
 
 // Learn adds the shape of the object or array from i to end, which the Scanner has accepted and Match has not.
@@ -46,7 +53,7 @@ func (s *Shapes) Learn(i, end int) {
 	if len(s.steps) == 0 {
 		s.steps, s.states = append(s.steps, step{then: finish}), map[string]uint32{}
 	}
-	s.unlearned, s.state, s.outermost, s.last, s.stopped = i, "", "", 0, false
+	s.lesson = lesson{unlearned: i}
 	known := len(s.steps)
 	if s.add(s.learnInside(i, Root, 1, ""), step{then: finish}, ""); len(s.steps) == known {
 		s.nextLesson = s.misses + restFor
@@ -56,7 +63,7 @@ func (s *Shapes) Learn(i, end int) {
 // learnValue learns the value at i, within an object or array of the given depth, and returns the place after it.
 // The path names the value by the keys that lead to it.
 func (s *Shapes) learnValue(i, slot, depth int, path string) int {
-	c, st := s.text[i], step{slot: uint32(slot), depth: uint32(depth)}
+	c, st := s.text[i], step{slot: uint32(slot), depth: uint16(depth)}
 	members, entries := s.scanner.Reach(slot)
 	nested := c == '{' || c == '['
 	if c == '[' && entries || nested && s.opaque[path] {
@@ -134,8 +141,9 @@ func (s *Shapes) add(end int, st step, state string) {
 // addStep adds a step to the present state's alternatives, unless it is among them.
 func (s *Shapes) addStep(end int, st step) {
 	st.size = uint32(copy(st.text[:], s.text[s.unlearned:end]))
-	st.mask = uint32(uint64(1)<<st.size - 1)
-	index, before, alternatives := s.states[s.state], uint32(0), 0
+	st.mask, st.headMask = uint32(uint64(1)<<st.size-1), 1<<(8*st.size)-1
+	state := s.family + s.state
+	index, before, alternatives := s.states[state], uint32(0), 0
 	for ; index != 0 && (s.steps[index].text != st.text || s.steps[index].then != st.then); alternatives++ {
 		before, index = index, s.steps[index].other
 	}
@@ -146,13 +154,15 @@ func (s *Shapes) addStep(end int, st step) {
 		}
 		index, s.steps = uint32(len(s.steps)), append(s.steps, st)
 		if before == 0 {
-			s.states[s.state] = index
+			s.states[state] = index
 		} else {
 			s.steps[before].other = index
 		}
 	}
 	if s.last != 0 {
-		s.steps[s.last].next = s.states[s.state]
+		s.steps[s.last].next = s.states[state]
+	} else if alternatives < maxFamilies {
+		s.family = string(rune('a' + alternatives))
 	}
 	s.last, s.unlearned = index, end
 }

@@ -77,20 +77,17 @@ func (s *Shapes) portableFollow(index uint32, i int, values []Value) (uint32, in
 
 // matches reports whether text starts with the step's.
 func (st *step) matches(text *[stepBytes]byte) bool {
-	mask := (*[stepBytes]byte)(prefixMasks[stepBytes-st.size:])
-	differ := func(at int) uint64 {
-		return (word(text[:], at) ^ word(st.text[:], at)) & word(mask[:], at)
+	if (word(text[:], 0)^word(st.text[:], 0))&st.headMask != 0 {
+		return false
 	}
-	return differ(0)|differ(8) == 0 && (st.size <= 16 || differ(16)|differ(24) == 0)
+	// The last eight bytes may overlap the others.
+	for at := int(st.size) - 8; at > 0; at -= 8 {
+		if word(text[:], at) != word(st.text[:], at) {
+			return false
+		}
+	}
+	return true
 }
-
-// prefixMasks[stepBytes-n:] starts with n bytes of ones, and goes on with zeros.
-var prefixMasks = func() (masks [2 * stepBytes]byte) {
-	for i := range stepBytes {
-		masks[i] = 0xff
-	}
-	return masks
-}()
 
 // numberEnd returns the place after the number at i, short of any exponent, or -1 if it is malformed.
 func numberEnd(text []byte, i int) int {

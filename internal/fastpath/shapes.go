@@ -43,13 +43,14 @@ const stepBytes = 32
 // step has 64 bytes, which the assembly relies on.
 type step struct {
 	text [stepBytes]byte
-	// size is the length of the text, and mask has that many bits.
+	// size is the length of the text. mask has a bit for each of its bytes, and headMask has eight for each of the first eight.
+	headMask   uint64
 	size, mask uint32
 	// next is the first alternative to go on with, and other is the one to try if this step does not match. 0 is none.
 	next, other uint32
-	slot, depth uint32
+	slot        uint32
+	depth       uint16
 	then        action
-	_           [7]byte
 }
 
 // action is what follows a step's text.

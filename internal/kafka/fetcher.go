@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A fetch takes at most fetchBytes, compressed, from each partition, and responseBytes in all.
+// A fetch takes about fetchBytes, compressed, from each partition, and responseBytes in all.
 // A record batch that is larger still comes in one piece.
 const fetchBytes, responseBytes = 256 << 10, 2 << 20
 
@@ -65,6 +65,8 @@ type cursor struct {
 	// lastEpoch is the leader epoch of the record before offset, or -1 if that is not known.
 	lastEpoch int32
 	leader    *broker
+	// batchBytes is the size of the latest record batch, or 0.
+	batchBytes int
 	// missing counts the lookups in a row that did not find the topic with its id.
 	missing int
 }
@@ -164,13 +166,23 @@ func newFetchRequest(wait time.Duration) *kmsg.FetchRequest {
 // fills its answer from the front, and only the first partition with records may exceed fetchBytes.
 func (c *cursor) addTo(req *kmsg.FetchRequest) {
 	p := kmsg.NewFetchRequestTopicPartition()
-	p.Partition, p.FetchOffset, p.PartitionMaxBytes = c.Number, c.offset, fetchBytes
+	p.Partition, p.FetchOffset, p.PartitionMaxBytes = c.Number, c.offset, c.fetchBytes()
 	p.CurrentLeaderEpoch, p.LastFetchedEpoch = c.leaderEpoch, c.checkEpoch
 	if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != c.Topic || req.Topics[n-1].TopicID != c.topicID {
 		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: c.Topic, TopicID: c.topicID})
 	}
 	topic := &req.Topics[len(req.Topics)-1]
 	topic.Partitions = append(topic.Partitions, p)
+}
+
+// fetchBytes returns how much to ask for. A broker cuts its answer off at that size, and the batch that it cuts must be fetched
+// again. A busy producer's batches are all about as large as the latest, so a little more than a multiple of that wastes least.
+func (c *cursor) fetchBytes() int32 {
+	if c.batchBytes == 0 || c.batchBytes > fetchBytes {
+		return fetchBytes
+	}
+	whole := (fetchBytes + c.batchBytes/2) / c.batchBytes * c.batchBytes
+	return int32(whole + whole/32)
 }
 
 var (

@@ -131,7 +131,7 @@ func (r *Reader) takeIn(from fetched) error {
 		}
 		r.records, next = append(r.records, records...), end
 	} else if n := len(batches); n > 0 {
-		r.waiting = unread{c.Partition, c.offset, batches}
+		r.waiting, c.batchBytes = unread{c.Partition, c.offset, batches}, len(batches[n-1])
 		next, epoch = max(next, batches[n-1].End()), batches[n-1].LeaderEpoch()
 	}
 	if next == c.offset { // the fetch held no complete batch, and asking again at once could spin
@@ -145,7 +145,7 @@ func (r *Reader) takeIn(from fetched) error {
 		r.fetcher.fetchAgain(c, r.behind)
 	} else {
 		// Waking at a multiple of the pause lets the readers of many partitions share a request.
-		r.resting, r.restUntil = c, time.Now().Truncate(r.pause).Add(r.pause)
+		r.resting, r.restUntil = c, NextMultiple(time.Now(), r.pause)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/internal/kafka"
 	"freshet/internal/repeats"
 	"freshet/internal/video"
 	"freshet/sinks/topics/checkpoints"
@@ -52,7 +53,9 @@ type batcher struct {
 	own *window.Panes
 
 	// The remaining fields describe the present batch.
-	batch       checkpoints.Batch
+	batch checkpoints.Batch
+	// oldest is the time of the oldest event that is within a horizon.
+	oldest      int64
 	pinned      map[uint32]*registry.Schema
 	queue       queue
 	panes       *window.Panes
@@ -91,15 +94,16 @@ func (b *batcher) prepare(ctx context.Context) (err error) {
 	return b.loadLookBack(ctx)
 }
 
-// gather counts records until the batch is full, or the flush interval has passed since the previous batch closed.
-// So the first records after a silence are sent at once, and no record waits longer than the interval.
+// gather counts records until the batch is full, or the clock has passed a multiple of the flush interval since the previous batch closed.
+// So the first records after a silence are sent at once, and no record waits longer than the interval. All partitions
+// also send their deltas together, which lets a shard merge those of one video into one update.
 func (b *batcher) gather(ctx context.Context) error {
 	clear(b.reasons)
 	clear(b.pinned)
 	b.batch, b.forward = checkpoints.Batch{Rules: b.batch.Rules, Rekey: b.batch.Rekey}, rekeyed.NewBatch(b.batch.Rekey, b.rules.Features)
 	b.tally, b.letters, b.letterBytes, b.bare = checkpoints.Tally{}, nil, 0, false
 	b.receivedBefore = b.received.Clone()
-	deadline := b.closed.Add(b.Settings.FlushEvery)
+	deadline := kafka.NextMultiple(b.closed, b.Settings.FlushEvery)
 	defer func() { b.closed = time.Now() }()
 	defer b.drain()
 	for {
@@ -124,7 +128,7 @@ func (b *batcher) gather(ctx context.Context) error {
 			return err
 		}
 		if b.batch.Records == 0 {
-			b.batch.Began = now
+			b.begin(now)
 		}
 		for i, record := range b.pending {
 			if ok, err := b.admit(ctx, record, now); !ok {
@@ -134,6 +138,11 @@ func (b *batcher) gather(ctx context.Context) error {
 		}
 		b.pending = nil
 	}
+}
+
+// begin gives the batch its clock reading.
+func (b *batcher) begin(now int64) {
+	b.batch.Began, b.oldest = now, b.rules.Features.Reach().Oldest(window.Minute(now))*time.Minute.Milliseconds()
 }
 
 // admit counts a record, or reports false if the batch must close before it.
@@ -167,7 +176,10 @@ func (b *batcher) count(ctx context.Context, record *kgo.Record, now int64) (boo
 				return false, nil
 			}
 		}
-		if !b.enqueue(record, items) {
+		if b.lookBack == nil && len(items) == 1 && items[0].Err == nil && len(items[0].ID) == 0 { // the usual case, in short
+			b.tally.Read++
+			b.add(&items[0].Event)
+		} else if !b.enqueue(record, items) {
 			b.drain()
 			b.countItems(record, items)
 		}
@@ -213,7 +225,7 @@ func (b *batcher) keyOf(item *events.Item) (uint64, bool) {
 
 // add counts an event into its panes, unless it is too old for every horizon.
 func (b *batcher) add(e *video.Event) {
-	if b.rules.Features.Reach().Expired(window.Minute(e.TS), window.Minute(b.batch.Began)) {
+	if e.TS < b.oldest {
 		b.tally.Expired++
 		return
 	}

@@ -102,7 +102,8 @@ func (p *partition) repeat(ctx context.Context) error {
 	if err := b.loadPinned(ctx, open.Schemas); err != nil {
 		return err
 	}
-	b.batch.Began, b.batch.Rekey, b.forward = open.Began, open.Rekey, rekeyed.NewBatch(open.Rekey, r.Features)
+	b.begin(open.Began)
+	b.batch.Rekey, b.forward = open.Rekey, rekeyed.NewBatch(open.Rekey, r.Features)
 	if err := b.loadLookBack(ctx); err != nil {
 		return err
 	}
