@@ -146,7 +146,12 @@ func (b *backends) openRedis(ctx context.Context) error {
 	b.redis = redisconn.Connect(settings)
 	b.store = shard.NewStore(b.redis, settings.Prefix, b.config.Kafka.Shards)
 	b.closers = append(b.closers, b.redis.Close)
-	return nil
+	if b.embeddedRedis == "" || b.mode != embedded.Stay {
+		return nil
+	}
+	// The label has the settings that shape documents, so that a start with other settings writes every document again.
+	label := fmt.Sprint(b.logID, b.config.Schema(), b.config.Index.Priors)
+	return b.dir.KeepShards(ctx, b.store, settings.Prefix, label, b.config.MinFreeMiB)
 }
 
 func (b *backends) openIndex(ctx context.Context) (err error) {

@@ -137,7 +137,7 @@ func newSnapshotCommand() *cobra.Command {
 	cmd.RunE = withBackends(embedded.Visit, func(cmd *cobra.Command, b *backends, _ []string) error {
 		redises := externalRedises(b.config)
 		if len(redises) == 0 {
-			return errors.New("redis.addrs is empty: the embedded Redis keeps no files, and is rebuilt from the log at each start")
+			return errors.New("redis.addrs is empty: the embedded Redis saves itself, and can always be rebuilt from the log")
 		}
 		if *timeout <= 0 {
 			return errors.New("--timeout must be above 0")

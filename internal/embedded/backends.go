@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
@@ -19,42 +18,10 @@ import (
 	"freshet/internal/embedded/logstore"
 	"freshet/internal/embedded/migrate"
 	"freshet/internal/embedded/search"
-	"freshet/internal/health"
 	"freshet/internal/kafka"
 	"freshet/sinks/archive"
 	"freshet/sinks/index"
-	"freshet/sinks/redisconn"
 )
-
-// Redis points s at the embedded Redis. It starts empty, and the workers rebuild it from the log.
-func (d *Dir) Redis(s *redisconn.Settings) error {
-	if d.hosting {
-		server := miniredis.NewMiniRedis()
-		server.RequireAuth(d.manifest.Secret)
-		if last := d.manifest.Addrs[roleRedis]; last == "" || server.StartAddr(last) != nil {
-			if err := server.Start(); err != nil {
-				return fmt.Errorf("embedded redis: %w", err)
-			}
-		}
-		d.manifest.Addrs[roleRedis] = server.Addr()
-		ctx, stop := context.WithCancel(context.Background())
-		go expireKeys(ctx, server)
-		d.closers = append(d.closers, func() error { stop(); server.Close(); return nil })
-	}
-	addr, err := d.find(roleRedis)
-	*s = redisconn.Settings{Addrs: []string{addr}, Password: d.manifest.Secret, Prefix: s.Prefix}
-	return err
-}
-
-// expireKeys advances miniredis's clock, which does not move by itself. Its option to follow the real clock is too slow,
-// because that checks every key on every command.
-func expireKeys(ctx context.Context, server *miniredis.Miniredis) {
-	for last := time.Now(); health.Sleep(ctx, time.Second); {
-		now := time.Now()
-		server.FastForward(now.Sub(last))
-		last = now
-	}
-}
 
 // Search returns the embedded index. The caller closes it before the directory.
 func (d *Dir) Search(schema index.Schema) (index.Engine, error) {

@@ -20,6 +20,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"freshet/internal/embedded/logstore"
+	"freshet/internal/embedded/memredis"
 	"freshet/internal/health"
 	"freshet/internal/wire"
 )
@@ -59,7 +60,9 @@ type Dir struct {
 	path     string
 	manifest manifest
 	hosting  bool
-	closers  []func() error
+	// redis is set if this process hosts the embedded Redis.
+	redis   *memredis.DB
+	closers []func() error
 }
 
 // Open hosts the directory or joins its host. Then each backend is started, or found, by its own method.

@@ -142,12 +142,14 @@ func (s *standalone) wait(ctx context.Context) error {
 	return nil
 }
 
-// postLive sends both processes the same events at smallRate.
+// postLive sends both processes the same events at smallRate. Every video is as likely as any other, which gives the index the most work.
 func postLive(ctx context.Context, pair [2]*standalone, random *rand.Rand, videos int, length time.Duration) error {
 	for next, end := time.Now(), time.Now().Add(length); next.Before(end) && health.Sleep(ctx, time.Until(next)); next = next.Add(time.Second / smallPosts) {
 		var lines []byte
 		for range smallRate / smallPosts {
-			lines = append(append(lines, randomEvent(random, time.Now().UnixMilli(), videos).record("", 1).Value...), '\n')
+			e := randomEvent(random, time.Now().UnixMilli(), videos)
+			e.video = videoNumber(random.IntN(videos))
+			lines = append(append(lines, e.record("", 1).Value...), '\n')
 		}
 		if err := errors.Join(pair[0].post(ctx, "/v1/events", lines), pair[1].post(ctx, "/v1/events", lines)); err != nil {
 			return err

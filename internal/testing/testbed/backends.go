@@ -10,12 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"freshet/internal/embedded/broker"
 	"freshet/internal/embedded/logstore"
+	"freshet/internal/embedded/memredis"
+	"freshet/internal/health"
 	"freshet/internal/kafka"
 	"freshet/sinks/redisconn"
 )
@@ -113,15 +114,23 @@ func DeleteTopic(t testing.TB, log *kafka.Log, name string) {
 	})
 }
 
-// Redis returns the settings of a Redis of the test's own, which it may flush.
+// Redis returns the settings of a Redis of the test's own, which it may flush. Without real servers it is the product's embedded Redis.
 func Redis(t testing.TB) redisconn.Settings {
 	s := redisconn.Defaults()
 	if Real {
 		s.Addrs = []string{StartRedis(t).Addr}
 	} else {
-		s.Addrs = []string{miniredis.RunT(t).Addr()}
+		s.Addrs = []string{StartEmbeddedRedis(t, memredis.New(), "")}
 	}
 	return s
+}
+
+// StartEmbeddedRedis serves a database until the test ends, and returns its address.
+func StartEmbeddedRedis(t testing.TB, db *memredis.DB, password string) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	Check(t, err)
+	t.Cleanup(health.Background(context.Background(), func(ctx context.Context) { db.Serve(ctx, l, password) }))
+	return l.Addr().String()
 }
 
 // Connect returns a client that closes when the test ends.

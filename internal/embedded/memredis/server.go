@@ -1,0 +1,165 @@
+package memredis
+
+import (
+	"bufio"
+	"context"
+	"crypto/subtle"
+	"errors"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"freshet/internal/health"
+)
+
+const (
+	// expireEvery is how often the keys that have expired are freed.
+	expireEvery = 30 * time.Second
+	// loginWithin keeps clients that never log in from using up the file descriptors.
+	loginWithin = 10 * time.Second
+)
+
+// Serve answers the listener's clients until ctx ends, and closes the listener. Clients must give the password, unless it is empty.
+func (db *DB) Serve(ctx context.Context, l net.Listener, password string) {
+	var work sync.WaitGroup
+	defer work.Wait()
+	work.Go(func() {
+		for health.Sleep(ctx, expireEvery) {
+			db.deleteExpired()
+		}
+		_ = l.Close()
+	})
+	for ctx.Err() == nil {
+		conn, err := l.Accept()
+		if err != nil {
+			health.Sleep(ctx, 50*time.Millisecond) // the process may be out of file descriptors for now
+			continue
+		}
+		work.Go(func() {
+			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+			(&connection{db: db, conn: conn, password: password, loggedIn: password == ""}).serve()
+			_ = conn.Close()
+		})
+	}
+}
+
+// connection is one client's connection.
+type connection struct {
+	db       *DB
+	conn     net.Conn
+	password string
+	loggedIn bool
+	// replies are those that have not been sent.
+	replies []byte
+	// sent is closed once all the replies before those have been sent.
+	sent chan struct{}
+	// transaction is set between MULTI and EXEC.
+	transaction *transaction
+}
+
+type transaction struct {
+	queued []func() reply
+	// refused is set if one of its requests was not a valid command.
+	refused bool
+}
+
+// serve answers requests until the client leaves or sends a malformed one.
+func (c *connection) serve() {
+	if !c.loggedIn {
+		_ = c.conn.SetDeadline(time.Now().Add(loginWithin)) // it fails only on a closed connection, as the read will
+	}
+	for r := bufio.NewReaderSize(c, 16<<10); ; {
+		most := anonymous
+		if c.loggedIn {
+			most = loggedIn
+		}
+		request, err := readRequest(r, most)
+		if err != nil {
+			c.replies = appendReply(c.replies, errProtocol)
+			c.flush()
+			<-c.sent
+			return
+		}
+		c.replies = appendReply(c.replies, c.answer(request))
+		if !c.loggedIn { // such a client must not be able to make replies pile up
+			c.flush()
+			<-c.sent
+		}
+	}
+}
+
+// Read has the replies so far sent, and then reads more requests. So a pipeline is answered with one write, and not one for each command.
+//
+// The write has a goroutine of its own. A client reads no reply until it has sent its whole
+// pipeline, so if reading waited for writing, a long pipeline would leave both sides waiting for ever.
+func (c *connection) Read(b []byte) (int, error) {
+	c.flush()
+	return c.conn.Read(b)
+}
+
+func (c *connection) flush() {
+	if len(c.replies) == 0 {
+		return
+	}
+	replies, earlier, sent := c.replies, c.sent, make(chan struct{})
+	c.replies, c.sent = nil, sent
+	go func() {
+		defer close(sent)
+		if earlier != nil {
+			<-earlier
+		}
+		_, _ = c.conn.Write(replies) // if the client has gone, the next read fails too
+	}()
+}
+
+func (c *connection) answer(request []string) reply {
+	is := func(name string) bool { return strings.EqualFold(request[0], name) }
+	switch t := c.transaction; {
+	case is("auth") && len(request) > 1:
+		return c.logIn(request[len(request)-1])
+	case !c.loggedIn:
+		return errors.New("NOAUTH Authentication required")
+	case is("multi") && t == nil:
+		c.transaction = &transaction{}
+		return ok
+	case is("exec") && t != nil:
+		c.transaction = nil
+		return c.exec(t)
+	}
+	command, err := lookUp(request)
+	if t := c.transaction; t != nil && err == nil {
+		t.queued = append(t.queued, func() reply { return c.db.run(command, request[1:]) })
+		return status("QUEUED")
+	} else if t != nil {
+		t.refused = true
+	}
+	if err != nil {
+		return err
+	}
+	c.db.lock()
+	defer c.db.mu.Unlock()
+	return c.db.run(command, request[1:])
+}
+
+func (c *connection) logIn(password string) reply {
+	if subtle.ConstantTimeCompare([]byte(password), []byte(c.password)) != 1 {
+		return errors.New("WRONGPASS the secret is not that of this data directory")
+	}
+	c.loggedIn = true
+	_ = c.conn.SetDeadline(time.Time{}) // it fails only on a closed connection, as the next read will
+	return ok
+}
+
+func (c *connection) exec(t *transaction) reply {
+	if t.refused {
+		return errors.New("EXECABORT Transaction discarded because of previous errors")
+	}
+	c.db.lock()
+	defer c.db.mu.Unlock()
+	replies := make([]reply, len(t.queued))
+	for i, run := range t.queued {
+		replies[i] = run()
+	}
+	return replies
+}
