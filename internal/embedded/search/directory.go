@@ -12,7 +12,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/blevesearch/bleve/v2"
 	"github.com/gofrs/flock"
 
 	"freshet/internal/embedded/logstore"
@@ -67,11 +66,11 @@ func (d *directory) open() error {
 		if err := index.CheckFormat(e.Name, e.Format); err != nil {
 			return err
 		}
-		b, err := bleve.Open(storePath(d.path, e.ID))
+		s, err := openStore(storePath(d.path, e.ID), e.Layout)
 		if err != nil {
 			return fmt.Errorf("index %s: %w; delete the directory to have it rebuilt", e.Name, err)
 		}
-		d.stores[e.ID] = &store{bleve: b, layout: e.Layout}
+		d.stores[e.ID] = s
 	}
 	return d.manifest.removeUnlisted(d.path)
 }
@@ -85,7 +84,7 @@ func (d *directory) close() error {
 	d.closed = true
 	var errs []error
 	for _, s := range d.stores {
-		errs = append(errs, s.bleve.Close())
+		errs = append(errs, s.close())
 	}
 	return errors.Join(append(errs, d.lock.Unlock())...)
 }
@@ -125,11 +124,11 @@ func (d *directory) answer(ctx context.Context, c call) (r reply, err error) {
 	case methodFind, methodFirstSearch:
 		r.Result, err = d.search(ctx, c.Query, schema)
 	case "scan":
-		r.Page, err = d.page(c.Target, c.After)
+		r.Page, err = d.page(ctx, c.Target, c.After)
 	case methodOutdated:
 		r.IDs, err = d.outdated(ctx, c.Target, schema)
 	case "fetch":
-		r.Page, err = d.fetch(c.Target, c.Keys)
+		r.Page, err = d.fetch(ctx, c.Target, c.Keys)
 	default:
 		err = fmt.Errorf("unknown method %q", c.Method)
 	}
@@ -164,8 +163,7 @@ func (d *directory) create(name string, serving bool, schema index.Schema) (inde
 		return t, nil
 	}
 	e := entry{Name: name, ID: rand.Text(), LogID: d.schema.LogID, Layout: schema.Layout()}
-	// The mapping is never consulted: newDocument lays out every field itself.
-	b, err := bleve.New(storePath(d.path, e.ID), bleve.NewIndexMapping())
+	s, err := createStore(storePath(d.path, e.ID), e.Layout)
 	if err != nil {
 		return index.Target{}, fmt.Errorf("create index %s: %w", name, err)
 	}
@@ -175,9 +173,9 @@ func (d *directory) create(name string, serving bool, schema index.Schema) (inde
 		next.Serving = e.ID
 	}
 	if err := d.commit(next); err != nil {
-		return index.Target{}, fmt.Errorf("create index %s: %w", name, errors.Join(err, b.Close()))
+		return index.Target{}, fmt.Errorf("create index %s: %w", name, errors.Join(err, s.close()))
 	}
-	d.stores[e.ID] = &store{bleve: b, layout: e.Layout}
+	d.stores[e.ID] = s
 	return index.Target{Name: name, ID: e.ID, Serving: serving}, nil
 }
 

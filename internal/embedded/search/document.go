@@ -7,8 +7,9 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"strings"
 
-	"github.com/blevesearch/bleve/v2/document"
+	blevedoc "github.com/blevesearch/bleve/v2/document"
 	api "github.com/blevesearch/bleve_index_api"
 
 	"freshet/internal/video"
@@ -33,8 +34,31 @@ const (
 	sorted   = matched | api.DocValues
 )
 
-// newDocument lays out a write for bleve. Its error means that the write can never be accepted.
-func newDocument(w index.Write, l index.Layout) (*document.Document, error) {
+// document is a write, laid out as terms. It shares no memory with the write, and never changes.
+type document struct {
+	id     string
+	record []byte
+	// terms start with the id's.
+	terms []term
+}
+
+type term struct {
+	field   string
+	text    []byte
+	options api.FieldIndexingOptions
+}
+
+func (d *document) forBleve() *blevedoc.Document {
+	doc := blevedoc.NewDocument(d.id)
+	doc.AddField(blevedoc.NewTextFieldWithIndexingOptions(fieldRecord, nil, d.record, api.StoreField))
+	for _, t := range d.terms[1:] { // bleve adds the id's term itself
+		doc.AddField(blevedoc.NewTextFieldWithIndexingOptions(t.field, nil, t.text, t.options))
+	}
+	return doc
+}
+
+// newDocument lays out a write. Its error means that the write can never be accepted.
+func newDocument(w index.Write, l index.Layout) (*document, error) {
 	if err := w.Check(); err != nil {
 		return nil, err
 	}
@@ -50,12 +74,11 @@ func newDocument(w index.Write, l index.Layout) (*document.Document, error) {
 		return nil, fmt.Errorf("parse the document: %w", err)
 	}
 
-	doc := document.NewDocument(w.ID)
-	add := func(field, term string, options api.FieldIndexingOptions) {
-		doc.AddField(document.NewTextFieldWithIndexingOptions(field, nil, []byte(term), options))
+	doc := &document{id: strings.Clone(w.ID), record: encodeRecord(index.Stored{Write: w, Live: body.Enabled}), terms: make([]term, 0, 32)}
+	add := func(field, text string, options api.FieldIndexingOptions) {
+		doc.terms = append(doc.terms, term{field, []byte(text), options})
 	}
-	record := encodeRecord(index.Stored{Write: w, Live: body.Enabled})
-	doc.AddField(document.NewTextFieldWithIndexingOptions(fieldRecord, nil, record, api.StoreField))
+	add(bleveField("id"), w.ID, matched)
 	if !body.Enabled {
 		return doc, nil
 	}
@@ -68,12 +91,16 @@ func newDocument(w index.Write, l index.Layout) (*document.Document, error) {
 			add(values.Field.Name, sortTerm(key), sorted)
 		}
 	}
-	for horizon, counts := range body.Stats {
+	for _, horizon := range video.HorizonNames {
+		counts, rates := body.Stats[horizon], body.Rates[horizon]
+		if l.Format > 1 && len(counts)+len(rates) > 0 {
+			field, text := packFigures(horizon, counts, rates)
+			add(field, text, sorted)
+			continue
+		}
 		for name, count := range counts {
 			add(name+"_"+horizon, sortTerm(count), sorted)
 		}
-	}
-	for horizon, rates := range body.Rates {
 		for name, rate := range rates {
 			add(name+"_"+horizon, sortTerm(index.DoubleKey(rate)), sorted)
 		}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	api "github.com/blevesearch/bleve_index_api"
-
 	"freshet/sinks/index"
 )
 
@@ -24,8 +22,8 @@ func (d *directory) search(ctx context.Context, q index.Query, schema index.Sche
 	if err != nil {
 		return index.Result{}, err
 	}
-	err = s.read(func(r api.IndexReader) error {
-		all, err := rank(&snapshot{ctx, r}, plan)
+	err = s.read(ctx, func(view *snapshot) error {
+		all, err := rank(view, plan)
 		if err == nil {
 			result, err = plan.Run(all.find)
 		}
@@ -44,15 +42,13 @@ func (d *directory) outdated(ctx context.Context, t index.Target, schema index.S
 	if err != nil {
 		return nil, err
 	}
-	err = s.read(func(r api.IndexReader) error {
-		view := &snapshot{ctx, r}
-		docs, err := view.withTerms(fieldLive, liveTerm)
+	err = s.read(ctx, func(view *snapshot) error {
+		docs, err := view.live()
 		if err == nil {
 			docs, err = view.keep(docs, schema.Outdated())
 		}
-		ids = make([]string, len(docs))
-		for i := 0; i < len(docs) && err == nil; i++ {
-			ids[i], err = r.ExternalID(docs[i].internalID(nil))
+		if err == nil {
+			ids, err = view.ids(docs, len(docs))
 		}
 		return err
 	})
@@ -61,7 +57,7 @@ func (d *directory) outdated(ctx context.Context, t index.Target, schema index.S
 
 // ranking is the documents that pass a plan, in the order of their keys.
 type ranking struct {
-	reader  api.IndexReader
+	view    *snapshot
 	plan    *index.Plan
 	matches []match
 }
@@ -69,12 +65,13 @@ type ranking struct {
 type match struct {
 	key int64
 	doc docNumber
-	// id is read only when it is needed to break a tie, or the document is on the page.
-	id string
+	// id is read only when it is needed to break a tie, or the document is on the page. So is replaced.
+	id       string
+	replaced bool
 }
 
 func rank(s *snapshot, plan *index.Plan) (*ranking, error) {
-	live, err := s.withTerms(fieldLive, liveTerm)
+	live, err := s.live()
 	if err != nil {
 		return nil, err
 	}
@@ -83,11 +80,15 @@ func rank(s *snapshot, plan *index.Plan) (*ranking, error) {
 		return nil, err
 	}
 	if plan.Lacking != nil {
-		if lacking, err := s.keep(docs, *plan.Lacking); err != nil || len(lacking) > 0 {
+		lacking, err := s.keep(docs, *plan.Lacking)
+		if err != nil {
+			return nil, err
+		}
+		if ids, err := s.ids(lacking, 1); err != nil || len(ids) > 0 {
 			return nil, cmp.Or(err, plan.ErrIncomplete())
 		}
 	}
-	r := &ranking{reader: s.reader, plan: plan, matches: make([]match, len(docs))}
+	r := &ranking{view: s, plan: plan, matches: make([]match, len(docs))}
 	for i, doc := range docs {
 		r.matches[i] = match{key: index.NoKey, doc: doc}
 	}
@@ -119,10 +120,10 @@ func (r *ranking) find(after *index.Position, size int) (found []index.Candidate
 		}
 		rest = rest[len(tied):]
 		for _, m := range tied {
-			if len(found) == size || after != nil && m.key == after.Key && m.id <= after.ID {
+			if m.replaced || len(found) == size || after != nil && m.key == after.Key && m.id <= after.ID {
 				continue
 			}
-			stored, err := load(r.reader, m.id)
+			stored, err := r.view.load(m.id)
 			if err != nil {
 				return nil, false, err
 			}
@@ -137,7 +138,7 @@ func (r *ranking) firstTie(matches []match) (tied []match, err error) {
 	n := 0
 	for ; n < len(matches) && matches[n].key == matches[0].key; n++ {
 		if m := &matches[n]; m.id == "" {
-			if m.id, err = r.reader.ExternalID(m.doc.internalID(nil)); err != nil {
+			if m.id, m.replaced, err = r.view.id(m.doc); err != nil {
 				return nil, err
 			}
 		}

@@ -51,6 +51,7 @@ func firstFormat(t *testing.T) string {
 }
 
 func TestFirstFormat(t *testing.T) {
+	search.FlushAfter(t, 5)
 	indextest.RunFirstFormat(t, func(t *testing.T) indextest.Opener { return in(t, firstFormat(t)) })
 }
 
@@ -66,7 +67,9 @@ func (r remote) Close() error {
 	return errors.Join(r.Index.Close(), r.served.Close())
 }
 
+// With few writes to a flush, this also runs the suite on documents that are in bleve.
 func TestContractThroughClient(t *testing.T) {
+	search.FlushAfter(t, 5)
 	indextest.Run(t, func(t *testing.T) indextest.Opener {
 		dir := t.TempDir()
 		return func(schema index.Schema) index.Engine {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"slices"
 
 	api "github.com/blevesearch/bleve_index_api"
@@ -17,13 +18,65 @@ import (
 type snapshot struct {
 	ctx    context.Context
 	reader api.IndexReader
+	recent recent
+	// numbered has the recent documents in the order of their numbers. live fills it.
+	numbered []*document
 }
 
-// docNumber is bleve's number for a document within one snapshot.
+// docNumber is a document's number within one snapshot: bleve's, or from firstRecent on for a recent one.
+//
+// A set may have documents of bleve's that recent ones have replaced. It is cheaper to drop those once their ids have been read.
 type docNumber uint64
+
+const firstRecent docNumber = 1 << 62
 
 func (n docNumber) internalID(buffer []byte) api.IndexInternalID {
 	return binary.BigEndian.AppendUint64(buffer[:0], uint64(n))
+}
+
+// live returns the documents that searches may find. Every other set starts from these.
+func (s *snapshot) live() ([]docNumber, error) {
+	s.numbered = slices.Collect(maps.Values(s.recent))
+	return s.withTerms(fieldLive, liveTerm)
+}
+
+// id returns a document's id, and whether a recent document has replaced it.
+func (s *snapshot) id(doc docNumber) (id string, replaced bool, err error) {
+	if doc >= firstRecent {
+		return s.numbered[doc-firstRecent].id, false, nil
+	}
+	id, err = s.reader.ExternalID(doc.internalID(nil))
+	return id, s.recent[id] != nil, err
+}
+
+// ids returns the ids of up to limit of the documents, leaving out those that have been replaced.
+func (s *snapshot) ids(docs []docNumber, limit int) (ids []string, _ error) {
+	for i := 0; i < len(docs) && len(ids) < limit; i++ {
+		if id, replaced, err := s.id(docs[i]); err != nil {
+			return nil, err
+		} else if !replaced {
+			ids = append(ids, id)
+		}
+	}
+	return ids, nil
+}
+
+// load returns what is stored under id, or the zero Stored.
+func (s *snapshot) load(id string) (index.Stored, error) {
+	if doc := s.recent[id]; doc != nil {
+		return decodeRecord(id, doc.record)
+	}
+	doc, err := s.reader.Document(id)
+	if err != nil || doc == nil {
+		return index.Stored{}, err
+	}
+	var record []byte
+	doc.VisitFields(func(f api.Field) {
+		if f.Name() == fieldRecord {
+			record = f.Value()
+		}
+	})
+	return decodeRecord(id, record)
 }
 
 // keep returns those of docs that pass a condition.
@@ -103,7 +156,45 @@ func sift(docs, others []docNumber, among bool) (kept []docNumber) {
 }
 
 // withTerms returns the documents that have any of the terms in a field.
-func (s *snapshot) withTerms(field string, terms ...string) (docs []docNumber, _ error) {
+func (s *snapshot) withTerms(field string, terms ...string) ([]docNumber, error) {
+	wanted := map[string]bool{}
+	for _, term := range terms {
+		wanted[bleveTerm(term)] = true
+	}
+	docs, err := s.postings(field, terms)
+	return s.appendRecent(docs, func(t term) bool { return t.field == field && wanted[string(t.text)] }), err
+}
+
+// withAnyTerm returns the documents that have a term in a field.
+func (s *snapshot) withAnyTerm(field string) ([]docNumber, error) {
+	dictionary, err := s.reader.FieldDict(field)
+	if err != nil {
+		return nil, err
+	}
+	var terms []string
+	entry, err := dictionary.Next()
+	for ; entry != nil && err == nil; entry, err = dictionary.Next() {
+		terms = append(terms, entry.Term)
+	}
+	if err := errors.Join(err, dictionary.Close()); err != nil {
+		return nil, err
+	}
+	docs, err := s.postings(field, terms)
+	return s.appendRecent(docs, func(t term) bool { return t.field == field }), err
+}
+
+// appendRecent appends the recent documents that have a term which passes a test.
+func (s *snapshot) appendRecent(docs []docNumber, passes func(term) bool) []docNumber {
+	for i, doc := range s.numbered {
+		if slices.ContainsFunc(doc.terms, passes) {
+			docs = append(docs, firstRecent+docNumber(i))
+		}
+	}
+	return docs
+}
+
+// postings returns those of bleve's documents that have any of the terms in a field.
+func (s *snapshot) postings(field string, terms []string) (docs []docNumber, _ error) {
 	var buffer api.TermFieldDoc
 	for _, term := range terms {
 		postings, err := s.reader.TermFieldReader(s.ctx, []byte(bleveTerm(term)), field, false, false, false)
@@ -122,37 +213,51 @@ func (s *snapshot) withTerms(field string, terms ...string) (docs []docNumber, _
 	return slices.Compact(docs), nil
 }
 
-// withAnyTerm returns the documents that have a term in a field.
-func (s *snapshot) withAnyTerm(field string) ([]docNumber, error) {
-	dictionary, err := s.reader.FieldDict(field)
-	if err != nil {
-		return nil, err
+// keyReader finds the key of one index.Field in a term.
+type keyReader func(term []byte) (key int64, ok bool)
+
+// keyReaders returns a function that gives the keyReader for f's keys in a field, or nil if that field has none.
+func keyReaders(f index.Field) func(field string) keyReader {
+	segment, inSegment := segmentReader(f)
+	known := map[string]keyReader{f.Name: func(term []byte) (int64, bool) { return keyOf(term), true }, segment: inSegment}
+	return func(field string) keyReader {
+		read, seen := known[field]
+		if !seen {
+			read = figureReader(field, f)
+			known[field] = read
+		}
+		return read
 	}
-	var terms []string
-	entry, err := dictionary.Next()
-	for ; entry != nil && err == nil; entry, err = dictionary.Next() {
-		terms = append(terms, entry.Term)
-	}
-	if err := errors.Join(err, dictionary.Close()); err != nil {
-		return nil, err
-	}
-	return s.withTerms(field, terms...)
 }
 
 // visitKeys calls visit with each key that docs[i] has in a field.
 func (s *snapshot) visitKeys(docs []docNumber, f index.Field, visit func(i int, key int64)) error {
-	field, read := keyReader(f)
-	values, err := s.reader.DocValueReader([]string{field})
+	readerOf := keyReaders(f)
+	fields, err := s.reader.Fields()
+	if err != nil {
+		return err
+	}
+	values, err := s.reader.DocValueReader(slices.DeleteFunc(slices.Clone(fields), func(field string) bool { return readerOf(field) == nil }))
 	var id api.IndexInternalID
 	i := 0
-	visitTerm := func(_ string, term []byte) {
-		if key, ok := read(term); ok {
+	visitTerm := func(field string, text []byte) {
+		if read := readerOf(field); read == nil {
+			return
+		} else if key, ok := read(text); ok {
 			visit(i, key)
 		}
 	}
 	for ; i < len(docs) && err == nil; i++ {
-		id = docs[i].internalID(id)
-		err = values.VisitDocValues(id, visitTerm)
+		if docs[i] < firstRecent {
+			id = docs[i].internalID(id)
+			err = values.VisitDocValues(id, visitTerm)
+			continue
+		}
+		for _, t := range s.numbered[docs[i]-firstRecent].terms {
+			if t.options == sorted {
+				visitTerm(t.field, t.text)
+			}
+		}
 	}
 	return err
 }

@@ -1,164 +1,170 @@
 package search
 
 import (
+	"bytes"
+	"context"
+	"encoding/gob"
 	"errors"
-	"fmt"
+	"maps"
 	"sync"
+	"sync/atomic"
 
 	"github.com/blevesearch/bleve/v2"
-	api "github.com/blevesearch/bleve_index_api"
+	"github.com/klauspost/compress/s2"
 
+	"freshet/internal/embedded/logstore"
 	"freshet/sinks/index"
 )
 
-// store is one bleve index.
+// flushAfter is how many writes a store gathers before it gives them to bleve. It bounds their memory, and the work of a start after a crash.
+// Only tests change it.
+var flushAfter = 4000
+
+// store is one index. Most of it is in bleve, and its latest documents are in memory and in a journal.
+//
+// bleve writes a segment file and its list of segments for every batch, and soon merges that file with others. A trickle of small
+// batches therefore costs many times what the same documents cost in large ones.
 type store struct {
 	bleve  bleve.Index
 	layout index.Layout
-	// writing makes comparing versions and writing one step.
+	// recent holds the documents that bleve has not been given. A write replaces it, so readers need no lock.
+	recent atomic.Pointer[recent]
+
+	// writing makes comparing versions and writing one step. It guards the fields below.
 	writing sync.Mutex
+	journal *logstore.WriteAhead
+	// journaled counts the writes in the journal.
+	journaled int
 }
 
-// batchSize bounds the documents that are held analysed in memory at once.
-const batchSize = 1000
+// recent is documents by id. Each takes the place of any that bleve has with that id.
+type recent map[string]*document
 
-func (d *directory) bulk(t index.Target, writes []index.Write) []index.Outcome {
-	now, ok := index.Find(d.targets(d.schema), t)
-	if !ok {
-		return index.BlockAll(len(writes), "index "+t.Name+" no longer exists")
-	} else if now.Foreign {
-		return index.BlockAll(len(writes), index.ForeignReason(t.Name))
+// createStore makes an empty store in a folder that does not exist yet.
+func createStore(path string, layout index.Layout) (*store, error) {
+	// The mapping is never consulted: newDocument lays out every field itself.
+	b, err := bleve.New(path, bleve.NewIndexMapping())
+	if err != nil {
+		return nil, err
 	}
-	outcomes := make([]index.Outcome, len(writes))
-	for start := 0; start < len(writes); start += batchSize {
-		end := min(start+batchSize, len(writes))
-		if err := d.stores[t.ID].write(writes[start:end], outcomes[start:end]); err != nil {
-			return append(outcomes[:start], index.BlockAll(len(writes)-start, fmt.Sprintf("write index %s in %s: %v", t.Name, d.path, err))...)
+	return recoverStore(b, path, layout)
+}
+
+func openStore(path string, layout index.Layout) (*store, error) {
+	b, err := bleve.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return recoverStore(b, path, layout)
+}
+
+// recoverStore replays the journal that a crash has left. bleve may have those writes already, or later ones.
+func recoverStore(b bleve.Index, path string, layout index.Layout) (s *store, err error) {
+	s = &store{bleve: b, layout: layout}
+	s.recent.Store(&recent{})
+	s.journal, err = logstore.OpenWriteAhead(path, func(entry []byte) error {
+		writes, err := decodeWrites(entry)
+		if err != nil {
+			return err
 		}
+		next, _, err := s.accept(writes, make([]index.Outcome, len(writes)))
+		s.recent.Store(&next)
+		s.journaled += len(writes)
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
 	}
-	return outcomes
+	return s, nil
 }
 
+// close leaves the journal empty, so that a build which has none finds every document. No call may be in progress.
+func (s *store) close() error { return errors.Join(s.flush(*s.recent.Load()), s.bleve.Close()) }
+
+// write returns once the writes are on the disk and searchable, except for those that it gives another outcome.
 func (s *store) write(writes []index.Write, outcomes []index.Outcome) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	batch := s.bleve.NewBatch()
-	err := s.read(func(r api.IndexReader) error { return s.fill(batch, r, writes, outcomes) })
-	if err != nil || batch.Size() == 0 {
+	next, accepted, err := s.accept(writes, outcomes)
+	if err != nil || len(accepted) == 0 {
 		return err
 	}
-	return s.bleve.Batch(batch)
-}
-
-// fill adds to batch the writes that are valid and not superseded, by the index or by an earlier one of the writes.
-func (s *store) fill(batch *bleve.Batch, r api.IndexReader, writes []index.Write, outcomes []index.Outcome) error {
-	versions := make(map[string]int64, len(writes))
-	for i, w := range writes {
-		doc, err := newDocument(w, s.layout)
-		if err != nil {
-			outcomes[i] = index.Outcome{Verdict: index.Rejected, Reason: err.Error()}
-			continue
-		}
-		held, ok := versions[w.ID]
-		if !ok {
-			stored, err := load(r, w.ID)
-			if err != nil {
-				return err
-			}
-			held = stored.Version
-		}
-		if held > w.Version {
-			outcomes[i].Verdict = index.Superseded
-			continue
-		}
-		versions[w.ID] = w.Version
-		if err := batch.IndexAdvanced(doc); err != nil {
-			return err
-		}
+	// If the journal cannot be written, a flush is the way to make it usable again.
+	if s.journaled+len(accepted) >= flushAfter || s.journal.Append(encodeWrites(accepted)) != nil {
+		return s.flush(next)
 	}
+	s.journaled += len(accepted)
+	s.recent.Store(&next)
 	return nil
 }
 
-// pageBytes is the size of the documents at which a page of a scan ends.
-const pageBytes = 1 << 20
+// accept picks the writes that are valid and not superseded, by the store or by an earlier one
+// of the writes. It returns them, and a copy of the recent documents with theirs added.
+func (s *store) accept(writes []index.Write, outcomes []index.Outcome) (next recent, accepted []index.Write, err error) {
+	err = s.read(context.Background(), func(view *snapshot) error {
+		next = maps.Clone(view.recent)
+		view.recent = next
+		for i, w := range writes {
+			doc, err := newDocument(w, s.layout)
+			if err != nil {
+				outcomes[i] = index.Outcome{Verdict: index.Rejected, Reason: err.Error()}
+				continue
+			}
+			if held, err := view.load(w.ID); err != nil {
+				return err
+			} else if held.Version > w.Version {
+				outcomes[i].Verdict = index.Superseded
+				continue
+			}
+			next[doc.id], accepted = doc, append(accepted, w)
+		}
+		return nil
+	})
+	return next, accepted, err
+}
+
+func encodeWrites(writes []index.Write) []byte {
+	var encoded bytes.Buffer
+	_ = gob.NewEncoder(&encoded).Encode(writes) // it writes numbers and strings to memory
+	return s2.Encode(nil, encoded.Bytes())
+}
+
+func decodeWrites(entry []byte) (writes []index.Write, err error) {
+	encoded, err := s2.Decode(nil, entry)
+	if err == nil {
+		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(&writes)
+	}
+	return writes, err
+}
+
+// flush gives bleve the documents, which include all the recent ones, and empties the journal.
+func (s *store) flush(docs recent) error {
+	batch := s.bleve.NewBatch()
+	for _, doc := range docs {
+		if err := batch.IndexAdvanced(doc.forBleve()); err != nil {
+			return err
+		}
+	}
+	if batch.Size() > 0 {
+		if err := s.bleve.Batch(batch); err != nil {
+			return err
+		}
+	}
+	s.recent.Store(&recent{})
+	s.journaled = 0
+	return s.journal.Clear()
+}
 
 // read runs fn on a snapshot of the store.
-func (s *store) read(fn func(api.IndexReader) error) error {
+func (s *store) read(ctx context.Context, fn func(*snapshot) error) error {
+	// The recent documents are taken first. In the other order, a flush in between would hide them.
+	view := &snapshot{ctx: ctx, recent: *s.recent.Load()}
 	advanced, err := s.bleve.Advanced()
 	if err != nil {
 		return err
 	}
-	r, err := advanced.Reader()
-	if err != nil {
+	if view.reader, err = advanced.Reader(); err != nil {
 		return err
 	}
-	return errors.Join(fn(r), r.Close())
-}
-
-func (d *directory) fetch(t index.Target, keys []index.Key) (found []index.Stored, err error) {
-	defer index.Wrap(&err, "fetch from index", t.Name)
-	s, err := d.store(t)
-	if err != nil {
-		return nil, err
-	}
-	found = make([]index.Stored, len(keys))
-	return found, s.read(func(r api.IndexReader) (err error) {
-		for i := 0; i < len(keys) && err == nil; i++ {
-			found[i], err = load(r, keys[i].ID)
-		}
-		return err
-	})
-}
-
-// page returns the documents whose ids come next after the given one; none at the end.
-func (d *directory) page(t index.Target, after string) (page []index.Stored, err error) {
-	defer index.Wrap(&err, "scan index", t.Name)
-	s, err := d.store(t)
-	if err != nil {
-		return nil, err
-	}
-	err = s.read(func(r api.IndexReader) error {
-		// No UTF-8 holds the byte 0xff, so it is above every id.
-		ids, err := r.FieldDictRange("_id", []byte(after), []byte{0xff})
-		if err != nil {
-			return err
-		}
-		page, err = readPage(r, ids, after)
-		return errors.Join(err, ids.Close())
-	})
-	return page, err
-}
-
-func readPage(r api.IndexReader, ids api.FieldDict, after string) ([]index.Stored, error) {
-	var page []index.Stored
-	for size := 0; size < pageBytes; {
-		id, err := ids.Next()
-		if err != nil || id == nil {
-			return page, err
-		}
-		stored, err := load(r, id.Term)
-		if err != nil {
-			return nil, err
-		}
-		if stored.ID != "" && stored.ID != after {
-			page = append(page, stored)
-			size += len(stored.Body)
-		}
-	}
-	return page, nil
-}
-
-// load returns what is stored under id, or the zero Stored.
-func load(r api.IndexReader, id string) (index.Stored, error) {
-	doc, err := r.Document(id)
-	if err != nil || doc == nil {
-		return index.Stored{}, err
-	}
-	var record []byte
-	doc.VisitFields(func(f api.Field) {
-		if f.Name() == fieldRecord {
-			record = f.Value()
-		}
-	})
-	return decodeRecord(id, record)
+	return errors.Join(fn(view), view.reader.Close())
 }

@@ -27,7 +27,7 @@ func fails(t *testing.T, d *testbed.Deployment, want string, args ...string) (st
 func TestEmbedded(t *testing.T) {
 	d := testbed.Deploy(t, map[string]string{"redis.addrs": ""})
 	fails(t, d, "not running", "shards")
-	fails(t, d, "keeps no files", "shards", "snapshot")
+	fails(t, d, "saves itself", "shards", "snapshot")
 	fails(t, d, "--max-skew", "shards", "--max-skew", "0.5")
 	fails(t, d, "no node of redis", "shards", "--redis.addrs", testbed.FreeAddr(t))
 	d.Start()
