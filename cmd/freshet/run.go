@@ -60,6 +60,7 @@ type process struct {
 // run returns when ctx ends or every worker has stopped. A worker that stops leaves the others
 // running, and says why in the log, the status and /readyz.
 func (p *process) run(parent context.Context) error {
+	releaseStartupPages()
 	b := p.backends
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -119,6 +120,8 @@ func (p *process) run(parent context.Context) error {
 	background.Go(func() { observer.Fleet.Announce(listed, self, b.board, b.log.Owned) })
 	background.Go(func() { observer.ReportKafka(ctx, names, b.board.For("kafka")) })
 	slog.Info("running", "workers", strings.Join(names, ","), "listen", p.config.Listen)
+
+	releaseStartupPages() // again, for those that opening the backends has touched
 
 	errs := make([]error, len(p.workers))
 	var running sync.WaitGroup

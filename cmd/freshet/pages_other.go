@@ -1,0 +1,6 @@
+//go:build !linux
+
+package main
+
+// releaseStartupPages does nothing except on Linux.
+func releaseStartupPages() {}
