@@ -148,6 +148,7 @@ func (d *directory) targets(schema index.Schema) []index.Target {
 	for _, e := range d.manifest.Indices {
 		targets = append(targets, index.Target{
 			Name: e.Name, ID: e.ID, Serving: e.ID == d.manifest.Serving, Foreign: e.LogID != d.schema.LogID, Lacks: e.Lacks(schema),
+			Unshaped: !d.stores[e.ID].shaped.Load(),
 		})
 	}
 	return targets
@@ -176,7 +177,7 @@ func (d *directory) create(name string, serving bool, schema index.Schema) (inde
 		return index.Target{}, fmt.Errorf("create index %s: %w", name, errors.Join(err, s.close()))
 	}
 	d.stores[e.ID] = s
-	return index.Target{Name: name, ID: e.ID, Serving: serving}, nil
+	return index.Target{Name: name, ID: e.ID, Serving: serving, Unshaped: true}, nil
 }
 
 func (d *directory) swap(from, to index.Target) (err error) {

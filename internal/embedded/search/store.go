@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -29,6 +30,8 @@ type store struct {
 	layout index.Layout
 	// recent holds the documents that bleve has not been given. A write replaces it, so readers need no lock.
 	recent atomic.Pointer[recent]
+	// shaped is set once any document has had an index.ShapeField.
+	shaped atomic.Bool
 
 	// writing makes comparing versions and writing one step. It guards the fields below.
 	writing sync.Mutex
@@ -62,6 +65,8 @@ func openStore(path string, layout index.Layout) (*store, error) {
 func recoverStore(b bleve.Index, path string, layout index.Layout) (s *store, err error) {
 	s = &store{bleve: b, layout: layout}
 	s.recent.Store(&recent{})
+	fields, err := b.Fields()
+	s.shaped.Store(err != nil || slices.Contains(fields, index.ShapeField.Name))
 	s.journal, err = logstore.OpenWriteAhead(path, func(entry []byte) error {
 		writes, err := decodeWrites(entry)
 		if err != nil {
@@ -115,6 +120,9 @@ func (s *store) accept(writes []index.Write, outcomes []index.Outcome) (next rec
 			} else if held.Version > w.Version {
 				outcomes[i].Verdict = index.Superseded
 				continue
+			}
+			if slices.ContainsFunc(doc.terms, func(t term) bool { return t.field == index.ShapeField.Name }) {
+				s.shaped.Store(true)
 			}
 			next[doc.id], accepted = doc, append(accepted, w)
 		}

@@ -74,3 +74,17 @@ func TestFiguresInFieldsOfTheirOwnSortAmongPackedOnes(t *testing.T) {
 	f.Reopen(indextest.Schema())
 	f.Expect(index.Query{Sort: "click_7d"}, "d", "c", "b", "a")
 }
+
+func TestAnIndexIsUnshapedUntilADocumentHasAShape(t *testing.T) {
+	f := indextest.NewFixture(t, in(t, t.TempDir()))
+	target, shaped := f.Install(), clicked("b", 1, 1)
+	shaped.Body = append(shaped.Body[:len(shaped.Body)-1], `,"shape":"m"}`...)
+	for i, w := range []index.Write{clicked("a", 1, 1), shaped} {
+		f.Put(target, w)
+		before := f.Targets()[0].Unshaped
+		f.Reopen(indextest.Schema())
+		if after := f.Targets()[0].Unshaped; before != (i == 0) || after != before {
+			t.Errorf("after write %d, Unshaped is %v, and %v once reopened", i, before, after)
+		}
+	}
+}
