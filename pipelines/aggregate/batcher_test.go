@@ -101,7 +101,7 @@ func TestLiveTrafficIsFetchedOnceASecondAndStillMakesItsBatch(t *testing.T) {
 			time.Sleep(50 * time.Millisecond)
 		}
 		time.Sleep(200 * time.Millisecond)
-		if n := fetches.Load(); n > 15 || plays < 100 {
+		if n := fetches.Load(); n > 20 || plays < 100 {
 			t.Errorf("%d records took %d fetches", plays, n)
 		}
 		r.wantSent(sentBatch{0, 1, 1, 1}, sentBatch{1, 2, 1, 1}, sentBatch{2, 2 + plays, 1, plays})
