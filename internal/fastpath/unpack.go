@@ -70,6 +70,9 @@ func (u *Unpacker) Append(dst []*kgo.Record, b Batch, topic string, partition in
 
 // read sets r's key, value and headers from the record at text[at]. It returns the place after that record, or -1.
 func (u *Unpacker) read(r *kgo.Record, text []byte, at int) (end int, timeDelta, offsetDelta int64) {
+	if end, timeDelta, offsetDelta = readShort(r, text, at); end >= 0 {
+		return end, timeDelta, offsetDelta
+	}
 	length, at := varint(text, at)
 	if length < 0 || length > int64(len(text)-at) {
 		return -1, 0, 0
@@ -80,14 +83,13 @@ func (u *Unpacker) read(r *kgo.Record, text []byte, at int) (end int, timeDelta,
 	r.Key, at = field(text, at)
 	r.Value, at = field(text, at)
 	r.Headers = nil
-	if at == end-1 && text[at] == 0 {
-		return end, timeDelta, offsetDelta
-	}
 	count, at := varint(text, at)
 	if count < 0 || count > int64(end-at)/2 {
 		return -1, 0, 0
 	}
-	r.Headers = take(&u.headers, int(count))
+	if count > 0 {
+		r.Headers = take(&u.headers, int(count))
+	}
 	for i := range r.Headers {
 		var key []byte
 		key, at = field(text, at)
@@ -100,29 +102,54 @@ func (u *Unpacker) read(r *kgo.Record, text []byte, at int) (end int, timeDelta,
 		r.Headers[i].Key = u.headerKeys[i]
 		r.Headers[i].Value, at = field(text, at)
 	}
-	if at != end || count == 0 {
+	if at != end {
 		return -1, 0, 0
 	}
 	return end, timeDelta, offsetDelta
 }
 
-// varint returns the signed varint at text[at], and the place after it. That is past the end of text if there is
-// none, or if it has more bytes than a time within a batch needs.
-func varint(text []byte, at int) (int64, int) {
-	if at+1 < len(text) {
-		// Whether a number has one byte or two is hard to predict, so that is settled without a branch.
-		low, high := uint64(text[at]), uint64(text[at+1])
-		if more := low >> 7; low&high < 0x80 {
-			n := low&0x7f | high<<7&-more
-			return int64(n>>1) ^ -int64(n&1), at + 1 + int(more)
-		}
+// readShort is read for a record without headers whose numbers have at most two bytes each, which nearly all are.
+func readShort(r *kgo.Record, text []byte, at int) (end int, timeDelta, offsetDelta int64) {
+	const mostBeforeKey = 16
+	if at > len(text)-mostBeforeKey {
+		return -1, 0, 0
 	}
-	return longVarint(text, at)
+	head := (*[mostBeforeKey]byte)(text[at:])
+	length, i, long := shortVarint(head[0], head[1])
+	end = at + int(i) + int(length)
+	i++ // a byte of unused attributes
+	timeDelta, size, longTime := shortVarint(head[i%8], head[i%8+1])
+	i += size
+	offsetDelta, size, longOffset := shortVarint(head[i%8], head[i%8+1])
+	i += size
+	keyLength, size, longKey := shortVarint(head[i%8], head[i%8+1])
+	key := at + int(i+size)
+	keyEnd := key + int(max(0, keyLength))
+	if long|longTime|longOffset|longKey != 0 || keyLength < -1 || end > len(text) || keyEnd+2 > end {
+		return -1, 0, 0
+	}
+	valueLength, size, longValue := shortVarint(text[keyEnd], text[keyEnd+1])
+	value := keyEnd + int(size)
+	if longValue != 0 || valueLength < 0 || value+int(valueLength) != end-1 || text[end-1] != 0 {
+		return -1, 0, 0
+	}
+	r.Key, r.Value, r.Headers = text[key:keyEnd:keyEnd], text[value:end-1:end-1], nil
+	if keyLength < 0 {
+		r.Key = nil
+	}
+	return end, timeDelta, offsetDelta
 }
 
-func longVarint(text []byte, at int) (int64, int) {
-	const longest = 5
-	n, size := binary.Varint(text[min(at, len(text)):min(at+longest, len(text))])
+// shortVarint reads a signed varint from its first two bytes, without a branch. If it has more, long is not 0.
+func shortVarint(low, high byte) (n int64, size uint, long byte) {
+	more := uint64(low >> 7)
+	zigzag := uint64(low&0x7f) | uint64(high)<<7&-more
+	return int64(zigzag>>1) ^ -int64(zigzag&1), 1 + uint(more), low & high & 0x80
+}
+
+// varint returns the signed 32-bit varint at text[at], and the place after it. That is past the end of text if there is none.
+func varint(text []byte, at int) (int64, int) {
+	n, size := binary.Varint(text[min(at, len(text)):min(at+binary.MaxVarintLen32, len(text))])
 	if size <= 0 || n != int64(int32(n)) {
 		return 0, len(text) + 1
 	}

@@ -32,8 +32,8 @@ type pacing struct {
 	restUntil time.Time
 }
 
-// Behind reports whether a stream's latest fetch could not hold all the records that the partition had.
-func (r *Reader) Behind() bool { return r.behind }
+// AtEnd reports whether Next has returned all the records that a stream's partition had at the latest fetch.
+func (r *Reader) AtEnd() bool { return !r.behind && len(r.waiting.batches) == 0 }
 
 // rest waits out a pause and asks for the next fetch, unless there are batches left or the answer would come after the deadline.
 func (r *Reader) rest(ctx context.Context, deadline time.Time) {

@@ -47,8 +47,9 @@ type batcher struct {
 	schemas  registry.Reader
 	// saved has the hashes of the schemas that are known to be in the checkpoint store.
 	saved map[schemaHash]bool
-	// closed is when the previous batch closed.
-	closed time.Time
+	// closed is when the previous batch closed, and overflowed is set if that was before its time.
+	closed     time.Time
+	overflowed bool
 	// own holds the batcher's own panes during a turn.
 	own *window.Panes
 
@@ -103,6 +104,8 @@ func (b *batcher) gather(ctx context.Context) error {
 	b.batch, b.forward = checkpoints.Batch{Rules: b.batch.Rules, Rekey: b.batch.Rekey}, rekeyed.NewBatch(b.batch.Rekey, b.rules.Features)
 	b.tally, b.letters, b.letterBytes, b.bare = checkpoints.Tally{}, nil, 0, false
 	b.receivedBefore = b.received.Clone()
+	afterOverflow := b.overflowed
+	b.overflowed = false
 	deadline := kafka.NextMultiple(b.closed, b.Settings.FlushEvery)
 	defer func() { b.closed = time.Now() }()
 	defer b.drain()
@@ -114,13 +117,16 @@ func (b *batcher) gather(ctx context.Context) error {
 		if wait <= 0 {
 			return nil
 		}
-		if !b.reader.Behind() {
+		if b.own != nil && len(b.pending) == 0 && b.reader.AtEnd() {
+			if afterOverflow { // this is the last of a backlog, which has waited long enough
+				return nil
+			}
 			b.endTurn()
 		}
 		if err := b.fetch(ctx, wait); err != nil {
 			return err
 		}
-		if b.reader.Behind() && len(b.pending) > 0 && b.batch.Records == 0 {
+		if !b.reader.AtEnd() && len(b.pending) > 0 && b.batch.Records == 0 {
 			b.takeTurn(ctx)
 		}
 		now, err := b.now(ctx)
@@ -132,7 +138,7 @@ func (b *batcher) gather(ctx context.Context) error {
 		}
 		for i, record := range b.pending {
 			if ok, err := b.admit(ctx, record, now); !ok {
-				b.pending = b.pending[i:]
+				b.pending, b.overflowed = b.pending[i:], true
 				return err
 			}
 		}

@@ -108,7 +108,7 @@ func TestLiveTrafficIsFetchedOnceASecondAndStillMakesItsBatch(t *testing.T) {
 	})
 }
 
-// Each partition's backlog takes several fetches, so it is counted in borrowed panes, and its last batch moves out of them.
+// Each partition's backlog takes several fetches, so it is counted in borrowed panes.
 func TestPartitionsTakeTurnsAtABacklog(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		const each, padding = 1500, 600

@@ -9,7 +9,7 @@ import (
 )
 
 // waitForTurn is how long a partition waits for a turn before it counts without one. So one that is slow or stuck holds up no other for long.
-const waitForTurn = 500 * time.Millisecond
+const waitForTurn = time.Second
 
 // turns holds a set of panes for each core. The partitions of a backlog take turns to fill one, and meanwhile their events
 // stay in Kafka. So the memory for a backlog is per core and not per partition, and more of it stays in the CPU's caches.
