@@ -139,15 +139,19 @@ func (p *Panes) flush() {
 	var likely, others [queueLength]uint8
 	var held [queueLength]uint32
 	nLikely, nOthers, mask := uint64(0), uint64(0), uint64(len(p.slots)-1)
-	for i := range p.waiting {
-		hash := p.queued[i%queueLength].hash
-		slot := p.slots[hash&mask]
+	var first [queueLength]uint64
+	for i := range p.waiting { // a loop of its own, since a load may have to wait until the address of each earlier store is known
+		first[i%queueLength] = p.slots[p.queued[i%queueLength].hash&mask]
+	}
+	for i, slot := range first[:p.waiting] {
+		hash := p.queued[i].hash
 		_, same := bits.Sub64((slot^hash<<32)-1, math.MaxUint32, 0) // 1 if the slot is in use and has the hash
 		likely[nLikely%queueLength], held[nLikely%queueLength], others[nOthers%queueLength] = uint8(i), uint32(slot)-1, uint8(i)
 		nLikely, nOthers = nLikely+same, nOthers+1-same
 	}
+	touched := p.touched
 	for _, at := range held[:nLikely] {
-		p.touched += p.words[at] + p.words[int(at)+headerWords+leastKeyWords+p.counters-1]
+		touched += p.words[at] + p.words[int(at)+headerWords+leastKeyWords+p.counters-1]
 	}
 	for i, index := range likely[:nLikely] {
 		if q := &p.queued[index%queueLength]; !p.addTo(held[i], p.queue[q.at:q.end]) {
@@ -161,7 +165,7 @@ func (p *Panes) flush() {
 		q := &p.queued[index%queueLength]
 		p.merge(q.hash, p.queue[q.at:q.end])
 	}
-	p.queue, p.waiting = p.queue[:0], 0
+	p.queue, p.waiting, p.touched = p.queue[:0], 0, touched
 }
 
 // addTo adds a pane to the one at an offset in words, if that is its like.

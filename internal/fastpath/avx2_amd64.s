@@ -15,18 +15,18 @@ TEXT ·lz4Sequences(SB), NOSPLIT, $0-80
 	MOVQ to+48(FP), DI
 	MOVQ from+56(FP), SI
 	SUBQ $96, R8                   // a sequence writes at most 32 + 64 bytes
-	SUBQ $37, R9                   // and reads at most 2 + 32 + 3
+	SUBQ $39, R9                   // and reads at most 2 + 32 + 3, and 2 of the next
 	ADDQ R15, SI
 	ADDQ R15, R9
+	CMPQ SI, R9
+	JGT  stop
+	MOVBLZX (SI), DX               // the token
+	MOVBLZX 1(SI), AX
 
 	PCALIGN $64
 sequence:
-	CMPQ    SI, R9
-	JGT     stop
 	CMPQ    DI, R8
 	JGT     stop
-	MOVBLZX (SI), DX               // the token
-	MOVBLZX 1(SI), AX
 	LEAQ    2(SI), R10
 	RORXL   $4, DX, CX
 	MOVBLZX CX, CX
@@ -54,14 +54,18 @@ sequence:
 	JB      stop
 	CMPL    DX, $64
 	JA      stop
+	LEAQ    (R12)(DX*1), R13
+	LEAQ    (R10)(CX*1), SI
+	MOVBLZX (SI), DX               // the next token is loaded before the stores, so that it never waits for them
+	MOVBLZX 1(SI), AX
 	VMOVDQU Y0, (R14)(DI*1)
 	VMOVDQU (R14)(BX*1), Y1
 	VMOVDQU 32(R14)(BX*1), Y2
 	VMOVDQU Y1, (R14)(R12*1)
 	VMOVDQU Y2, 32(R14)(R12*1)
-	LEAQ    (R10)(CX*1), SI
-	LEAQ    (R12)(DX*1), DI
-	JMP     sequence
+	MOVQ    R13, DI
+	CMPQ    SI, R9
+	JLE     sequence
 
 stop:
 	VZEROUPPER
