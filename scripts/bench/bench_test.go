@@ -31,6 +31,18 @@ func TestAStretchLeavesOutTheWarmUpAndTheEnd(t *testing.T) {
 	}
 }
 
+func TestAWholeStretchGoesFromTheStartToTheLastEvent(t *testing.T) {
+	f := stretchFinder{total: 1000, whole: true, warmUp: nativeWarmUp}
+	for i, done := range []int64{300, 600, 990, 1000} {
+		if complete := f.add(sample{time.Unix(int64(i), 0), done, usage{cpu: time.Duration(i+1) * time.Second}}); complete != (done == 1000) {
+			t.Fatalf("at %d, complete is %v", done, complete)
+		}
+	}
+	if f.perCPUSecond() != 250 {
+		t.Errorf("%+v", f.stretch)
+	}
+}
+
 func TestASubsetMergesIntoSavedResults(t *testing.T) {
 	dir := t.TempDir()
 	open := func() *report {
