@@ -116,3 +116,15 @@ func TestStoppingBackgroundWorkWaitsForIt(t *testing.T) {
 		}
 	})
 }
+
+func TestTickWakesOnMultiplesOfItsPeriod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now() // the virtual clock starts at midnight
+		time.Sleep(300 * time.Millisecond)
+		for _, want := range []time.Duration{time.Second, 2 * time.Second} {
+			if !Tick(t.Context(), time.Second) || time.Since(began) != want {
+				t.Errorf("woke after %v, and should have after %v", time.Since(began), want)
+			}
+		}
+	})
+}

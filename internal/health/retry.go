@@ -52,6 +52,12 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// Tick is Sleep until the clock's next multiple of a period. Loops that use it wake together,
+// which matters to an idle process: waking a thread costs more than most of their checks.
+func Tick(ctx context.Context, period time.Duration) bool {
+	return Sleep(ctx, period-time.Duration(time.Now().UnixNano())%period)
+}
+
 // Grace returns a context that ends d after ctx does, so that work in progress can finish.
 func Grace(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))

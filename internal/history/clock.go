@@ -48,7 +48,7 @@ func (s *Service) watchClock(ctx context.Context, report health.Reporter) {
 			report.Warn(check.err)
 		}
 		s.clock.started()
-		if !health.Sleep(ctx, time.Second) {
+		if !health.Tick(ctx, time.Second) {
 			return
 		}
 	}

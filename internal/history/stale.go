@@ -82,7 +82,7 @@ func (s *Service) unloadListed(ctx context.Context, set *userSet, listed map[str
 
 // unloadStale tries once a second to unload the users whose writes missed Redis, until ctx ends.
 func (s *Service) unloadStale(ctx context.Context) {
-	for health.Sleep(ctx, time.Second) {
+	for health.Tick(ctx, time.Second) {
 		_ = s.unloadListed(ctx, &s.stale, s.stale.all()) // after a failure the users stay in the set
 	}
 }
@@ -90,7 +90,7 @@ func (s *Service) unloadStale(ctx context.Context) {
 // unloadUnconfirmed unloads the users whose write to the archive failed, since the archive may have applied it anyway.
 // It first waits until the archive answers for the user: while the archive is down, Redis has the only readable copy.
 func (s *Service) unloadUnconfirmed(ctx context.Context) {
-	for health.Sleep(ctx, time.Second) {
+	for health.Tick(ctx, time.Second) {
 		for user, n := range s.unconfirmed.all() {
 			asking, cancel := context.WithTimeout(ctx, archiveTimeout)
 			_, err := s.archive.Get(asking, user, "any")
@@ -145,7 +145,7 @@ const notesLookBack = time.Minute
 func (s *Service) followNotes(ctx context.Context, report health.Reporter) {
 	defer report.Warn(nil)
 	next := int64(-1)
-	for since := time.Now().Add(-notesLookBack); health.Sleep(ctx, time.Second); {
+	for since := time.Now().Add(-notesLookBack); health.Tick(ctx, time.Second); {
 		if !s.store.UsesMarkers() {
 			since = time.Now().Add(-notesLookBack)
 		} else if err := s.readNotes(ctx, &next, since, report); ctx.Err() == nil {

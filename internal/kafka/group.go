@@ -102,7 +102,7 @@ func (s *session) run(parent context.Context, names []string) (err error) {
 		defer s.leave(client)
 	}
 	defer health.Background(s.ctx, s.sampleEnds)()
-	for health.Sleep(s.ctx, watchEvery) {
+	for health.Tick(s.ctx, watchEvery) {
 		now, err := s.log.Describe(s.ctx, names...)
 		if err == nil && !maps.Equal(now, s.topics) {
 			s.end(errTopicsChanged)

@@ -45,7 +45,7 @@ func (l *Log) WhileOnTime(ctx context.Context, now func() time.Time, report heal
 		var watching sync.WaitGroup
 		watching.Go(func() {
 			defer stop()
-			for err == nil && health.Sleep(running, time.Second) {
+			for err == nil && health.Tick(running, time.Second) {
 				err = wrong(running)
 			}
 		})

@@ -29,7 +29,7 @@ type latestRetention struct{ atomic.Pointer[retention] }
 // watch takes new readings until ctx ends, and warns while the snapshots topic is missing.
 func (l *latestRetention) watch(ctx context.Context, log *kafka.Log, report health.Reporter) {
 	defer report.Warn(nil)
-	for ok := true; ok; ok = health.Sleep(ctx, retentionEvery) {
+	for ok := true; ok; ok = health.Tick(ctx, retentionEvery) {
 		r, err := readRetention(ctx, log)
 		if err != nil {
 			continue

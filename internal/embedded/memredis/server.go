@@ -38,7 +38,7 @@ func (db *DB) Serve(ctx context.Context, l net.Listener, password string) {
 		}
 		work.Go(func() {
 			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-			(&connection{db: db, conn: conn, password: password, loggedIn: password == ""}).serve()
+			(&connection{db: db, socket: &socket{Conn: conn}, password: password, loggedIn: password == ""}).serve()
 			_ = conn.Close()
 		})
 	}
@@ -47,13 +47,9 @@ func (db *DB) Serve(ctx context.Context, l net.Listener, password string) {
 // connection is one client's connection.
 type connection struct {
 	db       *DB
-	conn     net.Conn
+	socket   *socket
 	password string
 	loggedIn bool
-	// replies are those that have not been sent.
-	replies []byte
-	// sent is closed once all the replies before those have been sent.
-	sent chan struct{}
 	// transaction is set between MULTI and EXEC.
 	transaction *transaction
 }
@@ -67,50 +63,24 @@ type transaction struct {
 // serve answers requests until the client leaves or sends a malformed one.
 func (c *connection) serve() {
 	if !c.loggedIn {
-		_ = c.conn.SetDeadline(time.Now().Add(loginWithin)) // it fails only on a closed connection, as the read will
+		_ = c.socket.SetDeadline(time.Now().Add(loginWithin)) // it fails only on a closed connection, as the read will
 	}
-	for r := bufio.NewReaderSize(c, 16<<10); ; {
+	for r := bufio.NewReaderSize(c.socket, 16<<10); ; {
 		most := anonymous
 		if c.loggedIn {
 			most = loggedIn
 		}
 		request, err := readRequest(r, most)
 		if err != nil {
-			c.replies = appendReply(c.replies, errProtocol)
-			c.flush()
-			<-c.sent
+			c.socket.queue(errProtocol)
+			c.socket.drain()
 			return
 		}
-		c.replies = appendReply(c.replies, c.answer(request))
+		c.socket.queue(c.answer(request))
 		if !c.loggedIn { // such a client must not be able to make replies pile up
-			c.flush()
-			<-c.sent
+			c.socket.drain()
 		}
 	}
-}
-
-// Read has the replies so far sent, and then reads more requests. So a pipeline is answered with one write, and not one for each command.
-//
-// The write has a goroutine of its own. A client reads no reply until it has sent its whole
-// pipeline, so if reading waited for writing, a long pipeline would leave both sides waiting for ever.
-func (c *connection) Read(b []byte) (int, error) {
-	c.flush()
-	return c.conn.Read(b)
-}
-
-func (c *connection) flush() {
-	if len(c.replies) == 0 {
-		return
-	}
-	replies, earlier, sent := c.replies, c.sent, make(chan struct{})
-	c.replies, c.sent = nil, sent
-	go func() {
-		defer close(sent)
-		if earlier != nil {
-			<-earlier
-		}
-		_, _ = c.conn.Write(replies) // if the client has gone, the next read fails too
-	}()
 }
 
 func (c *connection) answer(request []string) reply {
@@ -147,7 +117,7 @@ func (c *connection) logIn(password string) reply {
 		return errors.New("WRONGPASS the secret is not that of this data directory")
 	}
 	c.loggedIn = true
-	_ = c.conn.SetDeadline(time.Time{}) // it fails only on a closed connection, as the next read will
+	_ = c.socket.SetDeadline(time.Time{}) // it fails only on a closed connection, as the next read will
 	return ok
 }
 

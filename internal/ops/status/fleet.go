@@ -79,7 +79,7 @@ func (f Fleet) now(ctx context.Context) time.Time {
 
 // Announce keeps a process listed, with its partitions, problems, warnings and metrics, until ctx ends.
 func (f Fleet) Announce(ctx context.Context, self Process, board *health.Board, partitions func() map[string]int) {
-	for ok := true; ok; ok = health.Sleep(ctx, announceEvery) {
+	for ok := true; ok; ok = health.Tick(ctx, announceEvery) {
 		self.Seen, self.Partitions = time.Now().UTC(), partitions()
 		self.Problems, self.Warnings, self.Metrics = board.Problems(), board.Warnings(), board.Metrics()
 		f.put(ctx, self.ID, entry{Process: self})

@@ -55,7 +55,7 @@ func (o *Observer) Ready(ctx context.Context, workers []string) error {
 // ReportKafka reports any problem with the topics that the workers need, until ctx ends.
 // The problem is thus logged even while the process has nothing to write.
 func (o *Observer) ReportKafka(ctx context.Context, workers []string, report health.Reporter) {
-	for topics := o.needs(workers).Topics; health.Sleep(ctx, kafkaEvery); {
+	for topics := o.needs(workers).Topics; health.Tick(ctx, kafkaEvery); {
 		report.Report(o.Log.Check(ctx).ProblemWith(topics...))
 	}
 }

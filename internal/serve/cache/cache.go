@@ -120,12 +120,12 @@ func (c *Cache) Run(ctx context.Context) error {
 	var loops sync.WaitGroup
 	every := func(d time.Duration, step func()) {
 		loops.Go(func() {
-			for ok := true; ok; ok = health.Sleep(ctx, d) {
+			for ok := true; ok; ok = health.Tick(ctx, d) {
 				step()
 			}
 		})
 	}
-	every(pollEvery, func() { <-c.Generation.poll() })
+	loops.Go(func() { c.Generation.follow(ctx) })
 	every(time.Second, func() {
 		c.Report.Publish(c.Metrics())
 		c.Report.Warn(c.failures.warning(c.now()))

@@ -21,7 +21,8 @@ const (
 	generationKey    = "recall/generation"
 	generationFormat = 1
 
-	pollEvery = 100 * time.Millisecond
+	// The generation is read every pollEvery, so that no request waits for it. After quietAfter without a request, it is read every quietPollEvery.
+	pollEvery, quietAfter, quietPollEvery = 100 * time.Millisecond, 5 * time.Second, time.Second
 	// lease is how long a process trusts the generation that it read.
 	lease = 300 * time.Millisecond
 	// slowPolls is how many reads in a row must outlast the lease for Redis to count as down.
@@ -49,6 +50,8 @@ type Generation struct {
 	number atomic.Int64
 	// readAt is when the last successful read from Redis began.
 	readAt atomic.Int64
+	// asked is set if a request has needed the number since follow last looked.
+	asked atomic.Bool
 	// redisDown is set while Redis fails or is slow. The whole cache then works without Redis.
 	redisDown  atomic.Bool
 	polls      singleflight.Group
@@ -107,6 +110,9 @@ func (g *Generation) loadStored(ctx context.Context) error {
 
 // current returns the generation, after reading it again if the lease has run out.
 func (g *Generation) current(ctx context.Context) int64 {
+	if !g.asked.Load() { // a store on every request would make the cores contend
+		g.asked.Store(true)
+	}
 	oldest := int64(time.Since(g.origin) - lease)
 	for g.readAt.Load() < oldest && !g.redisDown.Load() && ctx.Err() == nil {
 		select {
@@ -115,6 +121,18 @@ func (g *Generation) current(ctx context.Context) int64 {
 		}
 	}
 	return g.number.Load()
+}
+
+// follow keeps the generation current until ctx ends.
+func (g *Generation) follow(ctx context.Context) {
+	for lastAsked, pause := time.Now(), pollEvery; ctx.Err() == nil; health.Tick(ctx, pause) {
+		<-g.poll()
+		if g.asked.Swap(false) {
+			lastAsked, pause = time.Now(), pollEvery
+		} else if time.Since(lastAsked) > quietAfter {
+			pause = quietPollEvery
+		}
+	}
 }
 
 func (g *Generation) poll() <-chan singleflight.Result {

@@ -48,7 +48,7 @@ func (l *List) Run(ctx context.Context) error {
 	// These are separate loops, so that an index that hangs does not delay the handling of a prune or an end.
 	for _, step := range []func(context.Context){l.checkPrunes, l.promoteEnds, l.expire} {
 		defer health.Background(ctx, func(ctx context.Context) {
-			for ok := true; ok; ok = health.Sleep(ctx, pollEvery) {
+			for ok := true; ok; ok = health.Tick(ctx, pollEvery) {
 				step(ctx)
 			}
 		})()
