@@ -17,7 +17,8 @@ import (
 )
 
 func (f *Fold) addDelta(record *kgo.Record) error {
-	d, err := deltas.Decode(record.Value)
+	d, counts, err := deltas.DecodeInto(record.Value, f.decoded, f.counts)
+	f.decoded, f.counts = d.Panes, counts
 	if err != nil {
 		return err
 	}
@@ -112,7 +113,7 @@ func (f *Fold) addPane(pane window.Pane) {
 	default: // all that concerns a user passes their statistics, which know of their erasure
 		first = video.Key{Kind: video.UserKind, ID: key.ID}.Append(nil)
 	}
-	f.panes[string(first)] = append(f.panes[string(first)], pane)
+	f.panes.add(first, pane)
 }
 
 func (f *Fold) noteOrigin(key []byte, record *kgo.Record) {

@@ -69,9 +69,7 @@ func (f *Fold) addDrop(mark *kgo.Record, at int64) error {
 	f.subtracts = true
 	for id, stats := range dropped {
 		f.drops[id] = append(f.drops[id], stats)
-		if _, listed := f.panes[id]; !listed {
-			f.panes[id] = nil
-		}
+		f.panes.list([]byte(id))
 		unknown.Dropped += stats.Events()
 	}
 	unknown.DroppedAt, unknown.Deltas = f.Head.Clock, max(unknown.Deltas, deltasOffset)

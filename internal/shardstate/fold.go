@@ -21,7 +21,6 @@ import (
 	"freshet/sinks/topics/catalog"
 	"freshet/sinks/topics/deadletter"
 	"freshet/sinks/topics/deltas"
-	"freshet/window"
 )
 
 const (
@@ -60,8 +59,8 @@ type Fold struct {
 
 	before  shard.SequenceIDs
 	changes map[string][]change
-	// panes are listed under the key of the first stored value that they change.
-	panes map[string][]window.Pane
+	// The scratch's panes are listed under the key of the first stored value that they change.
+	*scratch
 	// origins has the record of each pane that sets imported features, by the pane's key.
 	origins map[string]*kgo.Record
 	// drops holds the statistics to subtract from each video. Its ids are also keys of panes.
@@ -80,7 +79,7 @@ type Fold struct {
 func NewFold(head shard.Head, ids shard.SequenceIDs) *Fold {
 	return &Fold{
 		Head: head, before: ids, closes: head.Closes,
-		changes: map[string][]change{}, panes: map[string][]window.Pane{}, drops: map[string][]video.Stats{},
+		changes: map[string][]change{}, scratch: scratches.Get().(*scratch), drops: map[string][]video.Stats{},
 	}
 }
 
@@ -88,7 +87,7 @@ func NewFold(head shard.Head, ids shard.SequenceIDs) *Fold {
 // A record of any topic but catalogTopic is a delta.
 func (f *Fold) Add(catalogTopic string, records []*kgo.Record) (rest []*kgo.Record, err error) {
 	for i, record := range records {
-		full := len(f.changes)+len(f.panes) >= BatchSize(&f.Head) || f.size >= batchPanes || f.prune != nil
+		full := len(f.changes)+len(f.panes.keys) >= BatchSize(&f.Head) || f.size >= batchPanes || f.prune != nil
 		if full || i > 0 && f.mustBeFirst(catalogTopic, record) {
 			return records[i:], nil
 		}
@@ -118,7 +117,7 @@ func (f *Fold) mustBeFirst(catalogTopic string, record *kgo.Record) bool {
 	if record.Topic == catalogTopic {
 		return catalog.KindOf(record) == catalog.Prune
 	}
-	if len(f.panes) == 0 || !deltas.HasFeatures(record.Value) {
+	if len(f.panes.keys) == 0 || !deltas.HasFeatures(record.Value) {
 		return false
 	}
 	h, _ := deltas.DecodeHeader(record.Value)

@@ -136,7 +136,7 @@ func (m *Memory) Expire(keys []string) error {
 		return nil
 	}
 	slices.Sort(due)
-	return m.mergeStats(NewFold(m.Head, m.SequenceIDs), slices.Compact(due))
+	return m.refresh(slices.Compact(due))
 }
 
 // KeepSpan forgets the rows, the authors, the imported features, the ids that are no longer covered, and the counts
@@ -188,6 +188,7 @@ func (m *Memory) Count(now int64, options []string, panes *window.Panes) error {
 }
 
 func (m *Memory) merge(f *Fold) error {
+	defer f.Release()
 	m.Head = f.Head
 	if f.SequenceIDs != nil {
 		m.SequenceIDs = f.SequenceIDs
@@ -218,9 +219,16 @@ func (m *Memory) merge(f *Fold) error {
 		return nil
 	}
 	counted := slices.DeleteFunc(slices.Collect(m.IDs()), func(id string) bool { return m.values[id].stats == "" })
-	err := m.mergeStats(NewFold(m.Head, m.SequenceIDs), counted)
+	err := m.refresh(counted)
 	m.Head.Features.Summed = true
 	return err
+}
+
+// refresh merges an empty fold into the statistics of some keys.
+func (m *Memory) refresh(keys []string) error {
+	f := NewFold(m.Head, m.SequenceIDs)
+	defer f.Release()
+	return m.mergeStats(f, keys)
 }
 
 func (m *Memory) mergeStats(f *Fold, keys []string) error {

@@ -31,7 +31,7 @@ func (m *merger) countViewers() error {
 	var keys []string
 	var videos []*waiting
 	for _, w := range m.waiting {
-		if m.needsSketches(m.panes[w.Key], &w.stats) {
+		if m.needsSketches(w.panes, &w.stats) {
 			keys, videos = append(keys, video.KeyOf(video.ViewersKind, w.Key)), append(videos, w)
 		} else if !w.changed {
 			continue
@@ -54,7 +54,7 @@ func (m *merger) countViewers() error {
 			return shard.Unreadable(w.Key, err)
 		}
 		update := set.Update(m.Head.Clock, m.Head.Features.Reach())
-		for _, pane := range m.panes[w.Key] {
+		for _, pane := range w.panes {
 			if isForSketches(pane) {
 				update.Add(video.ParseKey(pane.Key), pane.Minute)
 			}

@@ -2,12 +2,12 @@ package shardstate
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"unsafe"
 
 	"freshet/internal/video"
 	"freshet/sinks/shard"
+	"freshet/window"
 )
 
 // Read returns the stored rows of some videos and the stored values of some keys among the statistics. "" stands for none.
@@ -21,7 +21,7 @@ type Update struct {
 	Key string
 	// Had is set if the key had a value. For a sketch it is always set.
 	Had bool
-	// Data is nil if the value is to be deleted. It stays valid after the call.
+	// Data is nil if the value is to be deleted. It stays valid until the fold is released.
 	Data []byte
 	// Stats are what Data encodes, if that is a video.Stats. They are valid only during the call.
 	Stats *video.Stats
@@ -35,9 +35,9 @@ type Update struct {
 
 // StatsKeys returns the keys whose values the batch changes first. MergeStats reads the others that follow from those.
 func (f *Fold) StatsKeys() []string {
-	keys := slices.Collect(maps.Keys(f.panes))
+	keys := slices.Clone(f.panes.keys)
 	for id := range f.changes {
-		if _, listed := f.panes[id]; !listed && f.Head.Features.Authors {
+		if _, listed := f.panes.numbers[id]; !listed && f.Head.Features.Authors {
 			keys = append(keys, id)
 		}
 	}
@@ -53,9 +53,8 @@ type merger struct {
 	read       Read
 	readClosed ReadClosed
 	put        func(Update)
-	// stats is reused for each key, and encoded holds the results end to end.
-	stats   video.Stats
-	encoded []byte
+	// stats is reused for each key.
+	stats video.Stats
 
 	// waiting are the videos that need their row or their sketches before they can be stored.
 	waiting []*waiting
@@ -69,6 +68,7 @@ type merger struct {
 // readClosed may be nil if the values are whole.
 func (f *Fold) MergeStats(keys, stored []string, read Read, readClosed ReadClosed, put func(Update)) error {
 	m := &merger{Fold: f, read: read, readClosed: readClosed, put: put, authors: map[string]*video.Stats{}}
+	f.panes.group()
 	if err := m.each(keys, stored, m.mergeFirst); err != nil {
 		return err
 	}
@@ -111,7 +111,8 @@ func (m *merger) mergeFirst(key, stored string) error {
 	case video.AuthorKind:
 		m.author(key) // it is merged with the others
 	default:
-		m.imports = append(m.imports, importing{key, m.panes[key]})
+		panes, _ := m.panes.of(key)
+		m.imports = append(m.imports, importing{key, panes})
 	}
 	return nil
 }
@@ -139,7 +140,7 @@ func (m *merger) store(u Update, stats *video.Stats) (err error) {
 	u.Expiry, u.Reopened = stats.NextChange(m.Head.Clock), stats.Reopened()
 	if !stats.Empty() {
 		if cap(m.encoded)-len(m.encoded) < encodedRoom { // growing it would copy all the earlier results
-			m.encoded = make([]byte, 0, min(2*cap(m.encoded)+2*encodedRoom, 1<<20))
+			m.encoded = make([]byte, 0, min(2*cap(m.encoded)+2*encodedRoom, 4<<20))
 		}
 		start := len(m.encoded)
 		m.encoded = stats.Append(m.encoded, u.Expiry)
@@ -160,6 +161,7 @@ func Expire(stats *video.Stats, now int64) (nextExpiry int64) {
 type waiting struct {
 	Update
 	stats video.Stats
+	panes []window.Pane
 	// changed is set if the statistics must be stored even if the video's author is the same.
 	changed bool
 }
@@ -170,29 +172,29 @@ func (m *merger) mergeVideo(id, stored string) error {
 	if err != nil {
 		return err
 	}
-	panes, listed := m.panes[id]
+	panes, listed := m.panes.of(id)
 	if !listed && stored == "" && m.changes[id] != nil {
 		return nil
 	}
-	m.addCounts(id, stats, true)
+	m.addCounts(id, panes, stats, true)
 	if err := stats.OpenIfCrowded(); err != nil {
 		return err
 	}
 	if stats.Author != "" && listed {
-		m.addCounts(id, m.author(video.KeyOf(video.AuthorKind, stats.Author)), false)
+		m.addCounts(id, panes, m.author(video.KeyOf(video.AuthorKind, stats.Author)), false)
 	}
 	changed := listed || u.OldExpiry <= m.Head.Clock
 	if !m.needsRow(id, stats) && !m.needsSketches(panes, stats) {
 		return m.store(u, stats)
 	}
-	m.waiting = append(m.waiting, &waiting{u, m.stats, changed})
+	m.waiting = append(m.waiting, &waiting{u, m.stats, panes, changed})
 	m.stats = video.Stats{}
 	return nil
 }
 
 // addCounts applies a video's panes of counts and its drops to stats, with or without their segments.
-func (m *merger) addCounts(id string, stats *video.Stats, segments bool) {
-	for _, pane := range m.panes[id] {
+func (m *merger) addCounts(id string, panes []window.Pane, stats *video.Stats, segments bool) {
+	for _, pane := range panes {
 		if kind := video.KindOf(pane.Key); kind == video.VideoKind {
 			stats.Add(pane.Minute, pane.Counts)
 		} else if kind == video.SegmentKind && segments {

@@ -13,7 +13,8 @@ func (m *merger) mergeUser(key, stored string) error {
 		return err
 	}
 	var imported []window.Pane
-	for _, pane := range m.panes[key] {
+	panes, _ := m.panes.of(key)
+	for _, pane := range panes {
 		k := video.ParseKey(pane.Key)
 		at, videoID := k.Stamp()
 		if at <= stats.Erased {

@@ -69,12 +69,14 @@ func AppendCounts(b []byte, counts []int64) []byte {
 // so a decoder needs to check only the result of Close.
 type Reader struct {
 	what string
-	rest []byte
+	// data is read up to the offset at. Moving an offset, unlike cutting a slice, is no work for the garbage collector.
+	data []byte
+	at   int
 	err  error
 }
 
 // NewReader reads a part of a record that has no header of its own.
-func NewReader(what string, b []byte) Reader { return Reader{what: what, rest: b} }
+func NewReader(what string, b []byte) Reader { return Reader{what: what, data: b} }
 
 // Open reads the header of a record whose format may be up to known.
 func Open(what string, b []byte, known byte) Reader {
@@ -82,7 +84,7 @@ func Open(what string, b []byte, known byte) Reader {
 	if len(b) < 2 || b[0] != magic {
 		r.Fail()
 	} else if r.err = CheckFormat(what, int(b[1]), int(known)); r.err == nil {
-		r.rest = b[2:]
+		r.data = b[2:]
 	}
 	return r
 }
@@ -92,17 +94,21 @@ func (r *Reader) Fail() {
 	if r.err == nil {
 		r.err = fmt.Errorf("%s: %w", r.what, ErrMalformed)
 	}
-	r.rest = nil
+	r.data, r.at = nil, 0
 }
 
 // Uint reads what AppendUint wrote.
 func (r *Reader) Uint() int64 {
-	n, size := binary.Uvarint(r.rest)
+	if r.at < len(r.data) && r.data[r.at] < 0x80 { // most numbers are small
+		r.at++
+		return int64(r.data[r.at-1])
+	}
+	n, size := binary.Uvarint(r.data[r.at:])
 	if size <= 0 {
 		r.Fail()
 		return 0
 	}
-	r.rest = r.rest[size:]
+	r.at += size
 	return int64(n)
 }
 
@@ -115,7 +121,7 @@ func (r *Reader) Int() int64 {
 // Len reads a number of items. Each takes at least a byte, which bounds what a bad record can allocate.
 func (r *Reader) Len() int {
 	n := r.Uint()
-	if n < 0 || n > int64(len(r.rest)) {
+	if n < 0 || n > int64(len(r.data)-r.at) {
 		r.Fail()
 		return 0
 	}
@@ -127,13 +133,12 @@ func (r *Reader) Bytes() []byte { return r.Next(r.Len()) }
 
 // Next reads n bytes. The result aliases the record.
 func (r *Reader) Next(n int) []byte {
-	if n < 0 || n > len(r.rest) {
+	if n < 0 || n > len(r.data)-r.at {
 		r.Fail()
 		return nil
 	}
-	b := r.rest[:n:n]
-	r.rest = r.rest[n:]
-	return b
+	r.at += n
+	return r.data[r.at-n : r.at : r.at]
 }
 
 // Text is Bytes, copied into a string.
@@ -152,7 +157,7 @@ func (r *Reader) AddCounts(counts []int64) {
 		r.Fail()
 		return
 	}
-	rest := r.rest
+	rest := r.data[r.at:]
 	for ; mask != 0; mask &= mask - 1 {
 		count := &counts[bits.TrailingZeros64(mask)]
 		if len(rest) > 0 && rest[0] < 0x80 { // most counts are small
@@ -166,14 +171,14 @@ func (r *Reader) AddCounts(counts []int64) {
 		}
 		*count, rest = *count+int64(n), rest[size:]
 	}
-	r.rest = rest
+	r.at = len(r.data) - len(rest)
 }
 
 // Rest reads all that is left of the record.
-func (r *Reader) Rest() []byte { return r.Next(len(r.rest)) }
+func (r *Reader) Rest() []byte { return r.Next(len(r.data) - r.at) }
 
 // More reports whether bytes remain.
-func (r *Reader) More() bool { return len(r.rest) > 0 }
+func (r *Reader) More() bool { return r.at < len(r.data) }
 
 // Close returns the first error. Unread bytes count as an error.
 func (r *Reader) Close() error {

@@ -16,45 +16,55 @@ import (
 	"freshet/window"
 )
 
-// BenchmarkMerge measures the work on one batch of 4,000 videos between reading Redis and writing it.
+// BenchmarkMerge measures the work on one batch of 1,000 videos between reading Redis and writing it: for their rows,
+// and for two deltas each, when their statistics are some minutes old.
 func BenchmarkMerge(b *testing.B) {
-	const now = 29_000_000
+	const now, videos = 29_000_000, 1000
 	counters, counts := video.BuiltinCounters(), []int64{3, 1, 1, 0, 0, 9000}
-	var stats video.Stats
-	_, err := stats.Decode(nil, len(counters))
 	check := func(err error) {
 		if err != nil {
 			b.Fatal(err)
 		}
 	}
-	check(err)
-	for age := range int64(30) {
-		stats.Add(now-age, counts)
-	}
-	stored, panes := string(stats.Append(nil, stats.NextChange(now))), window.New(len(counters))
-	records := map[string][]*kgo.Record{}
-	for n := range int64(4000) {
+	var rows, panes []*kgo.Record
+	batch := window.New(len(counters))
+	for n := range int64(videos) {
 		id := fmt.Sprint("video", n)
-		panes.Add([]byte(id), now*60_000, counts)
+		batch.Add([]byte(id), now*60_000, counts)
 		put := catalog.Change{Kind: catalog.Put, Video: &video.Video{ID: id, AuthorID: "a"}}
-		records["catalog"] = append(records["catalog"], &kgo.Record{Topic: "catalog", Offset: n, Key: []byte(id), Value: put.Append(nil)})
+		rows = append(rows, &kgo.Record{Topic: "catalog", Offset: n, Key: []byte(id), Value: put.Append(nil)})
 	}
-	records["deltas"], _ = deltas.Sent{}.Encode("deltas", 1, deltas.Header{Source: "s", SequenceID: video.SequenceID{End: 1}, Clock: now, Counters: counters}, panes)
-	for n, record := range records["deltas"] {
-		record.Offset = int64(n)
+	for n := range int64(2) {
+		header := deltas.Header{Source: fmt.Sprint(n), SequenceID: video.SequenceID{End: 1}, Clock: now, Counters: counters}
+		records, _ := deltas.Sent{}.Encode("deltas", 1, header, batch)
+		records[0].Offset, panes = n, append(panes, records[0])
 	}
-	for _, topic := range []string{"deltas", "catalog"} {
-		b.Run(topic, func(b *testing.B) {
+	for _, c := range []struct {
+		name    string
+		records []*kgo.Record
+		age     int64
+	}{{"rows", rows, 0}, {"5 minutes", panes, 5}, {"a day", panes, 24 * 60}, {"a week", panes, 7 * 24 * 60}} {
+		var stats video.Stats
+		_, err := stats.Decode(nil, len(counters))
+		check(err)
+		for age := range c.age {
+			stats.Add(now-age, counts)
+		}
+		stats.Trim(now - 1)
+		_, err = stats.Close()
+		check(err)
+		stored := slices.Repeat([]string{string(stats.Append(nil, stats.NextChange(now-1)))}, videos)
+		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				m := merger{fold: shardstate.NewFold(shard.Head{Counters: counters}, shard.SequenceIDs{}), class: shard.Stats}
-				_, err := m.fold.Add("catalog", records[topic])
+				m := merger{fold: shardstate.NewFold(shard.Head{Counters: counters, Closes: true}, shard.SequenceIDs{}), class: shard.Stats}
+				_, err := m.fold.Add("catalog", c.records)
 				check(err)
 				for _, id := range m.fold.RowIDs() {
 					check(m.mergeRow(id, ""))
 				}
-				keys := m.fold.StatsKeys()
-				check(m.fold.MergeStats(keys, slices.Repeat([]string{stored}, len(keys)), nil, nil, m.put))
+				check(m.fold.MergeStats(m.fold.StatsKeys(), stored, nil, nil, m.put))
+				m.fold.Release()
 			}
 		})
 	}

@@ -199,18 +199,22 @@ func readHeader(value []byte) (wire.Reader, Header) {
 
 // Decode reads a record's value.
 func Decode(value []byte) (Delta, error) {
+	d, _, err := DecodeInto(value, nil, nil)
+	return d, err
+}
+
+// DecodeInto is Decode, but overwrites panes, and appends their counts to counts. It returns what to pass as counts next time.
+func DecodeInto(value []byte, panes []window.Pane, counts []int64) (Delta, []int64, error) {
 	r, h := readHeader(value)
-	d := Delta{Header: h}
-	width := len(d.Counters)
-	var spare []int64
+	d, width := Delta{Header: h, Panes: panes[:0]}, len(h.Counters)
 	for r.More() {
-		if len(spare) == 0 {
-			spare = make([]int64, width*min(128, len(value)/8))
+		if cap(counts)-len(counts) < width { // growing it would copy counts that the earlier panes do not point to
+			counts = make([]int64, 0, max(2*cap(counts), width*min(128, len(value)/8)))
 		}
-		pane := window.Pane{Key: r.Bytes(), Minute: d.Clock - r.Int(), Counts: spare[:width:width]}
-		spare = spare[width:]
+		counts = counts[:len(counts)+width]
+		pane := window.Pane{Key: r.Bytes(), Minute: d.Clock - r.Int(), Counts: slices.Clip(counts[len(counts)-width:])}
 		r.Counts(pane.Counts)
 		d.Panes = append(d.Panes, pane)
 	}
-	return d, r.Close()
+	return d, counts, r.Close()
 }
