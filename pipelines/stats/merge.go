@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -51,15 +52,21 @@ func (o *owner) decay(ctx context.Context) error {
 	return o.merge(ctx, shardstate.NewFold(o.head, o.sequenceIDs), ids, shard.Decay)
 }
 
+var buffers = sync.Pool{New: func() any { return new(shard.Buffer) }}
+
 // merge reads the fold's rows and the given keys' statistics from Redis, applies the fold to them, and
-// writes them back together with the new head. The statistics are queued for the index in the given class.
+// writes them back together with the new head. The statistics are queued for the index in the given class. It releases the fold.
 func (o *owner) merge(ctx context.Context, f *shardstate.Fold, keys []string, class shard.Class) error {
+	defer f.Release()
+	buffer := buffers.Get().(*shard.Buffer)
+	defer buffers.Put(buffer)
 	rowIDs := f.RowIDs()
-	rows, stats, err := o.writer.Read(ctx, rowIDs, keys)
+	rows, stats, err := o.writer.ReadInto(ctx, buffer, rowIDs, keys)
 	if err != nil {
 		return err
 	}
 	m := &merger{fold: f, class: class, weighs: o.LargeMove > 0}
+	m.batch.Grow(len(keys), class)
 	for i, id := range rowIDs {
 		if err := m.mergeRow(id, rows[i]); err != nil {
 			return shard.Unreadable(id, err)

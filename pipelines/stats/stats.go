@@ -22,8 +22,6 @@ import (
 const Name = "stats"
 
 const (
-	// checkEvery is how often a shard is checked against Redis and its offsets are committed, even when it is idle.
-	checkEvery = time.Second
 	// decayPause is how long a shard waits for records between two batches of decay.
 	decayPause = 5 * time.Millisecond
 	// clockSlack is how many minutes two hosts' clocks can differ while both pass the check against the brokers' clock.
@@ -64,17 +62,19 @@ func (w *Worker) Run(ctx context.Context) error {
 
 func (w *Worker) consume(ctx context.Context) error {
 	slots, warnings, retention := newSlots(), newWarnings(w.Report), new(latestRetention)
-	fleet := &fleet{upgraded: w.Upgraded}
+	fleet, tokens := &fleet{upgraded: w.Upgraded}, &tokens{owned: map[int]bool{}}
+	defer health.Background(ctx, func(ctx context.Context) { tokens.watch(ctx, w.Store) })()
 	defer health.Background(ctx, func(ctx context.Context) { retention.watch(ctx, w.Log, w.Report.About(w.Log.Topics.Snapshots)) })()
 	return w.Log.ConsumeGroup(ctx, Name, []string{w.Log.Topics.Deltas}, w.Report, func(ctx context.Context, claim *kafka.Claim) error {
 		n := claim.Partition.Number
 		o := &owner{
-			Worker: *w, claim: claim, slots: slots, warnings: warnings, retention: retention, fleet: fleet,
+			Worker: *w, claim: claim, slots: slots, warnings: warnings, retention: retention, fleet: fleet, tokens: tokens,
 			catalog: kafka.Partition{Topic: w.Log.Topics.Catalog, Number: n}, deltas: claim.Partition,
 			writer: w.Store.Writer(int(n)), snapshots: snapshot.Of(w.Log, int(n)),
 		}
 		o.writer.Progress, o.snapshots.Progress = o.progress, o.progress
 		defer warnings.clear(n)
+		defer tokens.own(int(n))()
 		return o.foldAndRestart(ctx)
 	}, w.Log.Topics.Catalog)
 }
@@ -87,11 +87,12 @@ type owner struct {
 	writer          *shard.Writer
 	snapshots       snapshot.Topic
 
-	// All the owners in a process share these four.
+	// All the owners in a process share these five.
 	slots     *slots
 	warnings  *warnings
 	retention *latestRetention
 	fleet     *fleet
+	tokens    *tokens
 
 	restarts restarts
 	saving   saving
@@ -102,6 +103,8 @@ type owner struct {
 	// readyAt is where the shard's partitions ended when this owner started. The shard is ready once it gets there.
 	readyAt   video.Offsets
 	committed video.Offsets
+	// sized is when the sizes of the shard's keys were last checked.
+	sized time.Time
 	// damaged is set from when part of the shard is found missing or unreadable until the shard is restored.
 	damaged bool
 	// unknownIDs had statistics but no row when they were last seen. The newest is last.
@@ -127,7 +130,7 @@ func (o *owner) fold(ctx context.Context) error {
 			return err
 		}
 		if now := time.Now(); !now.Before(nextCheck) {
-			nextCheck = now.Add(checkEvery)
+			nextCheck = checkAfter(now)
 			if err := o.checkAndCommit(ctx); err != nil {
 				return err
 			}
@@ -176,7 +179,7 @@ func (o *owner) step(ctx context.Context, records []*kgo.Record) (err error) {
 // checkAndCommit checks that Redis still holds what this owner wrote, and only then commits those offsets
 // to Kafka. It also sends the tick for a new minute.
 func (o *owner) checkAndCommit(ctx context.Context) error {
-	if err := o.writer.Confirm(ctx); err != nil {
+	if err := o.confirm(ctx); err != nil {
 		return err
 	}
 	if at := o.head.Offsets; at != o.committed && o.head.Phase.Servable() {

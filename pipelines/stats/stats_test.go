@@ -93,6 +93,31 @@ func TestWatchingIdleShardsCostsAFewRequests(t *testing.T) {
 	})
 }
 
+func TestIdleShardsShareOneCheckOfRedis(t *testing.T) {
+	where := testbed.Redis(t)
+	synctest.Test(t, func(t *testing.T) {
+		r := rigOn(t, testbed.StartVirtualKafka(t, 64).Settings, where)
+		var trips atomic.Int32
+		r.redis.AddHook(testbed.RedisTap(func(_ context.Context, _ []redis.Cmder, send func() error) error {
+			trips.Add(1)
+			return send()
+		}))
+		r.start()
+		time.Sleep(time.Until(time.Now().Truncate(time.Minute).Add(65 * time.Second)))
+		trips.Store(0)
+		time.Sleep(15 * time.Second)
+		if n := trips.Load(); n < 15 || n > 15+64+5 {
+			t.Errorf("64 idle shards made %d round trips in 15 s", n)
+		}
+		before, err := r.store.Tokens(t.Context(), []int{3})
+		check(t, errors.Join(err, r.redis.Del(t.Context(), "freshet:{s3}:meta").Err()))
+		time.Sleep(2 * time.Second)
+		if after, err := r.store.Tokens(t.Context(), []int{3}); err != nil || after[3] == "" || after[3] == before[3] {
+			t.Errorf("2 s after it was lost, the shard has the token %q (%v)", after[3], err)
+		}
+	})
+}
+
 // waitFor waits until one of the board's problems or warnings mentions text.
 func (r *rig) waitFor(list func() []health.Problem, text string) {
 	r.t.Helper()

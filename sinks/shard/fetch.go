@@ -46,14 +46,7 @@ func (s *Store) Fetch(ctx context.Context, lookups []Lookup) ([]Values, error) {
 
 // FetchInto is Fetch for a caller that copies what it keeps: the next use of the buffer overwrites the rows and statistics.
 func (s *Store) FetchInto(ctx context.Context, b *Buffer, lookups []Lookup) ([]Values, error) {
-	for len(b.transactions) < len(lookups) {
-		b.transactions = append(b.transactions, new(redisconn.Transaction))
-	}
-	all := b.transactions[:len(lookups)]
-	b.args = b.args[:0]
-	for i, l := range lookups {
-		all[i].Key, all[i].Commands = s.keys[l.Shard][0], s.appendCommands(all[i].Commands[:0], &b.args, l)
-	}
+	all := s.prepare(b, lookups...)
 	err := redisconn.ExecAll(ctx, s.client, all)
 	if err == nil {
 		err = s.readOneByOne(ctx, slices.DeleteFunc(slices.Clone(all), func(t *redisconn.Transaction) bool { return len(t.Replies) > 0 }))
@@ -70,6 +63,19 @@ func (s *Store) FetchInto(ctx context.Context, b *Buffer, lookups []Lookup) ([]V
 		return nil, unservable(err)
 	}
 	return found, nil
+}
+
+// prepare returns a transaction in the buffer for each lookup.
+func (s *Store) prepare(b *Buffer, lookups ...Lookup) []*redisconn.Transaction {
+	for len(b.transactions) < len(lookups) {
+		b.transactions = append(b.transactions, new(redisconn.Transaction))
+	}
+	all := b.transactions[:len(lookups)]
+	b.args = b.args[:0]
+	for i, l := range lookups {
+		all[i].Key, all[i].Commands = s.keys[l.Shard][0], s.appendCommands(all[i].Commands[:0], &b.args, l)
+	}
+	return all
 }
 
 // unservable turns ErrDamaged into ErrNotReady, since a damaged shard is about to be rebuilt.

@@ -4,6 +4,7 @@ package shard_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"net"
@@ -126,6 +127,21 @@ func TestAHalfMigratedSlot(t *testing.T) {
 	s.put("at first", numbered(0, 3000)...)
 	check(t, s.SetTargets(t.Context(), 0, []string{"x"}))
 	author := "at first"
+	counter := shard.NewStore(s.client, "freshet", 1).Writer(0)
+	for _, moved := range []string{"absent", "stats", "meta"} {
+		_, _, err := counter.Load(t.Context())
+		check(t, errors.Join(err, s.tryPutStats(t.Context(), counter, "before", "a", "b")))
+		m := startMigration(t, top)
+		m.move("freshet:{s0}:" + moved)
+		waited := make(chan error)
+		go func() { waited <- s.tryPutStats(t.Context(), counter, moved, "b") }()
+		time.Sleep(300 * time.Millisecond)
+		m.finish()
+		check(t, <-waited)
+		s.wantStats("after a write that waited for the key "+moved, map[string]string{"a": "before", "b": moved})
+	}
+	_, _, err := s.writer.Load(t.Context())
+	check(t, err)
 	for _, moved := range []string{"absent", "rows", "meta"} {
 		m := startMigration(t, top)
 		m.move("freshet:{s0}:" + moved)
@@ -172,7 +188,7 @@ func TestAHalfMigratedSlot(t *testing.T) {
 
 	// A cursor means nothing to another server, so a snapshot that a migration interrupts must not be taken for a complete one.
 	seen := map[string]bool{}
-	err := s.writer.Scan(t.Context(), shard.RowsPart, func(id, _ string) error {
+	err = s.writer.Scan(t.Context(), shard.RowsPart, func(id, _ string) error {
 		if len(seen) == 0 {
 			startMigration(t, top).finish()
 		}

@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
+	"unsafe"
 
 	"github.com/redis/go-redis/v9"
 
 	"freshet/internal/video"
+	"freshet/sinks/redisconn"
 )
 
 // Writer changes one shard. Each write succeeds only if the shard is still as the Writer last saw
@@ -70,6 +73,24 @@ func (w *Writer) Confirm(ctx context.Context) error {
 	return nil
 }
 
+// Token names the state of a shard. The zero Token is that of a shard that is missing, or is marked as corrupt.
+type Token string
+
+// Tokens reads the tokens of some shards in one round trip.
+func (s *Store) Tokens(ctx context.Context, shards []int) (map[int]Token, error) {
+	metas, err := s.readMetas(ctx, shards, "token", "n:rows")
+	tokens := make(map[int]Token, len(metas))
+	for i, fields := range metas {
+		if !strings.HasPrefix(fields[1], "-") {
+			tokens[shards[i]] = Token(fields[0])
+		}
+	}
+	return tokens, err
+}
+
+// Holds reports whether a token is that of the shard as this writer left it. Unlike Confirm, that says nothing of lost keys.
+func (w *Writer) Holds(token Token) bool { return token != "" && string(token) == w.token }
+
 // Reset empties the shard, and leaves it with the zero Head.
 func (w *Writer) Reset(ctx context.Context) error {
 	next := newToken()
@@ -82,11 +103,21 @@ func (w *Writer) Reset(ctx context.Context) error {
 
 // Read returns the stored rows of some videos and the statistics of others, without their closed hours; "" stands for none.
 func (w *Writer) Read(ctx context.Context, rowIDs, statsIDs []string) (rows, stats []string, err error) {
+	return w.ReadInto(ctx, new(Buffer), rowIDs, statsIDs)
+}
+
+// ReadInto is Read for a caller that copies what it keeps: the next use of the buffer overwrites the rows and statistics.
+func (w *Writer) ReadInto(ctx context.Context, b *Buffer, rowIDs, statsIDs []string) (rows, stats []string, err error) {
 	if len(rowIDs)+len(statsIDs) == 0 {
 		return nil, nil, nil
 	}
 	l := Lookup{Shard: w.shard, RowIDs: rowIDs, Keys: statsIDs, WithoutClosedHours: true}
-	replies, err := send(ctx, w.store.client.TxPipeline(), w.store.appendCommands(nil, new([]any), l))
+	all := w.store.prepare(b, l)
+	err = redisconn.ExecAll(ctx, w.store.client, all)
+	replies := all[0].Replies
+	if err == nil && len(replies) == 0 {
+		replies, err = send(ctx, w.store.client.TxPipeline(), all[0].Commands)
+	}
 	if err != nil {
 		return nil, nil, explain(err)
 	}
@@ -127,9 +158,9 @@ func (w *Writer) Expiring(ctx context.Context, minute int64, limit int) ([]strin
 
 // Batch is a set of changes that a shard takes all at once or not at all.
 type Batch struct {
-	rows, stats, expiries, dropped []any
-	closed, reopened               []any
-	due                            [Classes][]any
+	rows, stats, expiries, dropped []string
+	closed, reopened               []string
+	due                            [Classes][]string
 	shows                          relisting
 	// deferred is set if small moves are among the videos due for Decay.
 	deferred bool
@@ -139,23 +170,33 @@ type Batch struct {
 	added map[string]int8
 }
 
+// view returns bytes as a string without a copy. They must not change until the batch has been written.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// Grow makes room for the statistics of n more videos, which are due in the given class.
+func (b *Batch) Grow(n int, class Class) {
+	b.stats, b.due[class] = slices.Grow(b.stats, 2*n), slices.Grow(b.due[class], n)
+}
+
 // Rows returns how many rows the batch stores.
 func (b *Batch) Rows() int { return len(b.rows) / 2 }
 
 // PutRow stores a video's encoded row. Unlike ReplaceRow, it changes nothing else.
-func (b *Batch) PutRow(id string, row []byte) { b.rows = append(b.rows, id, row) }
+func (b *Batch) PutRow(id string, row []byte) { b.rows = append(b.rows, id, view(row)) }
 
 // PutStats stores a value among the statistics, by its encoded video.Key.
-func (b *Batch) PutStats(id string, stats []byte) { b.stats = append(b.stats, id, stats) }
+func (b *Batch) PutStats(id string, stats []byte) { b.stats = append(b.stats, id, view(stats)) }
 
 // PutClosedHours stores the closed hours of some statistics. PutStats leaves those alone.
-func (b *Batch) PutClosedHours(id string, hours []byte) { b.closed = append(b.closed, id, hours) }
+func (b *Batch) PutClosedHours(id string, hours []byte) { b.closed = append(b.closed, id, view(hours)) }
 
 // DropClosedHours removes them. DropStats leaves them alone too.
 func (b *Batch) DropClosedHours(id string) { b.reopened = append(b.reopened, id) }
 
 // SetNextExpiry sets the minute from which Writer.Expiring returns the key.
-func (b *Batch) SetNextExpiry(id string, minute int64) { b.expiries = append(b.expiries, minute, id) }
+func (b *Batch) SetNextExpiry(id string, minute int64) {
+	b.expiries = append(b.expiries, strconv.FormatInt(minute, 10), id)
+}
 
 // DropStats removes a value from the statistics.
 func (b *Batch) DropStats(id string) { b.dropped = append(b.dropped, id) }
@@ -192,13 +233,19 @@ func (w *Writer) Write(ctx context.Context, head Head, ids SequenceIDs, b *Batch
 	if b.deferred {
 		fields = append(fields, deferredField, formatVersion(head.Offsets))
 	}
-	args := []any{w.token, next, headJSON, idsJSON, string(head.Phase), formatVersion(head.Offsets)}
-	for _, list := range [...][]any{
-		b.rows, b.stats, b.closed, b.reopened, b.expiries, b.dropped, b.due[Catalog], b.due[Stats], b.due[Decay], b.due[Fill], fields, b.refills,
-	} {
+	lists := [...][]string{b.rows, b.closed, b.reopened, b.expiries, b.dropped, b.due[Catalog], b.due[Stats], b.due[Decay], b.due[Fill]}
+	size := 8 + len(fields) + len(b.refills)
+	for _, list := range lists {
+		size += 1 + len(list)
+	}
+	args := append(make([]any, 0, size), w.token, next, headJSON, idsJSON, string(head.Phase), formatVersion(head.Offsets))
+	for _, list := range lists {
+		args = appendAll(append(args, len(list)), list)
+	}
+	for _, list := range [...][]any{fields, b.refills} {
 		args = append(append(args, len(list)), list...)
 	}
-	if _, err = w.run(ctx, writeScript, args...); err == nil {
+	if err = w.apply(ctx, args, b.stats); err == nil {
 		w.token = next
 	}
 	return err

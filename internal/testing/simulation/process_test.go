@@ -210,7 +210,7 @@ func (p *process) dialKafka(ctx context.Context, network, addr string) (net.Conn
 
 func (p *process) redis(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
 	e := other
-	if name := cmds[0].Name(); name == "evalsha" || name == "eval" {
+	if slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.Name() == "evalsha" || cmd.Name() == "eval" }) {
 		e = script
 		if ctx.Value(queue) != nil {
 			e = queue

@@ -82,8 +82,13 @@ func TestLostRepliesCountOnce(t *testing.T) {
 			r := newRig(t)
 			var lost atomic.Int32
 			store := r.tappedStore(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
-				args := cmds[0].Args()
-				if err := send(); err != nil || len(args) < 17 || !slices.Contains(args, any("lost")) || lost.Add(1) > 2 {
+				writesVideo := slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool {
+					return len(cmd.Args()) >= 17 && slices.ContainsFunc(cmd.Args(), func(arg any) bool {
+						id, ok := arg.(*string)
+						return ok && *id == "lost"
+					})
+				})
+				if err := send(); err != nil || !writesVideo || lost.Add(1) > 2 {
 					return err
 				}
 				return lose(cmds, send)
@@ -107,7 +112,7 @@ func TestScriptFlushBetweenBatches(t *testing.T) {
 	r := newRig(t)
 	var calls atomic.Int32
 	store := r.tappedStore(func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
-		if cmds[0].Name() == "evalsha" && calls.Add(1)%3 == 0 {
+		if slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.Name() == "evalsha" }) && calls.Add(1)%3 == 0 {
 			r.redis.ScriptFlush(ctx)
 		}
 		return send()

@@ -1,15 +1,25 @@
 -- Returns the shard's token, and whether each of its keys has the expected size. If ARGV[1] is '1', it also
 -- returns the head and the sequence ids, which are stored in the field 'labels'.
---
--- The embedded Redis's Lua gets `x = x and f() and g()` wrong when f gives false, so this returns early.
 local function state()
-  if not (readable() and intact('closed', 'HLEN') and intact('wake', 'ZCARD')) then return 'damaged' end
+  local names, counters = {'rows', 'stats', 'closed', 'wake'}, {'HLEN', 'HLEN', 'HLEN', 'ZCARD'}
   for _, target in ipairs(targets()) do
     for _, class in ipairs(classes) do
-      local queue = target .. ':' .. class
-      if not (intact('due:' .. queue, 'SCARD') and intact('work:' .. queue, 'SCARD')) then return 'damaged' end
+      names[#names + 1] = 'due:' .. target .. ':' .. class
+      names[#names + 1] = 'work:' .. target .. ':' .. class
     end
   end
+  local fields, empty = {}, {}
+  for i, name in ipairs(names) do fields[i] = 'n:' .. name end
+  local sizes = redis.call('HMGET', meta, unpack(fields))
+  for i, name in ipairs(names) do
+    local size = tonumber(sizes[i] or 0)
+    if size == 0 then
+      empty[#empty + 1] = prefix .. name
+    elseif redis.pcall(counters[i] or 'SCARD', prefix .. name) ~= size then
+      return 'damaged'
+    end
+  end
+  if #empty > 0 and redis.call('EXISTS', unpack(empty)) > 0 then return 'damaged' end
   return 'intact'
 end
 local reply = {field('token'), state(), '', ''}

@@ -1,6 +1,7 @@
 -- Applies a batch if the shard's token is still ARGV[1]. ARGV[2] to ARGV[6] are the new token, head,
--- sequence ids ('' for unchanged), phase and version. Twelve lists follow, each preceded by its length: rows, statistics, closed hours,
+-- sequence ids ('' for unchanged), phase and version. Eleven lists follow, each preceded by its length: rows, closed hours,
 -- closed hours to delete, next expiries, statistics to delete, the videos due in each of the four classes, fields of meta, and refills.
+-- If there are statistics to store, KEYS[2] and KEYS[3] are the hashes 'staged' and 'stats', and staged.go tells the rest.
 local token = field('token')
 if token == ARGV[2] then return 1 end -- the client sent it again after a lost reply
 if token ~= ARGV[1] then return redis.error_reply('STALE token') end
@@ -18,7 +19,6 @@ local function list()
 end
 
 change('HSET', 'rows', 1, ARGV, list())
-change('HSET', 'stats', 1, ARGV, list())
 change('HSET', 'closed', 1, ARGV, list())
 change('HDEL', 'closed', -1, ARGV, list())
 change('ZADD', 'wake', 1, ARGV, list())
@@ -52,5 +52,11 @@ while first <= last do -- each refill is a target, a count and that many ids
     if target == ARGV[first] then change('SADD', 'due:' .. target .. ':fill', 1, ARGV, first + 2, upto) end
   end
   first = upto + 1
+end
+
+if KEYS[2] then
+  redis.call('UNLINK', KEYS[2])
+  if expected('stats') > 0 then redis.call('RENAME', KEYS[3], KEYS[2]) end
+  redis.call('HSET', meta, 'staging', 1)
 end
 return 1
