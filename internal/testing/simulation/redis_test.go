@@ -69,10 +69,33 @@ func (a around) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proces
 	}
 }
 
+// wholeRequests sends all that was written to it in the background, once the replies are being read. The server's end is a pipe
+// with no buffer, so it cannot answer the start of a long transaction while the client is still writing the rest.
+type wholeRequests struct {
+	net.Conn
+	written []byte
+}
+
+func (c *wholeRequests) Write(b []byte) (int, error) {
+	c.written = append(c.written, b...)
+	return len(b), nil
+}
+
+func (c *wholeRequests) Read(b []byte) (int, error) {
+	if request := c.written; request != nil {
+		c.written = nil
+		go c.Conn.Write(request) //nolint:errcheck // if it fails, so does the read
+	}
+	return c.Conn.Read(b)
+}
+
 func (h *hotState) connect(hooks ...around) *redis.Client {
 	client := redis.NewClient(&redis.Options{
 		Addr: "127.0.0.1:0", Protocol: 2, DisableIdentity: true, WriteBufferSize: 4096, ReadBufferSize: 4096, PoolSize: 16,
-		Dialer: func(context.Context, string, string) (net.Conn, error) { return h.server.Dial() },
+		Dialer: func(context.Context, string, string) (net.Conn, error) {
+			conn, err := h.server.Dial()
+			return &wholeRequests{Conn: conn}, err
+		},
 	})
 	for _, hook := range append(hooks, func(ctx context.Context, _ []redis.Cmder, send func(context.Context) error) error {
 		h.turn.RLock()
