@@ -177,6 +177,8 @@ func (d *documents) add(w *Worker, from *shard.Taken, e *shard.Entry) {
 	case e.Row.Live():
 		totals := e.Stats.Totals(e.Head.Clock, e.Head.Counters, w.Counters, w.Features)
 		d.put(e.ID, v.AuthorID, version+1, index.AppendDocument(d.bodies, v, totals, w.Settings.Priors))
+		last := &d.writes[len(d.writes)-1]
+		*last = last.Of(v)
 	case v != nil && rowMayHaveChanged:
 		d.put(e.ID, v.AuthorID, version+1, index.AppendTombstone(d.bodies, e.ID, v.AuthorID))
 	}

@@ -22,9 +22,24 @@ const (
 	maxBulkBytes = 5 << 20
 	// shardWait is how long the server waits for a shard that has no primary. It is less than nodeTimeout.
 	shardWait = 10 * time.Second
+	// itemiseFor is how long after a failed write the server is asked for the status of every write.
+	itemiseFor = time.Minute
 )
 
-var bulkPaths = []string{"items.*.status", "items.*.error.type", "items.*.error.reason", "items.*.error.caused_by.reason"}
+var (
+	briefPaths    = []string{"errors"}
+	itemisedPaths = []string{"errors", "items.*.status", "items.*.error.type", "items.*.error.reason", "items.*.error.caused_by.reason"}
+)
+
+// bulkReply has Items only if they were asked for.
+type bulkReply struct {
+	Errors *bool `json:"errors"`
+	Items  []struct {
+		Index refusal `json:"index"`
+	} `json:"items"`
+}
+
+func (r *bulkReply) allWritten() bool { return r.Errors != nil && !*r.Errors }
 
 // Bulk returns one outcome for each write, in order. It adds the search fields of t's layout to each document. It never
 // creates an index. An error means
@@ -74,14 +89,7 @@ func (x *Index) send(ctx context.Context, d description, writes []index.Write, o
 		return nil
 	}
 
-	var reply struct {
-		Items []struct {
-			Index refusal `json:"index"`
-		} `json:"items"`
-	}
-	err := x.do(ctx, esapi.BulkRequest{
-		Index: alias, Body: bytes.NewReader(body.Bytes()), RequireAlias: new(true), Timeout: shardWait, FilterPath: bulkPaths,
-	}, &reply)
+	reply, err := x.post(ctx, alias, body.Bytes())
 	r, wasRefused := errors.AsType[*refusal](err)
 	switch {
 	case wasRefused && r.Status == http.StatusRequestEntityTooLarge && len(sent) > 1:
@@ -98,15 +106,37 @@ func (x *Index) send(ctx context.Context, d description, writes []index.Write, o
 		return nil
 	case err != nil:
 		return err
-	case len(reply.Items) != len(sent):
+	case !reply.allWritten() && len(reply.Items) != len(sent):
 		return fmt.Errorf("the reply has %d items for %d writes", len(reply.Items), len(sent))
 	}
 	// Only a full reply shows that the body was sent. After an early one net/http may still be reading it.
 	release(body)
 	for n, i := range sent {
-		outcomes[i] = itemOutcome(&reply.Items[n].Index, alias)
+		outcomes[i] = index.Outcome{Verdict: index.Written}
+		if !reply.allWritten() {
+			outcomes[i] = itemOutcome(&reply.Items[n].Index, alias)
+		}
 	}
 	return nil
+}
+
+// post sends a bulk request. A status for each write is work for both sides, so while all goes well it asks only
+// whether any failed. If one did, it sends the request again to learn which, and the versions make that harmless.
+func (x *Index) post(ctx context.Context, alias string, body []byte) (reply bulkReply, err error) {
+	paths := briefPaths
+	if at := x.writeFailed.Load(); at != nil && time.Since(*at) < itemiseFor {
+		paths = itemisedPaths
+	}
+	request := esapi.BulkRequest{Index: alias, Body: bytes.NewReader(body), RequireAlias: new(true), Timeout: shardWait, FilterPath: paths}
+	if err := x.do(ctx, request, &reply); err != nil || reply.Errors == nil || reply.allWritten() {
+		return reply, err
+	}
+	x.writeFailed.Store(new(time.Now()))
+	if reply.Items == nil {
+		request.Body, request.FilterPath = bytes.NewReader(body), itemisedPaths
+		err = x.do(ctx, request, &reply)
+	}
+	return reply, err
 }
 
 func appendItem(b []byte, w index.Write, l index.Layout) ([]byte, error) {
@@ -116,7 +146,7 @@ func appendItem(b []byte, w index.Write, l index.Layout) ([]byte, error) {
 	b = wire.AppendJSONString(append(b, `{"index":{"_id":`...), w.ID)
 	b = wire.AppendJSONString(append(b, `,"routing":`...), w.Routing)
 	b = strconv.AppendInt(append(b, `,"version_type":"external_gte","version":`...), w.Version, 10)
-	b, err := l.AppendSearchable(append(b, "}}\n"...), w.Body)
+	b, err := l.AppendWrite(append(b, "}}\n"...), w)
 	return append(b, '\n'), err
 }
 

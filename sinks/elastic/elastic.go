@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/elastic/elastic-transport-go/v8/elastictransport"
@@ -116,6 +117,8 @@ type Index struct {
 	own *http.Transport
 	// mapped says, by an index's id, whether its mapping has all the figures of the schema.
 	mapped sync.Map
+	// writeFailed is when the server last reported a failure among the writes of a bulk request.
+	writeFailed atomic.Pointer[time.Time]
 	// shaped is set if the schema's documents have a shape.
 	shaped bool
 }

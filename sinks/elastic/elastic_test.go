@@ -92,6 +92,24 @@ func TestMixedItemStatuses(t *testing.T) {
 	}
 }
 
+func TestStatusesAreAskedForOnlyAfterAFailure(t *testing.T) {
+	var asked []bool
+	f := fake(t, func(r *http.Request, body []byte) (int, string) {
+		itemised, failing := strings.Contains(r.URL.RawQuery, "items"), bytes.Count(body, []byte("\n")) == 4
+		asked = append(asked, itemised)
+		if failing && itemised {
+			return 200, `{"errors":true,"items":[{"index":{"status":201}},{"index":{"status":409}}]}`
+		}
+		return 200, fmt.Sprintf(`{"errors":%t}`, failing)
+	})
+	f.Bulk(someIndex, documents(3), index.Written)
+	f.Bulk(someIndex, documents(2), index.Written, index.Superseded)
+	f.Bulk(someIndex, documents(2), index.Written, index.Superseded)
+	if got := fmt.Sprint(asked); got != "[false false true true]" {
+		t.Errorf("statuses were asked for in %s", got)
+	}
+}
+
 func TestWholeRequestFailures(t *testing.T) {
 	for _, c := range []struct {
 		status        int
@@ -115,7 +133,7 @@ func TestWholeRequestFailures(t *testing.T) {
 }
 
 func TestImproperRepliesAreErrors(t *testing.T) {
-	for _, reply := range []string{"", "<html>Sign in</html>", `{}`, `{"items":[{"index":{"status":201}}]}`} {
+	for _, reply := range []string{"", "<html>Sign in</html>", `{}`, `{"errors":true}`, `{"items":[{"index":{"status":201}}]}`} {
 		if got, err := fake(t, always(200, reply)).Engine.Bulk(t.Context(), someIndex, documents(2)); err == nil {
 			t.Errorf("reply %q gave %v", reply, got)
 		}

@@ -96,9 +96,22 @@ func (l Layout) AppendSearchable(dst, body []byte) ([]byte, error) {
 	if err := json.Unmarshal(append(append(dst, body[:end]...), '}')[len(dst):], &head); err != nil {
 		return dst, fmt.Errorf("parse the document: %w", err)
 	}
-	derived := l.Derive(&video.Video{Title: head.Title, Tags: head.Tags, Attrs: head.Attrs})
+	return l.appendDerived(dst, body, &video.Video{Title: head.Title, Tags: head.Tags, Attrs: head.Attrs}), nil
+}
+
+// AppendWrite is AppendSearchable for the body of a write.
+func (l Layout) AppendWrite(dst []byte, w Write) ([]byte, error) {
+	if w.source == nil {
+		return l.AppendSearchable(dst, w.Body)
+	}
+	return l.appendDerived(dst, w.Body, w.source), nil
+}
+
+// appendDerived appends a document with the search fields of its video.
+func (l Layout) appendDerived(dst, body []byte, v *video.Video) []byte {
+	derived := l.Derive(v)
 	if len(derived) == 0 {
-		return append(dst, body...), nil
+		return append(dst, body...)
 	}
 	b := append(append(dst, body[:len(body)-1]...), searchStart...)
 	for _, values := range derived {
@@ -111,7 +124,7 @@ func (l Layout) AppendSearchable(dst, body []byte) ([]byte, error) {
 		}
 		b = append(b[:len(b)-1], "],"...)
 	}
-	return append(b[:len(b)-1], "}}"...), nil
+	return append(b[:len(b)-1], "}}"...)
 }
 
 // CutSearchFields is the inverse of AppendSearchable. It overwrites its argument, which must be a whole document.

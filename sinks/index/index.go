@@ -44,6 +44,14 @@ type Write struct {
 	Version int64
 	// Body is made by AppendDocument or AppendTombstone.
 	Body []byte
+	// source, if set, is the video that Body was made of.
+	source *video.Video
+}
+
+// Of returns w with the video that its Body was made of, which spares an engine the parsing of Body.
+func (w Write) Of(v *video.Video) Write {
+	w.source = v
+	return w
 }
 
 // Verdict is what became of one Write.

@@ -26,9 +26,13 @@ func titleTerms(title string) (terms []string, words int) {
 	if strings.ContainsAny(title, "`´") {
 		all = append(all, splitWords(typedApostrophes.Replace(title))...)
 	}
+	terms = slices.Grow(terms, len(all))
 	for _, w := range all {
 		if w.characters == nil {
-			terms = append(terms, wordTerm(w.text), wordTerm(stem(w.text)))
+			terms = append(terms, wordTerm(w.text))
+		}
+		if stem := stem(w.text); stem != w.text {
+			terms = append(terms, wordTerm(stem))
 		}
 		for _, character := range w.characters {
 			_, size := utf8.DecodeRuneInString(character)
@@ -104,11 +108,11 @@ type splitter struct {
 
 // splitWords splits at Unicode's word boundaries before it folds, since folding would join the ™ of Lego™ to its word.
 func splitWords(text string) []word {
-	var s splitter
+	s := splitter{words: make([]word, 0, strings.Count(text, " ")+1)}
 	for rest := range strings.SplitSeq(text, " ") {
 		s.script = nil
-		if rest != "" && !strings.ContainsFunc(rest, notPlain) {
-			s.words = append(s.words, word{text: strings.ToLower(rest)})
+		if plain := strings.TrimRight(rest, ",.:;!?"); plain != "" && !strings.ContainsFunc(plain, notPlain) {
+			s.words = append(s.words, word{text: strings.ToLower(plain)})
 			continue
 		}
 		for state := -1; rest != ""; {

@@ -14,7 +14,7 @@ if expected(work) == 0 then
 end
 local ids = redis.call('SRANDMEMBER', prefix .. work, ARGV[3])
 -- These videos are read as they are now, so a change since the round began needs no second write.
-change('SREM', due, -1, ids, 1, #ids)
+if expected(due) > 0 then change('SREM', due, -1, ids, 1, #ids) end
 if ARGV[2] == 'stats' then
   change('SREM', 'due:' .. ARGV[1] .. ':decay', -1, ids, 1, #ids)
 end
