@@ -155,8 +155,8 @@ func (r *rig) produce(ctx context.Context, topic string, partitions int, events 
 	return errors.Join(client.Flush(ctx), first.Err(), ctx.Err())
 }
 
-// liveTraffic returns events at a steady rate, until ctx ends. It calls extra, if set, probesPerSecond times a second for one more event.
-func liveTraffic(ctx context.Context, perSecond, videos int, extra func() (event, bool)) iter.Seq[event] {
+// liveTraffic returns events at a steady rate, until ctx ends. It calls extra, if set, probesPerSecond times a second for more events.
+func liveTraffic(ctx context.Context, perSecond, videos int, extra func() []event) iter.Seq[event] {
 	return func(yield func(event) bool) {
 		random, began, sent := rand.New(rand.NewPCG(2, 0)), time.Now(), 0
 		for health.Sleep(ctx, time.Second/probesPerSecond) {
@@ -169,15 +169,17 @@ func liveTraffic(ctx context.Context, perSecond, videos int, extra func() (event
 			if extra == nil {
 				continue
 			}
-			if e, ok := extra(); ok && !yield(e) {
-				return
+			for _, e := range extra() {
+				if !yield(e) {
+					return
+				}
 			}
 		}
 	}
 }
 
 // produceLive produces liveTraffic in the background, until the scope ends.
-func (r *rig) produceLive(ctx context.Context, topic string, perSecond int, extra func() (event, bool)) {
+func (r *rig) produceLive(ctx context.Context, topic string, perSecond int, extra func() []event) {
 	live, stop := context.WithCancel(ctx)
 	var g errgroup.Group
 	g.Go(func() error { return r.produce(ctx, topic, partitions, liveTraffic(live, perSecond, r.videos, extra)) })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -17,43 +18,57 @@ import (
 )
 
 const (
-	// probesPerSecond is how many times a second produceLive sends events, and with them one probe.
+	// probesPerSecond is how many times a second produceLive sends events, and with them one probe of each set.
 	probesPerSecond = 20
-	probeAuthor     = "probe"
-	probeQuery      = `{"size":10000,"_source":false,"query":{"bool":{"filter":[{"term":{"author_id":"` + probeAuthor + `"}},{"range":{"stats.7d.like":{"gt":0}}}]}}}`
+	// maxProbes is the most hits that a search returns.
+	maxProbes  = 10_000
+	probeQuery = `{"size":%d,"_source":false,"query":{"bool":{"filter":[{"term":{"author_id":%q}},{"range":{"stats.7d.like":{"gte":%d}}}]}}}`
 )
 
-// probes are videos that each get one like among the live events. The time until a search shows that like
-// is the latency. Their ids count from 0.
+// probes are videos that each get some likes at once, among the live events. The time until a search shows those is the latency.
 type probes struct {
+	// name is that of the figures, and the videos' author.
+	name string
+	// first is the id of the first video. Each has had some likes before, and gets more.
+	first, had, more int
+
 	mu   sync.Mutex
 	next int
 	sent []time.Time
+	// waits has the seconds that each probe took, once it has been found.
+	waits map[int]float64
 }
 
-func newProbes(n int) *probes { return &probes{sent: make([]time.Time, min(10_000, max(1, n)))} }
+func (r *rig) newProbes(name string, first, had, more int) *probes {
+	n := min(maxProbes, max(1, int(r.steady*probesPerSecond/time.Second)))
+	return &probes{name: name, first: first, had: had, more: more, sent: make([]time.Time, n), waits: map[int]float64{}}
+}
 
 func (p *probes) videos() (all []video.Video) {
-	for id := range p.sent {
-		all = append(all, video.Video{ID: itoa(id), AuthorID: probeAuthor, Enabled: true})
+	for i := range p.sent {
+		all = append(all, video.Video{ID: itoa(p.first + i), AuthorID: p.name, Enabled: true})
 	}
 	return all
 }
 
-// event returns the next probe's like, or false if all have been sent.
-func (p *probes) event() (event, bool) {
+// events returns the next probe's likes, or none if all have been sent.
+func (p *probes) events() []event {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.next == len(p.sent) {
-		return event{}, false
+		return nil
 	}
-	id, now := int64(p.next), time.Now()
-	p.sent[id], p.next = now, p.next+1
-	return event{arrival: now.UnixMilli(), ts: now.UnixMilli(), user: id, video: id, kind: video.Like}, true
+	id, now := int64(p.first+p.next), time.Now()
+	p.sent[p.next], p.next = now, p.next+1
+	likes := make([]event, p.more)
+	for i := range likes {
+		likes[i] = event{arrival: now.UnixMilli(), ts: now.UnixMilli(), user: id + int64(i), video: id, kind: video.Like}
+	}
+	return likes
 }
 
-// search finds the probes that the index shows as liked. For each new one, it adds the seconds since the like was sent to waits.
-func (p *probes) search(ctx context.Context, x *searchIndex, waits map[int]float64) error {
+// search finds the probes that the index shows with all their likes, and notes the wait of each new one.
+func (p *probes) search(ctx context.Context, x *searchIndex) error {
 	var found struct {
 		Hits struct {
 			Hits []struct {
@@ -61,47 +76,65 @@ func (p *probes) search(ctx context.Context, x *searchIndex, waits map[int]float
 			}
 		}
 	}
-	reply, err := request(ctx, http.MethodPost, x.url+"/_search?filter_path=hits.hits._id&routing="+probeAuthor, strings.NewReader(probeQuery))
+	query := fmt.Sprintf(probeQuery, maxProbes, p.name, p.had+p.more)
+	reply, err := request(ctx, http.MethodPost, x.url+"/_search?filter_path=hits.hits._id&routing="+p.name, strings.NewReader(query))
 	if err == nil {
 		err = json.Unmarshal(reply, &found)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, hit := range found.Hits.Hits {
-		id, _ := strconv.Atoi(hit.ID) // only probes have this author
-		if _, seen := waits[id]; !seen {
-			waits[id] = time.Since(p.sent[id]).Seconds()
+		id, _ := strconv.Atoi(hit.ID) // only these probes have this author
+		if _, seen := p.waits[id]; !seen {
+			p.waits[id] = time.Since(p.sent[id-p.first]).Seconds()
 		}
 	}
 	return err
 }
 
-// latency measures event-to-searchable time and index writes under steady traffic, which goes on until every probe is found.
-func (d *deployment) latency(ctx context.Context, p *process, x *searchIndex, topic string, probes *probes) error {
+// latency records the probes' times from event to search under steady traffic, which starts warmUp earlier and goes
+// on until every probe is found. It returns the index writes per event after the warm-up.
+func (d *deployment) latency(ctx context.Context, p *process, x *searchIndex, topic string, warmUp time.Duration, sets ...*probes) (float64, error) {
 	defer d.scope()()
-	writesBefore, err := x.writes(ctx)
+	begin := time.Now().Add(warmUp)
+	d.produceLive(ctx, topic, d.live, func() (events []event) {
+		for i := 0; i < len(sets) && time.Now().After(begin); i++ {
+			events = append(events, sets[i].events()...)
+		}
+		return events
+	})
+	health.Sleep(ctx, warmUp)
+	writesBefore, eventsBefore, err := d.writesAndEvents(ctx, x)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	d.produceLive(ctx, topic, d.live, probes.event)
 	defer d.startProfile(ctx, p, "live")()
-	waits := map[int]float64{}
-	for len(waits) < len(probes.sent) {
-		found := len(waits)
-		if err := p.until(ctx, "a probe to be searchable", func() (bool, error) {
+	missing := func() (n int) {
+		for _, set := range sets {
+			n += len(set.sent) - len(set.waits)
+		}
+		return n
+	}
+	for left := missing(); left > 0; left = missing() {
+		if err := p.until(ctx, "a probe to be searchable", func() (_ bool, err error) {
 			health.Sleep(ctx, 3*sampleEvery)
-			err := probes.search(ctx, x, waits)
-			return len(waits) > found, err
+			for _, set := range sets {
+				err = errors.Join(err, set.search(ctx, x))
+			}
+			return missing() < left, err
 		}); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	writes, writesErr := x.writes(ctx)
-	events, err := d.counted(ctx)
-	if err = errors.Join(err, writesErr); err != nil {
-		return err
+	writes, events, err := d.writesAndEvents(ctx, x)
+	for _, set := range sets {
+		d.report.percentiles(set.name, slices.Collect(maps.Values(set.waits)))
 	}
-	d.report.percentiles("searchable", slices.Collect(maps.Values(waits)))
-	d.report.figure("index_writes", "writes/event", float64(writes-writesBefore)/float64(max(1, events)))
-	return nil
+	return float64(writes-writesBefore) / float64(max(1, events-eventsBefore)), err
+}
+
+func (d *deployment) writesAndEvents(ctx context.Context, x *searchIndex) (writes, events int64, err error) {
+	writes, writesErr := x.writes(ctx)
+	events, err = d.counted(ctx)
+	return writes, events, errors.Join(writesErr, err)
 }

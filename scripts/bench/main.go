@@ -50,6 +50,7 @@ var suites = []suite{
 	{[]string{"features"}, (*rig).features},
 	{[]string{"recovery"}, (*rig).recovery},
 	{[]string{"pipeline"}, (*rig).pipeline},
+	{[]string{"freshness"}, (*rig).freshness},
 	{[]string{"growth"}, (*rig).growWithVideos},
 	{[]string{"embedded"}, (*rig).embedded},
 }

@@ -21,16 +21,18 @@ func (r *rig) pipeline(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	probes := newProbes(int(r.steady * probesPerSecond / time.Second))
+	probes := r.newProbes("searchable", 0, 0, 1)
 	if err := errors.Join(catalog.PutVideos(ctx, d.log, probes.videos()), d.publish(ctx, p, r.videos)); err != nil {
 		return err
 	}
 	if err := x.awaitWrites(ctx, p, r.videos+len(probes.sent)); err != nil {
 		return err
 	}
-	if err := d.latency(ctx, p, x, topic, probes); err != nil {
+	writes, err := d.latency(ctx, p, x, topic, 0, probes)
+	if err != nil {
 		return err
 	}
+	r.report.figure("index_writes", "writes/event", writes)
 	p.signal(syscall.SIGTERM)
 	return d.backlogs(ctx, "pipeline", topic, r.videos, workers...)
 }

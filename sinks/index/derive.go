@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"freshet/internal/video"
 	"freshet/internal/wire"
@@ -101,7 +103,9 @@ func (l Layout) AppendSearchable(dst, body []byte) ([]byte, error) {
 
 // AppendWrite is AppendSearchable for the body of a write.
 func (l Layout) AppendWrite(dst []byte, w Write) ([]byte, error) {
-	if w.source == nil {
+	// Text that is not UTF-8 is mended in the body, and the search fields must be those of the mended text.
+	invalid := func(text string) bool { return !utf8.ValidString(text) }
+	if v := w.source; v == nil || invalid(v.Title) || slices.ContainsFunc(v.Tags, invalid) {
 		return l.AppendSearchable(dst, w.Body)
 	}
 	return l.appendDerived(dst, w.Body, w.source), nil

@@ -89,14 +89,19 @@ func FuzzSearchFieldsComeOffAgain(f *testing.F) {
 	f.Add(`,"search":{`, `,"rates":{`, `{"search":",\"rates\":{","x":{"y":1,"stats":{"1h":1},"rates":{},"search":{}},"rates":[1e300,-0],"a.b":"2026-01-01"}`)
 	f.Add("\u0301ー l' 's \u200d ﾞ ㋿ ก\u0e4d\u0e32", "", `{"free":"maybe"}`)
 	f.Add("", "Food", `[]`)
+	f.Add("caf\xe9, now!", "F\xffD", "{\"free\":\n true}")
 	f.Fuzz(func(t *testing.T, title, tag, attrs string) {
 		if !json.Valid([]byte(attrs)) {
 			attrs = ""
 		}
-		body := indextest.Document(video.Video{ID: "1", AuthorID: "a", Title: title, Tags: []string{tag}, Attrs: []byte(attrs)}, 1).Body
+		v := video.Video{ID: "1", AuthorID: "a", Title: title, Tags: []string{tag}, Attrs: []byte(attrs)}
+		body := indextest.Document(v, 1).Body
 		whole, err := searchSchema.Layout().AppendSearchable(nil, body)
 		if err != nil || !json.Valid(whole) || len(whole) == len(body) || !bytes.Equal(index.CutSearchFields(bytes.Clone(whole)), body) {
 			t.Fatalf("%s\nbecame %s, %v", body, whole, err)
+		}
+		if direct, _ := searchSchema.Layout().AppendWrite(nil, index.Write{Body: body}.Of(&v)); !bytes.Equal(direct, whole) {
+			t.Fatalf("from the video it became\n%s\nand from the document\n%s", direct, whole)
 		}
 		if cut := index.CutSearchFields(bytes.Clone(body)); !bytes.Equal(cut, body) {
 			t.Fatalf("%s\nhas no search fields, and was cut to %s", body, cut)

@@ -145,6 +145,8 @@ type Taken struct {
 	Withheld error
 	// Baselines is for the caller to set before Ack.
 	Baselines Baselines
+	// version is the shard's when the videos were picked. They are read at that version or a later one.
+	version video.Offsets
 	// receipt identifies this take. Ack has no effect if the queue has been taken from since.
 	receipt string
 	// held counts the videos that were taken and left out of Entries.
@@ -153,49 +155,84 @@ type Taken struct {
 
 // Take hands out due videos, as they are now. A shard that is not Ready gives none.
 func (s *Store) Take(ctx context.Context, wants []Want) ([]Taken, error) {
-	token := newToken()
+	ctx, token := redisconn.Impatient(ctx), newToken()
 	calls := make([]redisconn.Call, len(wants))
 	for i, w := range wants {
 		calls[i] = redisconn.Call{Keys: s.keys[w.Shard], Args: []any{w.Target, w.Class.String(), w.Count, token}}
 	}
-	var all []Taken
-	for i, cmd := range redisconn.RunAll(redisconn.Impatient(ctx), s.client, takeScript, calls) {
+	var withheld, picked []Taken
+	var lookups []Lookup
+	for i, cmd := range redisconn.RunAll(ctx, s.client, takeScript, calls) {
 		reply, err := cmd.Slice()
-		if redisconn.IsMigrating(err) {
-			all = append(all, Taken{Queue: wants[i].Queue, Withheld: explain(err)})
-			continue
-		}
-		if err != nil {
+		switch q := wants[i].Queue; {
+		case redisconn.IsMigrating(err):
+			withheld = append(withheld, Taken{Queue: q, Withheld: explain(err)})
+		case err != nil:
 			return nil, explain(err)
+		case len(reply) > 0:
+			ids, state := texts(reply[0]), texts(reply[1:])
+			head, err := parseHead(state[0])
+			if err != nil {
+				return nil, s.markIfDamaged(ctx, q.Shard, err)
+			}
+			picked = append(picked, Taken{Queue: q, version: head.Offsets, Done: parseVersion(state[1]), receipt: state[2]})
+			lookups = append(lookups, Lookup{Shard: q.Shard, RowIDs: ids, Keys: ids})
 		}
-		if len(reply) == 0 {
+	}
+	all, err := s.readTaken(ctx, picked, lookups)
+	return append(all, withheld...), err
+}
+
+// readTaken gives each Taken the videos of its lookup. It leaves out a shard that has meanwhile ceased to be Ready, or gone back in a failover.
+func (s *Store) readTaken(ctx context.Context, picked []Taken, lookups []Lookup) (all []Taken, _ error) {
+	if len(picked) == 0 {
+		return nil, nil
+	}
+	buffer := buffers.Get().(*Buffer)
+	defer buffers.Put(buffer)
+	found, err := s.FetchInto(ctx, buffer, lookups)
+	if errors.Is(err, ErrNotReady) {
+		return nil, nil
+	}
+	for i, values := range found {
+		t := picked[i]
+		if values.Head.Phase != Ready || !values.Head.Offsets.Covers(t.version) {
 			continue
 		}
-		t, err := parseTaken(wants[i].Queue, reply)
-		if errors.Is(err, ErrDamaged) {
-			err = errors.Join(err, s.MarkCorrupt(ctx, wants[i].Shard))
-		}
-		if err != nil {
-			return nil, err
+		if err := t.decode(lookups[i].RowIDs, values); err != nil {
+			return nil, s.markIfDamaged(ctx, t.Shard, err)
 		}
 		all = append(all, t)
 	}
-	return all, nil
+	return all, err
 }
 
-func parseTaken(q Queue, reply []any) (Taken, error) {
-	head, rows, stats, err := parseVideos(reply, nil)
-	ids, state := texts(reply[3]), texts(reply[4:])
-	t := Taken{Queue: q, Entries: make([]Entry, len(ids)), Done: parseVersion(state[0]), receipt: state[1]}
-	for i := 0; i < len(ids) && err == nil; i++ {
-		_, err = t.Entries[i].Decode(head, ids[i], []byte(rows[i]), []byte(stats[i]))
-		err = Unreadable(ids[i], err)
+func (s *Store) markIfDamaged(ctx context.Context, shard int, err error) error {
+	if errors.Is(err, ErrDamaged) {
+		return errors.Join(err, s.MarkCorrupt(ctx, shard))
+	}
+	return err
+}
+
+// decode sets the entries. Their old buckets stay closed, since a document needs only the totals.
+func (t *Taken) decode(ids []string, values Values) error {
+	head := values.Head
+	t.Entries = make([]Entry, len(ids))
+	for i, id := range ids {
+		e := &t.Entries[i]
+		_, err := e.DecodePart(head, RowsPart, id, []byte(values.Rows[i]))
+		if err == nil {
+			_, err = e.Stats.DecodeAt([]byte(values.Stats[i]), len(head.Counters), head.Clock, &head.Features)
+		}
+		if err != nil {
+			return Unreadable(id, err)
+		}
 	}
 	// The stats worker is about to estimate these videos' viewers again, under the same version. One version must
 	// never stand for two documents, so they stay in the queue until then.
 	t.Entries = slices.DeleteFunc(t.Entries, func(e Entry) bool { return e.Row.Live() && e.Stats.Viewers.Due(head.Clock) })
 	t.held = len(ids) - len(t.Entries)
-	return t, err
+	return nil
 }
 
 // Ack removes from their queues the entries that each Taken still lists. A video that changed

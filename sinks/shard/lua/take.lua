@@ -1,4 +1,4 @@
--- Hands out up to ARGV[3] videos of the queue of target ARGV[1] and class ARGV[2]. ARGV[4] is random.
+-- Hands out the ids of up to ARGV[3] videos of the queue of target ARGV[1] and class ARGV[2]. ARGV[4] is random.
 --
 -- A queue is two sets. Changed videos are added to 'due'. When 'work' is empty, a new round begins: 'due' is
 -- renamed to 'work', and videos are handed out from there. So a video that changes while it is being written
@@ -13,7 +13,7 @@ if expected(work) == 0 then
   redis.call('HSET', meta, 'n:' .. work, n, 'n:' .. due, 0, 'began:' .. queue, field('version'))
 end
 local ids = redis.call('SRANDMEMBER', prefix .. work, ARGV[3])
--- These videos are read as they are now, so a change since the round began needs no second write.
+-- The caller reads these videos after this, so a change since the round began needs no second write.
 if expected(due) > 0 then change('SREM', due, -1, ids, 1, #ids) end
 if ARGV[2] == 'stats' then
   change('SREM', 'due:' .. ARGV[1] .. ':decay', -1, ids, 1, #ids)
@@ -23,4 +23,4 @@ end
 -- the shard has changed, the late copy replaces the receipt, ack.lua refuses the old one, and the videos stay queued.
 local receipt = ARGV[4] .. field('token')
 redis.call('HSET', meta, 'take:' .. queue, receipt)
-return {field('head'), fetch('rows', ids, 1, #ids), fetchStats(ids, 1, #ids), ids, field('done:' .. queue), receipt}
+return {ids, field('head'), field('done:' .. queue), receipt}
