@@ -39,6 +39,8 @@ type destination struct {
 	failing map[shard.Queue]failure
 	// next is, for each class, the position in the list of shards at which the next batch starts, so that no shard starves.
 	next [shard.Classes]int
+	// spent is, for each class, when a batch last used up its tokens.
+	spent [shard.Classes]time.Time
 	// changed is when a batch of catalogue changes was last made.
 	changed time.Time
 	// hurried is set while somebody waits for the small moves of any shard. The other shards' decay waits meanwhile.
@@ -63,6 +65,10 @@ func (d *destination) batches(now time.Time, shards []shard.Summary, target int)
 		limit := settings.Concurrency
 		if class == shard.Catalog {
 			limit++
+		}
+		// Tokens come back one by one. Using them at once would make a stream of tiny requests, each of which the engine syncs to disk.
+		if class != shard.Catalog && now.Sub(d.spent[class]) < surveyEvery {
+			continue
 		}
 		size := settings.Batch
 		if class == shard.Fill && d.Serving && now.Sub(d.changed) < yieldFor {
@@ -96,6 +102,9 @@ func (d *destination) nextBatch(now time.Time, shards []shard.Summary, target in
 			continue
 		}
 		n := d.limiter.allow(now, class, min(due, room))
+		if n < min(due, room) && (n > 0 || len(b.wants) > 0) {
+			d.spent[class] = now
+		}
 		if n > 0 {
 			d.next[class] = (start + i + 1) % len(shards)
 		} else if last, failedBefore := d.failing[queue]; failedBefore && now.Sub(last.at) >= longestPause && !d.limiter.paused(now) {

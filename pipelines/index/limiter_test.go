@@ -100,6 +100,23 @@ func TestAFillOfTheServingIndexGivesWayToChanges(t *testing.T) {
 	}
 }
 
+func TestAPacedQueueIsWrittenInFewRequestsAtItsFullRate(t *testing.T) {
+	d, began := newDestination(Defaults(), health.Reporter{}), time.Unix(1_800_000_000, 0)
+	shards := []shard.Summary{{Backlogs: [][shard.Classes]shard.Backlog{{shard.Decay: {Due: 100_000}}}}}
+	requests, videos := 0, 0
+	for now := began; now.Sub(began) < 10*time.Second; now = now.Add(5 * time.Millisecond) {
+		d.limiter.plan(now, d.survey(shards, 0), 0)
+		for _, b := range d.batches(now, shards, 0) {
+			requests, videos = requests+1, videos+b.wants[0].Count
+			b.done = map[int]int{0: b.wants[0].Count}
+			d.release(b)
+		}
+	}
+	if requests > 101 || videos < 9800 {
+		t.Errorf("%d videos took %d requests in 10 s", videos, requests)
+	}
+}
+
 func TestASecondIndexGetsWhatTheServingOneLeaves(t *testing.T) {
 	for used, want := range map[float64]int{0: 10_000, 700: 3000, 1000: 1000} {
 		f := newFlow(func(s *Settings) { s.MinRate, s.MaxRate = 100, 1000 })
