@@ -66,6 +66,8 @@ chaos:
 long:
 	go test -timeout 0 ./internal/testing/simulation -seeds 10000
 	go test -timeout 0 ./internal/testing/workers -run 'ModelsFigures|OverLiveFeatures' -recount-seeds 100
+	for fuzzer in FuzzUnpack FuzzLZ4 FuzzShapes; do \
+		go test ./internal/fastpath -run '^$$' -fuzz "^$$fuzzer$$" -fuzztime 60s -fuzzminimizetime 1s || exit; done
 	scripts/mutants
 	go test -timeout 0 -v ./internal/testing/e2e -run 'KillsDuring|FiftyPostsAtOnce' -parallel 1 -kills 200 -full-posts
 	FRESHET_TEST_KAFKA= scripts/old-readers snapshot embedded-log
@@ -94,5 +96,6 @@ bench:
 lint:
 	go vet ./...
 	go vet -tags servers,chaos,upgrade ./...
+	go vet -tags purego ./internal/fastpath
 	golangci-lint run
 	scripts/check-layers

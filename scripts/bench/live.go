@@ -119,7 +119,7 @@ func (a *aged) keepsUp(ctx context.Context, j *liveJob, sent int64) error {
 		return errors.Join(err, failure)
 	}
 	if behind := time.Duration(sent-done) * time.Second / time.Duration(a.live); !a.tiny && behind > a.flushEvery()+5*time.Second {
-		return j.worker.withOutput(fmt.Errorf("it is %v behind the live events", behind))
+		return fmt.Errorf("%s is %v behind the live events: are the cores idle?", j.worker.name, behind)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"log"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -73,6 +74,7 @@ func (a *aged) timeStats(ctx context.Context, rounds []*round, total int64) erro
 	if err != nil {
 		return err
 	}
+	log.Printf("stats_rate: the worker kept %.2f cores busy", s.perSecond()/s.perCPUSecond())
 	a.record("stats_rate", freshet, s.perSecond())
 	err = p.until(ctx, "the last rounds to be applied", func() (bool, error) {
 		done, err := progress()
