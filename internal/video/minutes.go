@@ -77,7 +77,7 @@ func (s *Series) openMinutes() (err error) {
 	return err
 }
 
-func (c *closedMinutes) reset() { *c = closedMinutes{sums: c.sums[:0], memory: c.memory} }
+func (c *closedMinutes) reset() { c.block, c.last, c.edge, c.sums = nil, 0, 0, c.sums[:0] }
 
 // closeMinutes closes the minutes that are over, in a series that was trimmed at the minute now.
 // The late counts of a minute that is already closed stay open, until there are many such minutes.

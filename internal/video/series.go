@@ -103,6 +103,9 @@ func (s *Series) size() int {
 func (s *Series) trim(now int64, reach Reach) {
 	for l := range Earlier {
 		b := &s.levels[l]
+		if len(b.starts) == 0 || b.starts[0]*l.Length() >= l.Oldest(now) {
+			continue
+		}
 		old, _ := slices.BinarySearch(b.starts, l.Oldest(now)/l.Length())
 		for i := 0; i < old && l >= Hours && l < reach.Level(); i++ {
 			s.add(l+1, b.starts[i]*l.Length()/(l+1).Length(), s.row(b, i), 1)

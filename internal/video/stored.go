@@ -174,7 +174,9 @@ func (s *Stats) Decode(data []byte, width int) (nextExpiry int64, err error) {
 
 // decodeClosed is Decode, but leaves the closed buckets as they are. It then aliases the data.
 func (s *Stats) decodeClosed(data []byte, width int) (preamble, error) {
-	*s = Stats{Series: s.Series, Segments: s.Segments[:0], Taste: Taste{memory: s.Taste.memory}}
+	// Assigning a whole Stats would copy the Series twice.
+	s.reach, s.trimmed, s.closedHours, s.valid, s.hadClosedHours = Week, 0, nil, validity{}, false
+	s.Segments, s.Viewers, s.Author, s.Taste, s.Erased = s.Segments[:0], Viewers{}, "", Taste{memory: s.Taste.memory}, 0
 	s.reset(width)
 	if len(data) == 0 {
 		return preamble{}, nil

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"freshet/internal/health"
+	"freshet/internal/kafka"
 	"freshet/sinks/shard"
 )
 
@@ -25,11 +26,6 @@ const (
 // sizesEvery returns the time between two checks of a shard's sizes. Up to 60 shards make four such checks a second in all.
 func sizesEvery(store *shard.Store) time.Duration {
 	return min(time.Duration(store.Shards())*time.Second/4, 15*time.Second)
-}
-
-// checkAfter returns the time of the next check. It is the same for all shards, so that an idle process wakes seldom.
-func checkAfter(now time.Time) time.Time {
-	return now.Add(now.Truncate(checkEvery).Add(checkEvery).Sub(now)) // this keeps the reading of the monotonic clock
 }
 
 // tokens has the latest reading of the tokens of the shards that a process owns.
@@ -59,7 +55,7 @@ func (t *tokens) own(n int) (release func()) {
 
 // watch takes a reading just before each check, until ctx ends. A few shards need none, since each of their checks includes the sizes.
 func (t *tokens) watch(ctx context.Context, store *shard.Store) {
-	for sizesEvery(store) > checkEvery && health.Sleep(ctx, time.Until(checkAfter(time.Now().Add(tokensAhead)))-tokensAhead) {
+	for sizesEvery(store) > checkEvery && health.Sleep(ctx, time.Until(kafka.NextMultiple(time.Now().Add(tokensAhead), checkEvery))-tokensAhead) {
 		t.mu.Lock()
 		owned := slices.Collect(maps.Keys(t.owned))
 		t.mu.Unlock()
@@ -71,11 +67,11 @@ func (t *tokens) watch(ctx context.Context, store *shard.Store) {
 }
 
 // confirm checks that the shard is as this owner left it. It asks Redis itself if the sizes are due,
-// or if no recent reading has its token, as happens when it has written since.
+// or if there is no recent proof of the token: a reading that has it, or a write after that reading.
 func (o *owner) confirm(ctx context.Context) error {
 	r := o.tokens.latest.Load()
 	sizesDue := time.Since(o.sized) >= sizesEvery(o.Store)-checkEvery/2
-	if !sizesDue && r != nil && time.Since(r.asked) < checkEvery && o.writer.Holds(r.byShard[int(o.deltas.Number)]) {
+	if !sizesDue && r != nil && time.Since(r.asked) < checkEvery && (o.written.After(r.asked) || o.writer.Holds(r.byShard[int(o.deltas.Number)])) {
 		return nil
 	}
 	o.sized = time.Now()

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -162,10 +163,11 @@ func (o *owner) write(ctx context.Context, head shard.Head, ids shard.SequenceID
 			head.Phase = shard.Resuming
 		}
 	}
+	began := time.Now()
 	if err := o.writer.Write(ctx, head, ids, batch); err != nil {
 		return err
 	}
-	o.head = head
+	o.head, o.written = head, began
 	if ids != nil {
 		o.sequenceIDs = ids
 	}

@@ -103,8 +103,8 @@ type owner struct {
 	// readyAt is where the shard's partitions ended when this owner started. The shard is ready once it gets there.
 	readyAt   video.Offsets
 	committed video.Offsets
-	// sized is when the sizes of the shard's keys were last checked.
-	sized time.Time
+	// sized is when the sizes of the shard's keys were last checked, and written when the latest successful write began.
+	sized, written time.Time
 	// damaged is set from when part of the shard is found missing or unreadable until the shard is restored.
 	damaged bool
 	// unknownIDs had statistics but no row when they were last seen. The newest is last.
@@ -122,7 +122,7 @@ func (o *owner) fold(ctx context.Context) error {
 	reader := o.claim.Read(kafka.Positions{o.catalog: from.Catalog, o.deltas: from.Deltas})
 	defer reader.Close()
 	for nextCheck := time.Now(); ; {
-		records, err := reader.Next(ctx, o.patience(time.Until(nextCheck)))
+		records, err := o.next(ctx, reader, o.patience(time.Until(nextCheck)))
 		if err != nil {
 			return err
 		}
@@ -130,7 +130,7 @@ func (o *owner) fold(ctx context.Context) error {
 			return err
 		}
 		if now := time.Now(); !now.Before(nextCheck) {
-			nextCheck = checkAfter(now)
+			nextCheck = kafka.NextMultiple(now, checkEvery) // the same for all shards, so that an idle process wakes seldom
 			if err := o.checkAndCommit(ctx); err != nil {
 				return err
 			}

@@ -33,7 +33,7 @@ func (r *rig) wantPlays(when string, plays int64, closed bool) {
 	time.Sleep(5 * time.Second)
 	entries, err := r.store.Read(r.t.Context(), "7")
 	check(r.t, err)
-	stored := r.redis.HExists(r.t.Context(), "freshet:{s0}:closed", "7").Val()
+	stored := r.redis.HGet(r.t.Context(), "freshet:{s0}:closed", "7").Val() != ""
 	if e := entries[0]; e.Stats.Events() != plays || e.Head.Closes != closed || stored != closed {
 		r.t.Fatalf("%s, the video has %d plays, want %d; closed hours: %v; the head is %+v", when, e.Stats.Events(), plays, stored, e.Head)
 	}
