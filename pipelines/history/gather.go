@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"iter"
 	"slices"
@@ -29,18 +30,20 @@ type gatherer struct {
 	pending []*kgo.Record
 	// closed is when the previous batch closed.
 	closed time.Time
+	// batch is the previous batch, whose memory the next one takes over.
+	batch batch
 }
 
 func (p *partition) newGatherer() (*gatherer, error) {
 	topic := p.claim.Partition.Topic
-	decoder, err := events.NewDecoder(p.Topics[topic], p.Counters)
+	decoder, err := events.NewPositionsDecoder(p.Topics[topic], p.Counters)
 	return &gatherer{partition: p, decoder: decoder, schemas: registry.Reader{Client: p.Registry, Topic: topic, Mapping: p.Topics[topic]}}, err
 }
 
 // gather reads at least one record, and goes on until the batch is full or the flush interval has
-// passed since the previous batch closed. It returns the batch and the offset after it.
+// passed since the previous batch closed. It returns the batch, which is valid until the next call, and the offset after it.
 func (g *gatherer) gather(ctx context.Context) (b *batch, end int64, err error) {
-	b = &batch{index: map[[2]string]int{}}
+	b = g.newBatch()
 	deadline, full := g.closed.Add(g.Settings.FlushEvery), max(minBatch, g.Settings.Batch/g.claim.Owned)
 	for len(b.entries) < full && (end == 0 || time.Now().Before(deadline)) {
 		if len(g.pending) == 0 {
@@ -60,8 +63,8 @@ func (g *gatherer) gather(ctx context.Context) (b *batch, end int64, err error) 
 		if err := g.Log.CheckClock(ctx, now); err != nil {
 			return nil, 0, err
 		}
-		for ; len(g.pending) > 0 && len(b.entries) < full; g.pending = g.pending[1:] {
-			if err := g.add(ctx, b, g.pending[0], now.UnixMilli()); err != nil && end > 0 {
+		for nowMilli := now.UnixMilli(); len(g.pending) > 0 && len(b.entries) < full; g.pending = g.pending[1:] {
+			if err := g.add(ctx, b, g.pending[0], nowMilli); err != nil && end > 0 {
 				return b, end, nil // the earlier records need not wait until the schema registry is back
 			} else if err != nil {
 				return nil, 0, err
@@ -79,17 +82,13 @@ func (g *gatherer) add(ctx context.Context, b *batch, record *kgo.Record, now in
 	if record.Attrs.IsControl() {
 		return nil
 	}
-	value, err := g.schemas.JSON(ctx, record.Value)
+	items, err := g.schemas.Events(ctx, g.decoder, record.Value, now)
 	if errors.Is(err, registry.ErrUnavailable) {
 		return err
 	}
-	if err != nil {
-		return nil
-	}
-	items := g.decoder.Events(value, now)
 	for i := range items {
 		if e := &items[i]; e.Err == nil && e.HasPosition && len(e.UserID) > 0 {
-			b.add(string(e.UserID), video.Watch{VideoID: string(e.VideoID), PositionMS: e.PositionMS, TS: e.TS})
+			b.add(&e.Event)
 		}
 	}
 	return nil
@@ -98,25 +97,40 @@ func (g *gatherer) add(ctx context.Context, b *batch, record *kgo.Record, now in
 // batch holds one history entry per user and video: the latest of those added.
 type batch struct {
 	entries []archive.Entry
-	index   map[[2]string]int // from user and video id to the position in entries
+	// index gives the position in entries. Its key is the user's id, the video's id, and the length of the former in two bytes.
+	index map[string]int
+	key   []byte // a buffer
 }
 
-func (b *batch) add(user string, w video.Watch) {
-	key := [2]string{user, w.VideoID}
-	if i, ok := b.index[key]; !ok {
+func (g *gatherer) newBatch() *batch {
+	b := &g.batch
+	if len(b.entries) <= cap(b.entries)/4 { // so that a partition does not hold for ever what a backlog needed
+		b.entries, b.index = nil, map[string]int{}
+	}
+	clear(b.index)
+	b.entries = b.entries[:0]
+	return b
+}
+
+// add allocates only for a new entry, whose two ids then share the memory of its key.
+func (b *batch) add(e *events.Event) {
+	b.key = binary.LittleEndian.AppendUint16(append(append(b.key[:0], e.UserID...), e.VideoID...), uint16(len(e.UserID)))
+	w := video.Watch{PositionMS: e.PositionMS, TS: e.TS}
+	if i, ok := b.index[string(b.key)]; !ok {
+		key := string(b.key)
+		w.VideoID = key[len(e.UserID):][:len(e.VideoID)]
 		b.index[key] = len(b.entries)
-		b.entries = append(b.entries, archive.Entry{User: user, Watch: w})
-	} else if w.Beats(b.entries[i].Watch) {
-		b.entries[i].Watch = w
+		b.entries = append(b.entries, archive.Entry{User: key[:len(e.UserID)], Watch: w})
+	} else if old := &b.entries[i].Watch; w.Beats(*old) {
+		old.PositionMS, old.TS = w.PositionMS, w.TS
 	}
 }
 
-// parts yields at most n entries at a time. It keeps a user's entries together where it can,
-// because the archive writes the entries of one user in one request.
+// parts yields at most n entries at a time, and nothing may be added after it. It keeps a user's entries
+// together where it can, because the archive writes the entries of one user in one request.
 func (b *batch) parts(n int) iter.Seq[[]archive.Entry] {
-	entries := b.entries
-	if len(entries) > n {
-		entries = slices.SortedFunc(slices.Values(entries), func(x, y archive.Entry) int { return strings.Compare(x.User, y.User) })
+	if len(b.entries) > n {
+		slices.SortFunc(b.entries, func(x, y archive.Entry) int { return strings.Compare(x.User, y.User) })
 	}
-	return slices.Chunk(entries, n)
+	return slices.Chunk(b.entries, n)
 }

@@ -34,18 +34,27 @@ func newSieve(name string) *sieve {
 	isBreak := func(r rune) bool { return r != '_' && (r|0x20 < 'a' || r|0x20 > 'z') }
 	s := new(sieve)
 	for _, path := range Paths(name) {
-		pieces := append([]string{""}, strings.FieldsFunc(path[strings.LastIndexByte(strings.TrimRight(path, ".0123456789"), '.')+1:], isBreak)...)
+		// The last key is the rarest, and so is its longest piece. A path with no piece gets "", which every record has.
+		lastKey := path[strings.LastIndexByte(strings.TrimRight(path, ".0123456789"), '.')+1:]
+		pieces := append(strings.FieldsFunc(lastKey, isBreak), "")
 		s.words = append(s.words, []byte(slices.MaxFunc(pieces, func(a, b string) int { return len(a) - len(b) })))
 	}
 	s.words = append(s.words, []byte(`\u`))
 	return s
 }
 
-// passes reports whether a record may have the field.
+// passes reports whether a record may have the field with a value other than null.
 func (s *sieve) passes(record []byte) bool {
 	for _, word := range s.words {
-		if bytes.Contains(record, word) {
-			return true
+		for rest := record; ; {
+			i := bytes.Index(rest, word)
+			if i < 0 {
+				break
+			}
+			var isNull bool
+			if rest, isNull = bytes.CutPrefix(rest[i+len(word):], []byte(`":null`)); !isNull {
+				return true
+			}
 		}
 	}
 	return false
