@@ -110,6 +110,12 @@ func (b *Builder) Text(n *Node, s []byte) {
 	}
 }
 
+// Symbol is a string that is the value of one Node again and again, such as the symbol of an enum.
+type Symbol struct{ Name []byte }
+
+// Symbol is like Text.
+func (b *Builder) Symbol(n *Node, s *Symbol) { b.Text(n, s.Name) }
+
 // Number makes the value of n a number, which s spells as JSON does.
 func (b *Builder) Number(n *Node, s []byte) { b.add(n, s, number) }
 

@@ -51,6 +51,7 @@ func (b avroBinder) bind(t *avroType, to *events.Node) *avroType {
 	bound := new(*t)
 	b[avroBinding{t, to}] = bound
 	bound.to, bound.parts, bound.fields = to, slices.Clone(t.parts), slices.Clone(t.fields)
+	bound.symbols = slices.Clone(t.symbols) // a Builder writes to them
 	children := to.Children()
 	switch t.kind {
 	case avroRecord:
@@ -107,7 +108,7 @@ func (r *avroReader) long() int64 {
 		return 0
 	}
 	r.at = end
-	return int64(n>>1) ^ -int64(n&1)
+	return unzigzag(n)
 }
 
 func (r *avroReader) take(n int64) []byte {
@@ -142,8 +143,8 @@ func (r *avroReader) value(t *avroType) {
 		}
 	case avroEnum:
 		if n, ok := r.choice(len(t.symbols)); ok {
-			r.out.size += bytesPerByte * len(t.symbols[n])
-			r.out.text(t.to, t.symbols[n])
+			r.out.size += bytesPerByte * len(t.symbols[n].Name)
+			r.out.symbol(t.to, &t.symbols[n])
 		}
 	case avroFixed:
 		if b := r.take(int64(t.size)); len(b) == 16 && t.logical == "uuid" {
@@ -152,7 +153,7 @@ func (r *avroReader) value(t *avroType) {
 			r.binary(b, t)
 		}
 	case avroInt, avroLong:
-		r.integer(t)
+		r.integer(t, r.long())
 	case avroString:
 		r.out.text(t.to, r.take(r.long()))
 	case avroBytes:
@@ -179,23 +180,102 @@ func (r *avroReader) value(t *avroType) {
 func (r *avroReader) record(t *avroType) {
 	out := r.out
 	out.openObject(t.to)
-	if !out.isJSON() {
-		out.grow(t.keyBytes)
-	}
-	for i := 0; i < len(t.fields) && out.err == nil; i++ {
-		f := &t.fields[i]
-		out.key(f.name)
-		if len(f.aliases) == 0 {
-			r.value(f.of)
-		} else {
-			r.aliased(f)
+	if out.isJSON() {
+		for i := 0; i < len(t.fields) && out.err == nil; i++ {
+			out.key(t.fields[i].name)
+			r.field(&t.fields[i])
 		}
+	} else if out.grow(t.keyBytes); out.err == nil {
+		r.buildFields(t.fields)
 	}
 	out.close('}')
 }
 
-// aliased writes a field, and writes it again under each of its aliases that the mapping reads.
-func (r *avroReader) aliased(f *avroField) {
+// buildFields is the loop in which a Builder's records spend their time. It reads the most common values
+// itself, without a call unless the mapping needs them, and leaves all others and all errors to value.
+func (r *avroReader) buildFields(fields []avroField) {
+	b, at, out := r.payload, r.at, r.out
+	for i := range fields {
+		f := &fields[i]
+		t := f.of
+		if len(f.aliases) > 0 {
+			r.at = at
+			if r.field(f); out.err != nil {
+				return
+			}
+			at = r.at
+			continue
+		}
+		if t.kind == avroUnion {
+			if n := smallCount(b, at); n < uint(len(t.parts)) {
+				t, at = t.parts[n], at+1
+			}
+		}
+		switch t.kind {
+		case avroNull:
+			continue
+		case avroString:
+			if n := smallCount(b, at); n < uint(len(b)-at) {
+				if at += 1 + int(n); t.to != nil {
+					out.builder.Text(t.to, b[at-int(n):at])
+				}
+				continue
+			}
+		case avroInt, avroLong:
+			u, size := varintIn(wordAt(b, at))
+			end := at + size
+			if size > 8 {
+				u, end = uvarint(b, at)
+			}
+			if end < 0 || u > math.MaxUint32 && t.kind == avroInt {
+				break
+			}
+			if at = end; t.logical != "" {
+				r.integer(t, unzigzag(u))
+			} else if t.to != nil {
+				out.builder.Int(t.to, unzigzag(u))
+			}
+			continue
+		case avroEnum:
+			if n := smallCount(b, at); n < uint(len(t.symbols)) {
+				at, out.size = at+1, out.size+bytesPerByte*len(t.symbols[n].Name)
+				if t.to != nil {
+					out.builder.Symbol(t.to, &t.symbols[n])
+				}
+				continue
+			}
+		case avroDouble:
+			if t.to == nil && len(b)-at >= 8 {
+				at += 8
+				continue
+			}
+		case avroBoolean:
+			if t.to == nil && at < len(b) && b[at] <= 1 {
+				at++
+				continue
+			}
+		}
+		r.at = at
+		if r.value(t); out.err != nil {
+			return
+		}
+		at = r.at
+	}
+	r.at = at
+}
+
+// smallCount returns the number at b[i] if it takes one byte and is not negative, and otherwise the greatest uint.
+func smallCount(b []byte, i int) uint {
+	if uint(i) < uint(len(b)) && b[i]&0x81 == 0 {
+		return uint(b[i] >> 1)
+	}
+	return math.MaxUint
+}
+
+func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
+
+// field writes a field, and writes it again under each of its aliases that the mapping reads.
+func (r *avroReader) field(f *avroField) {
 	out, from, start := r.out, r.at, len(r.out.b)
 	r.value(f.of)
 	written := out.b[start:]
@@ -258,14 +338,12 @@ func (r *avroReader) entries(t *avroType) {
 	r.out.close('}')
 }
 
-func (r *avroReader) integer(t *avroType) {
-	switch n := r.long(); {
+func (r *avroReader) integer(t *avroType, n int64) {
+	switch {
 	case t.kind == avroInt && n != int64(int32(n)):
 		r.out.fail(fmt.Errorf("invalid Avro: %d does not fit an int", n))
-	case t.logical == "":
-		r.out.int(t.to, n)
 	case t.kind == avroLong && t.logical == "timestamp-millis":
-		r.out.instant(t.to, time.UnixMilli(n), n, false)
+		r.out.instantMillis(t.to, n)
 	case t.kind == avroLong && t.logical == "timestamp-micros":
 		r.out.instant(t.to, time.UnixMicro(n), n, false)
 	case t.logical == "timestamp-nanos":

@@ -19,7 +19,7 @@ type avroType struct {
 	// parts are a union's branches, or the one type of an array's items or a map's values.
 	parts       []*avroType
 	fields      []avroField
-	symbols     [][]byte
+	symbols     []events.Symbol
 	size, scale int
 	// keyBytes is the most that a record's keys and punctuation add to its JSON.
 	keyBytes int
@@ -167,7 +167,7 @@ func (p *avroParser) define(kind string, m map[string]any, namespace string) (*a
 	switch kind {
 	case "enum":
 		for _, symbol := range texts(m, "symbols") {
-			t.symbols = append(t.symbols, []byte(symbol))
+			t.symbols = append(t.symbols, events.Symbol{Name: []byte(symbol)})
 			p.noteNames(symbol)
 		}
 	case "fixed":

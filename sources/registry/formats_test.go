@@ -171,30 +171,3 @@ func TestPlainJSONCostsNoAllocation(t *testing.T) {
 		t.Errorf("%v allocations", n)
 	}
 }
-
-// BenchmarkDecode reads one event in each encoding.
-func BenchmarkDecode(b *testing.B) {
-	const ts = 1650812741436
-	mock, r := start(b)
-	mock.Put(avroID, testbed.Schema{Text: `{"type":"record","name":"E","fields":[{"name":"ts","type":"long"},{"name":"user_id","type":"long"},
-		{"name":"video_id","type":"long"},{"name":"play_ms","type":"long"},{"name":"type","type":{"type":"enum","name":"T","symbols":["play"]}}]}`})
-	mock.Put(protoID, testbed.Schema{Type: "PROTOBUF",
-		Text: `syntax = "proto3"; enum T { play = 0; } message E { int64 ts = 1; int64 user_id = 2; int64 video_id = 3; int64 play_ms = 4; T type = 5; }`})
-	inAvro, inProto := testbed.Frame(avroID), testbed.Frame(protoID, 0)
-	for i, n := range []int64{ts, 712, 5239, 61802, 0} {
-		inAvro, inProto = binary.AppendVarint(inAvro, n), append(inProto, varint(protowire.Number(i+1), uint64(n))...)
-	}
-	decoder, err := events.NewDecoder(events.Mapping{}, video.BuiltinCounters())
-	check(b, err)
-	for i, record := range [][]byte{[]byte(`{"ts":1650812741436,"user_id":712,"video_id":5239,"play_ms":61802,"type":"play"}`), inAvro, inProto} {
-		b.Run([]string{"json", "avro", "protobuf"}[i], func(b *testing.B) {
-			b.ReportAllocs()
-			for ctx := b.Context(); b.Loop(); {
-				data, err := r.JSON(ctx, record)
-				if err != nil || decoder.Events(data, ts)[0].Err != nil {
-					b.Fatal(string(data), err)
-				}
-			}
-		})
-	}
-}

@@ -193,6 +193,14 @@ func (o *output) text(to *events.Node, s []byte) {
 	}
 }
 
+func (o *output) symbol(to *events.Node, s *events.Symbol) {
+	if to != nil {
+		o.builder.Symbol(to, s)
+	} else {
+		o.text(nil, s.Name)
+	}
+}
+
 // The remaining values are spelt in b as JSON, even for a Builder.
 
 // give moves the number, or the string without escapes, that b holds to the Builder, if there is one.
@@ -278,11 +286,22 @@ func (o *output) float(to *events.Node, f float64, bits int) {
 	o.give(to)
 }
 
+// RFC 3339 can spell the times from year1 up to year10000. These are in epoch seconds.
+const year1, year10000 = -62135596800, 253402300800
+
+// instantMillis is instant for epoch milliseconds, which a Builder can take as they are.
+func (o *output) instantMillis(to *events.Node, ms int64) {
+	if to != nil && ms < year10000*1000 && o.builder.Instant(to, ms) {
+		o.size += timeBytes
+	} else {
+		o.instant(to, time.UnixMilli(ms), ms, false)
+	}
+}
+
 // instant writes t in RFC 3339, so that the mapping's time_unit does not apply. A local time states no zone, so that
 // the mapping's time_zone does. If the year does not fit that format, it writes the original number n, and the event
 // decoder's error then names the likely unit.
 func (o *output) instant(to *events.Node, t time.Time, n int64, local bool) {
-	const year1, year10000 = -62135596800, 253402300800
 	o.size += timeBytes
 	switch {
 	case !o.wants(to):

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -54,6 +53,8 @@ type protoReader struct {
 	out *output
 	// cells is a stack, with the cells of the messages that are being written.
 	cells []cell
+	// oneofs has a bit for each oneof that the message being scanned has set.
+	oneofs uint64
 	// record is the outermost message, and records counts those.
 	record  message
 	records uint64
@@ -62,7 +63,7 @@ type protoReader struct {
 }
 
 func (r *protoReader) walk(out *output, payload []byte) {
-	if r.plan == nil || !bytes.HasPrefix(payload, r.indexes) {
+	if r.plan == nil || !hasPrefix(payload, r.indexes) {
 		descriptor, rest := pickMessage(r.messages, payload)
 		if descriptor == nil {
 			out.fail(errIndexes)
@@ -83,6 +84,16 @@ func (r *protoReader) walk(out *output, payload []byte) {
 	if r.scan(&r.record, r.plan, payload) {
 		r.write(&r.record)
 	}
+}
+
+// hasPrefix is bytes.HasPrefix without a call, for a prefix of one or two bytes.
+func hasPrefix(b, prefix []byte) bool {
+	for i, c := range prefix {
+		if i >= len(b) || b[i] != c {
+			return false
+		}
+	}
+	return true
 }
 
 // regular checks a payload, and returns the same message as a serializer writes it.
@@ -155,7 +166,10 @@ func (r *protoReader) message(p *protoPlan, payload []byte) {
 		r.out.irregular()
 	}
 	if r.out.err == nil && r.scan(&m, p, payload) {
-		r.write(&m)
+		// A Builder needs nothing more of a message that it does not read and that has no parts, unless it is nested too deep.
+		if p.to != nil || p.visited != nil || p.known != ordinary || r.out.isJSON() || r.out.depth == video.MaxDepth {
+			r.write(&m)
+		}
 		r.release(&m)
 	}
 	r.depth--
@@ -175,24 +189,51 @@ func (r *protoReader) write(m *message) {
 			}
 		}
 	} else {
-		for _, f := range p.visited {
-			switch {
-			case !m.has(f) && r.omits(f):
-			case f.repeated:
-				r.repeated(f, m.token(f).bytes)
-			default:
-				r.single(&f.protoValue, m.token(f))
-			}
-		}
+		r.buildFields(m)
 	}
 	out.close('}')
+}
+
+// buildFields is the loop in which a Builder's records spend their time. It gives the most common values to the Builder itself.
+func (r *protoReader) buildFields(m *message) {
+	builder := r.out.builder
+	for _, f := range m.plan.visited {
+		c := m.cells[f.index]
+		if !f.zeroIfUnset && !m.has(f) {
+			if f.r == nil && f.unsetIsAbsent || r.omits(f) {
+				continue
+			}
+		} else if !f.repeated {
+			switch f.kind {
+			case protoreflect.Int64Kind:
+				builder.Int(f.to, int64(c.n))
+				continue
+			case protoreflect.Int32Kind:
+				builder.Int(f.to, int64(int32(c.n)))
+				continue
+			case protoreflect.StringKind:
+				builder.Text(f.to, m.payload[c.end-int(c.n):c.end])
+				continue
+			case protoreflect.EnumKind:
+				if c.n < uint64(len(f.symbols)) {
+					builder.Symbol(f.to, &f.symbols[c.n])
+					continue
+				}
+			case protoreflect.MessageKind:
+				r.message(r.planOf(&f.protoValue), m.payload[c.end-int(c.n):c.end])
+				continue
+			}
+		}
+		r.field(m, f)
+	}
 }
 
 // writeWellKnown writes a Timestamp, Duration, Struct or wrapper as a plain value, and reports whether it has done so.
 func (r *protoReader) writeWellKnown(m *message) bool {
 	switch p := m.plan; p.known {
 	case timestamp, duration:
-		seconds, nanos := int64(m.token(p.field(1)).n), int64(int32(m.token(p.field(2)).n))
+		const secondsTag, nanosTag = 1 << 3, 2 << 3
+		seconds, nanos := int64(m.token(p.field(secondsTag)).n), int64(int32(m.token(p.field(nanosTag)).n))
 		if p.known == timestamp {
 			r.out.instant(p.to, time.Unix(seconds, nanos), seconds, false)
 		} else {
@@ -293,7 +334,7 @@ func (r *protoReader) single(v *protoValue, t token) {
 		r.message(r.planOf(v), t.bytes)
 	case protoreflect.EnumKind:
 		if n := uint32(t.n); n < uint32(len(v.symbols)) {
-			out.text(v.to, v.symbols[n])
+			out.symbol(v.to, &v.symbols[n])
 		} else if symbol := v.descriptor.Enum().Values().ByNumber(protoreflect.EnumNumber(n)); symbol != nil {
 			out.text(v.to, []byte(symbol.Name()))
 		} else {

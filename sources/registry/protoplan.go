@@ -24,9 +24,10 @@ type use struct {
 type protoPlan struct {
 	use
 	descriptor protoreflect.MessageDescriptor
-	// fields are in the order of their declaration. byNumber has the index of each plus one, if its number is small.
-	fields   []protoField
-	byNumber []uint16
+	// fields are in the order of their declaration.
+	fields []protoField
+	// byTag has the fields with small numbers, each under the tag of a single value.
+	byTag []taggedField
 	// visited are the fields that matter to a Builder: those that it takes, and those that have parts to be checked.
 	visited  []*protoField
 	required []int
@@ -38,6 +39,41 @@ type protoPlan struct {
 	unwrapped []protoField
 	// irregular is set for a type whose messages a Builder is never given.
 	irregular bool
+}
+
+// taggedField is an entry of protoPlan.byTag.
+type taggedField struct {
+	index uint16
+	step  step
+}
+
+// step says how scan reads a field.
+type step uint8
+
+const (
+	undeclared step = iota
+	carefully
+	// These are for a field that is not repeated and has no rival in a oneof.
+	asVarint
+	asFixed64
+	asString
+	asRange
+)
+
+func (f *protoField) step() step {
+	oneof := f.descriptor.ContainingOneof()
+	switch {
+	case f.repeated || oneof != nil && oneof.Fields().Len() > 1:
+	case f.kind == protoreflect.StringKind:
+		return asString
+	case f.wireType == protowire.BytesType:
+		return asRange
+	case f.wireType == protowire.VarintType:
+		return asVarint
+	case f.wireType == protowire.Fixed64Type:
+		return asFixed64
+	}
+	return carefully
 }
 
 // wellKnown tells which of the types that stand for a plain value a message has.
@@ -69,6 +105,8 @@ type protoField struct {
 	repeated, isMap bool
 	// ranged is set if the field's value is a range of the payload, and not a number.
 	ranged bool
+	// zeroIfUnset is set if the field is never left out, and is zero or empty when it has no value.
+	zeroIfUnset bool
 	// unset is the value of a field that has none.
 	unset token
 
@@ -91,7 +129,7 @@ type protoValue struct {
 	kind       protoreflect.Kind
 	descriptor protoreflect.FieldDescriptor
 	// symbols has an enum's names by number, as far as the numbers start from 0 and have no gap.
-	symbols     [][]byte
+	symbols     []events.Symbol
 	symbolBytes int // of the longest
 	// plan is that of a message. It is made on first use, since types may be recursive.
 	plan *protoPlan
@@ -109,8 +147,8 @@ type protoPlanKey struct {
 	use
 }
 
-// maxSmallNumber bounds protoPlan.byNumber.
-const maxSmallNumber = 1 << 10
+// maxSmallTag bounds protoPlan.byTag.
+const maxSmallTag = 1 << 12
 
 func (pl protoPlanner) plan(m protoreflect.MessageDescriptor, u use) *protoPlan {
 	if p := pl[protoPlanKey{m, u}]; p != nil {
@@ -126,9 +164,9 @@ func (pl protoPlanner) plan(m protoreflect.MessageDescriptor, u use) *protoPlan 
 		if f.descriptor.HasDefault() {
 			p.keyBytes += timeBytes + bytesPerByte*len(f.unset.bytes) // no number is as long as a time
 		}
-		if f.number < maxSmallNumber && i < math.MaxUint16 {
-			p.byNumber = append(p.byNumber, make([]uint16, max(0, int(f.number)+1-len(p.byNumber)))...)
-			p.byNumber[f.number] = uint16(i + 1)
+		if tag := protowire.EncodeTag(f.number, f.wireType); tag < maxSmallTag && i <= math.MaxUint16 {
+			p.byTag = append(p.byTag, make([]taggedField, max(0, int(tag)+1-len(p.byTag)))...)
+			p.byTag[tag] = taggedField{uint16(i), f.step()}
 		}
 		if f.to != nil || f.repeated || f.isMessage() {
 			p.visited = append(p.visited, f)
@@ -147,16 +185,12 @@ func (pl protoPlanner) plan(m protoreflect.MessageDescriptor, u use) *protoPlan 
 	return p
 }
 
-// field returns the field with a number, or nil.
-func (p *protoPlan) field(number uint64) *protoField {
-	if number < uint64(len(p.byNumber)) && p.byNumber[number] > 0 {
-		return &p.fields[p.byNumber[number]-1]
+// field returns the field that a tag names, whatever its wire type is, or nil.
+func (p *protoPlan) field(tag uint64) *protoField {
+	if tag < uint64(len(p.byTag)) && p.byTag[tag].step != undeclared {
+		return &p.fields[p.byTag[tag].index]
 	}
-	return p.rareField(number)
-}
-
-func (p *protoPlan) rareField(number uint64) *protoField {
-	if f := p.descriptor.Fields().ByNumber(protowire.Number(min(number, math.MaxInt32))); f != nil {
+	if f := p.descriptor.Fields().ByNumber(protowire.Number(min(tag>>3, math.MaxInt32))); f != nil {
 		return &p.fields[f.Index()]
 	}
 	return nil
@@ -211,6 +245,7 @@ func fieldOf(d protoreflect.FieldDescriptor, u use) protoField {
 	f.ranged = f.repeated || f.wireType == protowire.BytesType || f.wireType == protowire.StartGroupType
 	if !f.repeated && !f.isMessage() {
 		f.unset = tokenOf(f.kind, d.Default())
+		f.zeroIfUnset = !f.explicit && (u.r == nil || !u.r.zeroIsAbsent && u.r.inherits.paths == nil)
 	}
 	return f
 }
@@ -284,7 +319,7 @@ func valueOf(d protoreflect.FieldDescriptor, u use) protoValue {
 	for i := range values.Len() {
 		v.symbolBytes = max(v.symbolBytes, len(values.Get(i).Name()))
 		if symbol := values.ByNumber(protoreflect.EnumNumber(i)); symbol != nil && i == len(v.symbols) {
-			v.symbols = append(v.symbols, []byte(symbol.Name()))
+			v.symbols = append(v.symbols, events.Symbol{Name: []byte(symbol.Name())})
 		}
 	}
 	return v

@@ -53,67 +53,106 @@ func (r *protoReader) scan(m *message, p *protoPlan, b []byte) bool {
 	r.cells = append(r.cells, make([]cell, len(p.fields))...)
 	cells := r.cells[first:]
 	m.plan, m.payload, m.cells = p, b, cells
-	odd := p.irregular
-	var oneofs uint64
+	r.oneofs = 0
+	// This loop takes the most common fields itself, and leaves all others and all errors to scanField.
 	for i := 0; i < len(b); {
-		start := i
-		tag, at := uvarint(b, i)
-		if at < 0 {
-			return r.malformed()
+		var f taggedField
+		tag, at := uint(b[i]), i+1
+		if tag >= 0x80 && at < len(b) { // a longer tag comes out too large for byTag
+			tag, at = tag-0x80+uint(b[at])<<7, at+1
 		}
-		wireType := protowire.Type(tag & 7)
-		var n uint64
-		if wireType == protowire.VarintType {
-			n, i = uvarint(b, at)
-		} else {
-			n, i = consume(b, at, protowire.Number(tag>>3), wireType)
+		if tag < uint(len(p.byTag)) && at < len(b) {
+			f = p.byTag[tag]
 		}
-		if i < 0 {
-			return r.malformed()
+		switch f.step {
+		case asVarint:
+			n, size := uint64(b[at]), 1
+			if n >= 0x80 {
+				n, size = varintIn(wordAt(b, at))
+			}
+			if size <= 8 {
+				cells[f.index], i = cell{n, at + size}, at+size
+				continue
+			}
+		case asFixed64:
+			if len(b)-at >= 8 {
+				cells[f.index], i = cell{binary.LittleEndian.Uint64(b[at:]), at + 8}, at+8
+				continue
+			}
+		case asString, asRange:
+			n := int(b[at])
+			end := at + 1 + n
+			if n < 0x80 && end <= len(b) && cells[f.index].end == 0 && (f.step == asRange || isShortASCII(b[at+1:end])) {
+				cells[f.index], i = cell{uint64(n), end}, end
+				continue
+			}
 		}
-		f := p.field(tag >> 3)
-		if f == nil {
-			odd = odd || !p.isUnknown(tag>>3)
-			continue
+		if i = r.scanField(m, i); i < 0 {
+			r.out.fail(errIrregular)
+			return false
 		}
-		c, end := &cells[f.index], i
-		if f.kind == protoreflect.StringKind && wireType == protowire.BytesType && !utf8.Valid(b[i-int(n):i]) {
-			odd = true
-		}
-		switch {
-		case f.repeated: // entries checks the wire types
-			odd = odd || c.end > 0 && c.end != start || wireType != f.wireType && n == 0
-			n = c.n + uint64(i-start)
-		case wireType != f.wireType:
-			return r.malformed()
-		case wireType == protowire.StartGroupType:
-			end = at + int(n)
-			fallthrough
-		default:
-			odd = odd || c.end > 0 || oneofs&f.oneof != 0
-			oneofs |= f.oneof
-		}
-		c.n, c.end = n, end
 	}
 	if r.out.isJSON() {
 		return true
 	}
-	for _, index := range p.required {
-		odd = odd || cells[index].end == 0
-	}
-	if r.out.grow(p.keyBytes); odd {
+	if r.out.grow(p.keyBytes); p.irregular {
 		r.out.irregular()
+	}
+	for _, index := range p.required {
+		if cells[index].end == 0 {
+			r.out.irregular()
+		}
 	}
 	return r.out.err == nil
 }
 
+// isShortASCII reports whether s is ASCII, if that is quick to see. It may look at the bytes after s, within its capacity.
+func isShortASCII(s []byte) bool {
+	if len(s) <= 8 {
+		return cap(s) >= 8 && binary.LittleEndian.Uint64(s[:8])&(topBits>>(64-8*uint(len(s)))) == 0
+	}
+	return len(s) <= 16 && (binary.LittleEndian.Uint64(s)|binary.LittleEndian.Uint64(s[len(s)-8:]))&topBits == 0
+}
+
+// scanField notes the field whose tag is at start, and returns the offset after it, which is negative if it is malformed.
+func (r *protoReader) scanField(m *message, start int) int {
+	b := m.payload
+	tag, at := uvarint(b, start)
+	if at < 0 {
+		return -1
+	}
+	wireType := protowire.Type(tag & 7)
+	n, end := consume(b, at, protowire.Number(tag>>3), wireType)
+	f := m.plan.field(tag)
+	if f == nil && !m.plan.isUnknown(tag>>3) {
+		r.out.irregular()
+	}
+	if f == nil || end < 0 {
+		return end
+	}
+	c := &m.cells[f.index]
+	odd := f.kind == protoreflect.StringKind && wireType == protowire.BytesType && !utf8.Valid(b[end-int(n):end])
+	switch {
+	case f.repeated: // entries checks the wire types
+		odd = odd || c.end > 0 && c.end != start || wireType != f.wireType && n == 0
+		*c = cell{c.n + uint64(end-start), end}
+	case wireType != f.wireType:
+		return -1
+	default:
+		odd = odd || c.end > 0 || r.oneofs&f.oneof != 0
+		r.oneofs |= f.oneof
+		if *c = (cell{n, end}); wireType == protowire.StartGroupType {
+			c.end = at + int(n)
+		}
+	}
+	if odd {
+		r.out.irregular()
+	}
+	return end
+}
+
 // release frees the cells of the message that was scanned last.
 func (r *protoReader) release(m *message) { r.cells = r.cells[:len(r.cells)-len(m.cells)] }
-
-func (r *protoReader) malformed() bool {
-	r.out.fail(errIrregular)
-	return false
-}
 
 // isUnknown reports whether a field that the message does not declare is simply skipped.
 func (p *protoPlan) isUnknown(number uint64) bool {
