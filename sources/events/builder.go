@@ -5,14 +5,17 @@ import (
 	"math/bits"
 	"slices"
 	"strconv"
+
+	"freshet/internal/video"
+	"freshet/sources/decimals"
 )
 
 // Builder takes the place of the JSON scanner for a record in another format. The format's reader walks the
 // record beside the mapping's tree of Nodes, and gives the Builder each value that has a Node. The Decoder
 // then finds the same values in the same slots as if it had scanned the record's JSON.
 //
-// A Builder does not keep the text of objects, lists and instants, which the reason for refusing an event would quote.
-// So it gives up on a record with such an event, and on a few rare shapes. The caller then decodes the record's JSON.
+// A Builder does not keep the text of objects, lists and decoded values, which the reason for refusing an event would quote.
+// So it gives up on a record with a refused event, and on a few rare shapes. The caller then decodes the record's JSON.
 type Builder struct {
 	d *Decoder
 	// text becomes the scanner's record. It holds the text of each value.
@@ -27,6 +30,23 @@ type Builder struct {
 	video Node
 }
 
+// decoded is the kind of a value that the Builder has already read and checked. The text of an id is the id.
+// That of a time, a length or a type is a number in eight bytes: the milliseconds, or the type's counter.
+const decoded = broken + 1
+
+func decodedNumber(text []byte) int64 { return int64(binary.LittleEndian.Uint64(text)) }
+
+// role says what a node's value is read as, if that is only one thing and the Builder can decode it.
+type role uint8
+
+const (
+	asText role = iota
+	asID
+	asTime
+	asLength
+	asType
+)
+
 // maxElementValues bounds Builder.elements, which would otherwise grow with the size of the mapping times that of the record.
 const maxElementValues = 1 << 16
 
@@ -38,7 +58,7 @@ func (d *Decoder) Build() (*Builder, *Node) {
 	}
 	b, s := &d.builder, &d.scanner
 	if b.d == nil {
-		b.d = d
+		b.d, b.video.role = d, asID
 		b.assignRoles(s.root)
 		if !d.released {
 			s.root.each = s.root // a record may itself be an array of events
@@ -50,11 +70,24 @@ func (d *Decoder) Build() (*Builder, *Node) {
 	return b, s.root
 }
 
-// assignRoles marks the nodes from n down whose instants or lists the Builder keeps.
+// assignRoles marks the nodes from n down whose values the Builder decodes, or whose lists it keeps.
 func (b *Builder) assignRoles(n *node) {
 	d := b.d
-	n.onlyTime = n.readers == 1 && slices.Contains(d.ts.slots, n.slot)
-	hasEvents, hasVideos := slices.Contains(d.each.slots, n.slot), slices.Contains(d.videoID.slots, n.slot) && !d.released
+	reads := func(f *field) bool { return slices.Contains(f.slots, n.slot) }
+	switch {
+	case n.readers > 1:
+	case reads(&d.ts):
+		n.role, n.shift = asTime, d.unit.shift
+	case reads(&d.playMS):
+		n.role, n.shift = asLength, d.playShift
+	case reads(&d.positionMS):
+		n.role, n.shift = asLength, d.positionShift
+	case reads(&d.typ):
+		n.role = asType
+	case n.children == nil && (reads(&d.videoID) || reads(&d.userID) || reads(&d.eventID)):
+		n.role = asID
+	}
+	hasEvents, hasVideos := reads(&d.each), reads(&d.videoID) && !d.released
 	n.tangled = hasEvents && hasVideos
 	if hasEvents {
 		n.each = d.scanner.root
@@ -105,16 +138,22 @@ func (b *Builder) Object(n *Node) { b.row[n.slot] = value{End: 1, Kind: nested} 
 
 // Text makes the value of n a string.
 func (b *Builder) Text(n *Node, s []byte) {
-	if len(s) > 0 {
+	const short = 16
+	switch start := len(b.text); {
+	case len(s) == 0:
+	case len(s) < short && cap(s) >= short && n.role == asID:
+		// A short id is copied and checked in two words, with no branch on its length.
+		words, mask, k := (*[short]byte)(s[:short]), &prefixMasks[len(s)], plain
+		all := binary.LittleEndian.Uint64(words[:])&mask.low | binary.LittleEndian.Uint64(words[8:])&mask.high
+		if all&0x8080808080808080 == 0 && s[0] != '[' && (isDigit(words[1]) || !decimals.Rounded(s)) {
+			k = decoded
+		}
+		b.text = append(b.text, words[:]...)[:start+len(s)]
+		b.note(n, start, k)
+	default:
 		b.add(n, s, plain)
 	}
 }
-
-// Symbol is a string that is the value of one Node again and again, such as the symbol of an enum.
-type Symbol struct{ Name []byte }
-
-// Symbol is like Text.
-func (b *Builder) Symbol(n *Node, s *Symbol) { b.Text(n, s.Name) }
 
 // Number makes the value of n a number, which s spells as JSON does.
 func (b *Builder) Number(n *Node, s []byte) { b.add(n, s, number) }
@@ -134,24 +173,79 @@ func (b *Builder) Bool(n *Node, v bool) {
 
 // Int makes the value of n an integer.
 func (b *Builder) Int(n *Node, v int64) {
+	k := number
+	if n.role == asID {
+		k = decoded
+	} else if n.role != asText {
+		ms := inMillis(v, n.shift)
+		if n.role == asTime && ms >= year2000 || n.role == asLength && uint64(ms) <= video.MaxMillis {
+			b.addDecoded(n, ms)
+			return
+		}
+	}
 	start := len(b.text)
 	switch u := uint64(v); {
 	case u < 1e8:
-		b.text = appendDigits(b.text, u)
+		b.text = appendDigits(b.text, spreadDigits(u))
 	case u < 1e16:
-		b.text = binary.LittleEndian.AppendUint64(appendDigits(b.text, u/1e8), spreadDigits(u%1e8)+zeroDigits)
+		b.text = binary.LittleEndian.AppendUint64(appendDigits(b.text, spreadDigits(u/1e8)), spreadDigits(u%1e8)+zeroDigits)
 	default:
 		b.text = strconv.AppendInt(b.text, v, 10)
 	}
-	b.note(n, start, number)
+	b.note(n, start, k)
+}
+
+// inMillis returns the whole part of v × 10^shift, for the shift of a unit. It is negative if v is, or if v is too large.
+func inMillis(v int64, shift int) int64 {
+	switch {
+	case shift == 0:
+		return v
+	case v < 0:
+		return -1
+	case shift == -6:
+		return v / 1e6
+	case shift == -3:
+		return v / 1e3
+	case v < 1e15:
+		return v * 1e3
+	}
+	return -1
+}
+
+func (b *Builder) addDecoded(n *Node, v int64) {
+	start := len(b.text)
+	b.text = binary.LittleEndian.AppendUint64(b.text, uint64(v))
+	b.note(n, start, decoded)
+}
+
+// Symbol is a string that is the value of one Node again and again, such as the symbol of an enum.
+type Symbol struct {
+	Name []byte
+	// counter is what the mapping makes of it as a type. It is valid once looked is set.
+	counter int
+	looked  bool
+}
+
+// Symbol is like Text, and remembers in s what it means.
+func (b *Builder) Symbol(n *Node, s *Symbol) {
+	if !s.looked {
+		s.looked, s.counter = true, unknownType
+		if counter, ok := b.d.types[string(s.Name)]; ok && n.role == asType && len(s.Name) <= b.d.maxValue {
+			s.counter = counter
+		}
+	}
+	if s.counter == unknownType {
+		b.Text(n, s.Name)
+	} else {
+		b.addDecoded(n, int64(s.counter))
+	}
 }
 
 // zeroDigits is eight times the character 0.
 const zeroDigits = 0x3030303030303030
 
-// appendDigits appends a number below 10^8.
-func appendDigits(dst []byte, n uint64) []byte {
-	w := spreadDigits(n)
+// appendDigits appends the result of spreadDigits without its leading zeros.
+func appendDigits(dst []byte, w uint64) []byte {
 	zeros := bits.TrailingZeros64(w|1<<56) / 8
 	return binary.LittleEndian.AppendUint64(dst, (w+zeroDigits)>>(zeros*8&63))[:len(dst)+8-zeros]
 }
@@ -169,15 +263,11 @@ func spreadDigits(n uint64) uint64 {
 // Instant gives n a time in epoch milliseconds, whatever the mapping's unit is. It reports false,
 // and gives n nothing, if the Decoder needs the time as text.
 func (b *Builder) Instant(n *Node, ms int64) bool {
-	if !n.onlyTime || ms < year2000 {
-		return false
+	ok := n.role == asTime && ms >= year2000
+	if ok {
+		b.addDecoded(n, ms)
 	}
-	b.Int(n, ms)
-	if shift := b.d.unit.shift; shift != 0 {
-		b.text = strconv.AppendInt(append(b.text, 'e'), int64(-shift), 10)
-		b.note(n, int(b.row[n.slot].Start), number)
-	}
-	return true
+	return ok
 }
 
 // List is a list that is being built.

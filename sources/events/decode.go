@@ -320,6 +320,9 @@ func (d *Decoder) counter() int {
 		return counter
 	}
 	s, k := d.text(&d.typ)
+	if k == decoded {
+		return int(decodedNumber(s))
+	}
 	if k != absent && k != nested && len(s) <= d.maxValue {
 		if counter, ok := d.types[string(s)]; ok {
 			return counter

@@ -35,9 +35,10 @@ type node struct {
 	readers int
 
 	// The rest is for a Builder.
-	each     *node // the node of every entry, if an array here holds events or videos
-	tangled  bool  // set if it holds both
-	onlyTime bool  // set if the value is read as the event's time and as nothing else
+	each    *node // the node of every entry, if an array here holds events or videos
+	tangled bool  // set if it holds both
+	role    role
+	shift   int // the power of ten that turns a time or a length into milliseconds
 }
 
 // Node is a key that the mapping reads, or that leads to one. A nil Node is a key that it does not read.

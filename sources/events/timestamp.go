@@ -39,6 +39,9 @@ const maxDateBytes = 100
 
 // time returns the epoch milliseconds of the time field's value, which is a number in the mapping's unit or a date.
 func (d *Decoder) time(s []byte, k kind) (ms int64, err error) {
+	if k == decoded {
+		return decodedNumber(s), nil
+	}
 	if len(s) > d.maxValue {
 		return 0, fmt.Errorf("%s %s is %w", d.ts.name, excerpt(s), errNotTime)
 	}

@@ -50,6 +50,9 @@ func (d *Decoder) video(v *value) ([]byte, error) {
 
 // id returns the id that v holds, or nil if it is absent.
 func (d *Decoder) id(f *field, v *value) ([]byte, error) {
+	if v.Kind == decoded {
+		return d.scanner.record[v.Start:v.End:v.End], nil
+	}
 	// Most ids are short and in ASCII, as is the text after them. Looking at that too spares a loop whose end is hard to predict.
 	const short = 40
 	if rest, n := d.scanner.record[v.Start:], v.End-v.Start; v.Kind == plain && n <= short && len(rest) >= short {
@@ -144,6 +147,9 @@ func (d *Decoder) millis(f *field, shift int, negativeIsAbsent bool) (ms int64, 
 	s, k := d.text(f)
 	if k == absent {
 		return 0, false, nil
+	}
+	if k == decoded {
+		return decodedNumber(s), true, nil
 	}
 	if len(s) <= d.maxValue {
 		ms, has = parseScaled(s, shift)
