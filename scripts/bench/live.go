@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log"
 	"sync/atomic"
 	"syscall"
@@ -34,11 +35,9 @@ func (a *aged) liveCPU(ctx context.Context) error {
 		return err
 	}
 	var sent atomic.Int64
-	var producer errgroup.Group
-	producing, stop := context.WithCancel(ctx)
-	producer.Go(func() error {
+	send := func(events iter.Seq[event]) error {
 		return a.produce(ctx, a.topic, partitions, func(yield func(event) bool) {
-			for e := range liveTraffic(producing, a.live, a.aged, nil) {
+			for e := range events {
 				a.note(appendID(nil, e.video), window.Minute(e.ts), e.counts())
 				sent.Add(1)
 				if !yield(e) {
@@ -46,7 +45,20 @@ func (a *aged) liveCPU(ctx context.Context) error {
 				}
 			}
 		})
-	})
+	}
+	// Live traffic begins only once both have counted something, so that neither starts with a backlog.
+	err = send(traffic(partitions, a.aged, 1))
+	for _, j := range jobs {
+		if err == nil {
+			err = a.awaitLive(ctx, j, sent.Load())
+		}
+	}
+	if err != nil {
+		return err
+	}
+	var producer errgroup.Group
+	producing, stop := context.WithCancel(ctx)
+	producer.Go(func() error { return send(liveTraffic(producing, a.live, a.aged, nil)) })
 	err = a.timeLive(ctx, jobs, &sent)
 	stop()
 	if err = errors.Join(err, producer.Wait()); err != nil {
@@ -83,11 +95,6 @@ func (a *aged) startLiveJobs(ctx context.Context) ([]*liveJob, error) {
 
 // timeLive records each run. The first is a warm-up. Runs of whole minutes hold their fair share of flushes and expiries.
 func (a *aged) timeLive(ctx context.Context, jobs []*liveJob, sent *atomic.Int64) error {
-	for _, j := range jobs {
-		if err := a.awaitLive(ctx, j, 1); err != nil {
-			return err
-		}
-	}
 	var before int64
 	for run := range 1 + a.runs {
 		stopProfile := a.startProfile(ctx, jobs[0].worker, map[bool]string{true: "live_cpu"}[run > 0])
