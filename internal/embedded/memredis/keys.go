@@ -16,6 +16,7 @@ func keyCommands() map[string]command {
 		"del":      {(*DB).del, 1, many, writes},
 		"unlink":   {(*DB).del, 1, many, writes},
 		"exists":   {(*DB).exists, 1, many, reads},
+		"type":     {(*DB).typeOf, 1, 1, reads},
 		"rename":   {(*DB).rename, 2, 2, writes},
 		"expire":   {func(db *DB, args []string) reply { return db.expire(args, 1000) }, 2, 2, writes},
 		"pexpire":  {func(db *DB, args []string) reply { return db.expire(args, 1) }, 2, 2, writes},
@@ -94,6 +95,22 @@ func (db *DB) del(keys []string) reply {
 
 func (db *DB) exists(keys []string) reply {
 	return count(keys, func(key string) bool { return db.find(key) != nil })
+}
+
+func (db *DB) typeOf(args []string) reply {
+	it := db.find(args[0])
+	if it == nil {
+		return status("none")
+	}
+	switch it.value.(type) {
+	case *hash:
+		return status("hash")
+	case *set:
+		return status("set")
+	case *sortedSet:
+		return status("zset")
+	}
+	return status("string")
 }
 
 func (db *DB) rename(args []string) reply {

@@ -45,7 +45,7 @@ func outcome(cmd *redis.Cmd) string {
 
 // randomRequest fills in one of the forms. Keys mostly have the right type, and sorted sets grow past one block.
 func randomRequest(random *rand.Rand) (request []any) {
-	forms := strings.Split("get K,strlen K,set K M,set K M nx,del Any,exists Any Any,rename Any Any,pttl Any,dbsize,keys [hs]*,"+
+	forms := strings.Split("get K,strlen K,set K M,set K M nx,del Any,type Any,exists Any Any,rename Any Any,pttl Any,dbsize,keys [hs]*,"+
 		"hset H M M M M,hset H M N,hget H M,hmget H M M,hdel H M M,hlen H,hkeys H,hgetall H,hincrby H M N,"+
 		"sadd S M M,srem S M M,scard S,smembers S,sismember S M,smismember S M M,srandmember S 99,"+
 		"zadd Z Pairs,zadd Z N Wide,zrem Z Wide Wide Wide,zcard Z,zscore Z Wide,zcount Z Bound Bound,zrange Z N N withscores,zrange Z 100 300,"+
