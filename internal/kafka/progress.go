@@ -74,7 +74,7 @@ func (p *progress) reached(ends Positions) bool {
 // sampleEnds keeps the session's ends current. A partition whose leader does not answer is left out.
 func (s *session) sampleEnds(ctx context.Context) {
 	topics := slices.Collect(maps.Keys(s.topics))
-	for len(topics) > 0 && health.Sleep(ctx, sampleEvery) {
+	for len(topics) > 0 && health.Tick(ctx, sampleEvery) {
 		ctx, cancel := context.WithTimeout(ctx, sampleEvery)
 		listed, _ := s.log.admin.ListCommittedOffsets(ctx, topics...) // on an error it still has the other brokers' answers
 		cancel()

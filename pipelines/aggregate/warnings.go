@@ -78,7 +78,7 @@ func (b *batcher) recentAfter(old checkpoints.Recent, closed int64) checkpoints.
 // warn keeps the warnings about dead letters, gaps and short look-backs current until ctx ends. It reads the group's commits,
 // so it covers other processes' partitions too, and is correct at once after a restart.
 func (w *Worker) warn(ctx context.Context) {
-	for ok := true; ok; ok = health.Sleep(ctx, warnEvery) {
+	for ok := true; ok; ok = health.Tick(ctx, warnEvery) {
 		// The partitions' owners report the errors: that Kafka does not answer, or that a checkpoint is unreadable.
 		if committed, _ := checkpoints.Committed(ctx, w.Log); committed != nil {
 			w.setWarnings(committed)
