@@ -115,7 +115,12 @@ func (s *standalone) load(ctx context.Context, videos int) error {
 				return err
 			}
 		}
-		if err := s.post(ctx, "/v1/videos", lines.Bytes()); err != nil {
+		// The release answers 503 if its disk stalls. A video may be posted twice.
+		err := s.post(ctx, "/v1/videos", lines.Bytes())
+		for try := 0; try < 3 && err != nil; try++ {
+			err = s.post(ctx, "/v1/videos", lines.Bytes())
+		}
+		if err != nil {
 			return err
 		}
 	}
