@@ -55,7 +55,7 @@ func (r *rig) buildBaseline(ctx context.Context, name string) (path string, err 
 			return ""
 		}
 		cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-		cmd.Dir, cmd.Stderr = dir, os.Stderr
+		cmd.Dir, cmd.Env, cmd.Stderr = dir, buildEnv(), os.Stderr
 		out, failure := cmd.Output()
 		if failure != nil {
 			err = fmt.Errorf("build the commit %s: %s: %w", name, cmd, failure)

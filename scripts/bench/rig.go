@@ -79,10 +79,13 @@ func newRig(ctx context.Context, o *options) (r *rig, err error) {
 	return r, err
 }
 
+// buildEnv makes a static binary, as `make build` does.
+func buildEnv() []string { return append(os.Environ(), "CGO_ENABLED=0") }
+
 // buildFreshet builds this checkout with some build tags.
 func buildFreshet(ctx context.Context, path, tags string) error {
 	build := exec.CommandContext(ctx, "go", "build", "-tags="+tags, "-o", path, "./cmd/freshet")
-	build.Stderr = os.Stderr
+	build.Env, build.Stderr = buildEnv(), os.Stderr
 	return build.Run()
 }
 
