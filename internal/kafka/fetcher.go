@@ -197,11 +197,11 @@ func (f *fetcher) deliver(b *broker, cursors []*cursor, resp *kmsg.FetchResponse
 		id TopicID
 		Partition
 	}
-	answers, anyRecords := map[key]*kmsg.FetchResponseTopicPartition{}, false
+	answers, total := map[key]*kmsg.FetchResponseTopicPartition{}, 0
 	for _, t := range resp.Topics {
 		for i, p := range t.Partitions {
 			answers[key{t.TopicID, Partition{t.Topic, p.Partition}}] = &t.Partitions[i]
-			anyRecords = anyRecords || len(p.RecordBatches) > 0
+			total += len(p.RecordBatches)
 		}
 	}
 	var crowdedOut []*cursor
@@ -223,11 +223,11 @@ func (f *fetcher) deliver(b *broker, cursors []*cursor, resp *kmsg.FetchResponse
 			c.fail(errRedirected)
 		case len(p.RecordBatches) > 0:
 			own := *p
-			if len(cursors) > 1 { // otherwise a stalled reader would keep the whole response in memory
+			if 3*len(p.RecordBatches) < total { // otherwise a stalled reader would keep far more than its part in memory
 				own.RecordBatches = bytes.Clone(p.RecordBatches)
 			}
 			c.reader.fetched <- fetched{cursor: c, FetchResponseTopicPartition: own}
-		case anyRecords && c.offset < p.LastStableOffset:
+		case total > 0 && c.offset < p.LastStableOffset:
 			crowdedOut = append(crowdedOut, c)
 		default:
 			b.caughtUp = append(b.caughtUp, c)

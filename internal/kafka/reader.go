@@ -70,7 +70,7 @@ func (r *Reader) Next(ctx context.Context, wait time.Duration) ([]*kgo.Record, e
 }
 
 func (r *Reader) poll(ctx context.Context, wait time.Duration) ([]*kgo.Record, error) {
-	r.release()
+	r.Release()
 	// Wait for the first records, then add those that have already arrived, up to a limit.
 	for deadline := time.Now().Add(wait); r.err == nil && ctx.Err() == nil; {
 		if len(r.waiting.batches) > 0 {
@@ -82,7 +82,7 @@ func (r *Reader) poll(ctx context.Context, wait time.Duration) ([]*kgo.Record, e
 		}
 	}
 	if r.err != nil || len(r.records) == 0 {
-		r.release()
+		r.Release()
 		return nil, cmp.Or(r.err, ctx.Err())
 	}
 	return r.records, nil

@@ -41,7 +41,7 @@ func (r *Reader) rest(ctx context.Context, deadline time.Time) {
 	if r.resting == nil || len(r.waiting.batches) > 0 || latest < 0 {
 		return
 	}
-	r.release()
+	r.Release()
 	if health.Sleep(ctx, min(time.Until(r.restUntil), latest)) {
 		r.fetcher.fetchAgain(r.resting, true)
 		r.resting = nil

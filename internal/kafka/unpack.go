@@ -46,8 +46,8 @@ func (r *Reader) unpack() {
 	r.fail(w.Topic, err)
 }
 
-// release ends the life of the records that Next last returned.
-func (r *Reader) release() {
+// Release ends the life of the records that Next last returned, as the next call would, and lets other readers use their memory.
+func (r *Reader) Release() {
 	clear(r.records)
 	r.records, r.fetchedBytes = r.records[:0], 0
 	if r.unpacker != nil {

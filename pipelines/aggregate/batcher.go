@@ -47,11 +47,13 @@ type batcher struct {
 	schemas  registry.Reader
 	// saved has the hashes of the schemas that are known to be in the checkpoint store.
 	saved map[schemaHash]bool
-	// closed is when the previous batch closed, and overflowed is set if that was before its time.
-	closed     time.Time
-	overflowed bool
-	// own holds the batcher's own panes during a turn.
-	own *window.Panes
+	// closed is when the previous batch closed.
+	closed time.Time
+	// own holds the batcher's own panes during a turn. backlog is set if the previous batch closed with records waiting.
+	backlog bool
+	// waited is set once the present batch has waited for a turn.
+	waited bool
+	own    *window.Panes
 
 	// The remaining fields describe the present batch.
 	batch checkpoints.Batch
@@ -102,13 +104,12 @@ func (b *batcher) gather(ctx context.Context) error {
 	clear(b.reasons)
 	clear(b.pinned)
 	b.batch, b.forward = checkpoints.Batch{Rules: b.batch.Rules, Rekey: b.batch.Rekey}, rekeyed.NewBatch(b.batch.Rekey, b.rules.Features)
-	b.tally, b.letters, b.letterBytes, b.bare = checkpoints.Tally{}, nil, 0, false
+	b.tally, b.letters, b.letterBytes, b.bare, b.waited = checkpoints.Tally{}, nil, 0, false, false
 	b.receivedBefore = b.received.Clone()
-	afterOverflow := b.overflowed
-	b.overflowed = false
 	deadline := kafka.NextMultiple(b.closed, b.Settings.FlushEvery)
-	defer func() { b.closed = time.Now() }()
+	defer func() { b.closed, b.backlog = time.Now(), b.behind() }()
 	defer b.drain()
+	b.awaitTurn(ctx)
 	for {
 		wait := time.Minute
 		if b.batch.Records > 0 {
@@ -117,18 +118,10 @@ func (b *batcher) gather(ctx context.Context) error {
 		if wait <= 0 {
 			return nil
 		}
-		if b.own != nil && len(b.pending) == 0 && b.reader.AtEnd() {
-			if afterOverflow { // this is the last of a backlog, which has waited long enough
-				return nil
-			}
-			b.endTurn()
-		}
 		if err := b.fetch(ctx, wait); err != nil {
 			return err
 		}
-		if !b.reader.AtEnd() && len(b.pending) > 0 && b.batch.Records == 0 {
-			b.takeTurn(ctx)
-		}
+		b.awaitTurn(ctx)
 		now, err := b.now(ctx)
 		if err != nil {
 			return err
@@ -136,13 +129,17 @@ func (b *batcher) gather(ctx context.Context) error {
 		if b.batch.Records == 0 {
 			b.begin(now)
 		}
+		before := b.panes.Len()
 		for i, record := range b.pending {
 			if ok, err := b.admit(ctx, record, now); !ok {
-				b.pending, b.overflowed = b.pending[i:], true
+				b.pending = b.pending[i:]
 				return err
 			}
 		}
 		b.pending = nil
+		if b.closesTurn(b.panes.Len() - before) {
+			return nil
+		}
 	}
 }
 

@@ -23,17 +23,36 @@ func newTurns(counters int) turns {
 	return t
 }
 
-// takeTurn borrows a set of panes for a batch that is still empty.
-func (b *batcher) takeTurn(ctx context.Context) {
-	if b.own != nil {
+func (b *batcher) behind() bool { return !b.reader.AtEnd() }
+
+// awaitTurn borrows a set of panes, if the batch is still empty and the partition has a backlog.
+func (b *batcher) awaitTurn(ctx context.Context) {
+	if b.own != nil || b.batch.Records > 0 || b.waited || !b.behind() {
 		return
 	}
+	b.waited = true
 	select {
 	case lent := <-b.turns:
 		b.own, b.panes = b.panes, lent
 	case <-time.After(waitForTurn):
 	case <-ctx.Done():
 	}
+}
+
+// closesTurn is called between two portions of records, the first of which added some panes. It reports whether a batch that has a turn should close there.
+func (b *batcher) closesTurn(added int) bool {
+	switch {
+	case b.own == nil:
+		return false
+	case !b.behind() && !b.backlog: // this was a burst of live traffic, and the batch goes on until its time
+		b.endTurn()
+		return false
+	case b.behind() && b.panes.Len()+added < b.maxPanes:
+		return false
+	}
+	// The backlog has ended, or the next portion would not fit. No records are left to hold while the others have their turns.
+	b.reader.Release()
+	return true
 }
 
 // endTurn gives back the borrowed panes, after moving any that they hold to the batcher's own.
