@@ -104,10 +104,7 @@ func (p *Panes) Add(key []byte, unixMilli int64, counts []int64) {
 		copy(keyOf(pane), key)
 		hash = maphash.Bytes(p.seed, key)
 	}
-	pane = pane[countsAt:][:len(counts)]
-	for c, n := range counts {
-		pane[c] = n
-	}
+	copy(pane[countsAt:], counts)
 	p.queued[p.waiting%queueLength] = queued{mix(hash^p.seeds[2], uint64(minute<<8^int64(len(key)))^p.seeds[3]) >> 32, at, end}
 	if p.waiting++; p.waiting == queueLength {
 		p.flush()

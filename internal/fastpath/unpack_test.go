@@ -40,7 +40,9 @@ func text(r *rand.Rand, n int) (b []byte) {
 
 // someRecords returns encoded records, with gaps between their offsets as compaction leaves them.
 func someRecords(r *rand.Rand) (encoded []byte, count, lastDelta int32) {
-	maybe := func(most int) []byte { return [][]byte{nil, {}, text(r, r.IntN(most)), text(r, r.IntN(most))}[r.IntN(4)] }
+	maybe := func(most int) []byte {
+		return [][]byte{nil, {}, text(r, r.IntN(most)), text(r, r.IntN(most))}[r.IntN(4)]
+	}
 	for range r.IntN(12) {
 		record := kmsg.Record{OffsetDelta: lastDelta, TimestampDelta64: r.Int64N(1<<r.IntN(30)) - 100, Key: maybe(80), Value: maybe(1 << (1 + r.IntN(15)))}
 		for range r.IntN(6) - 3 {
