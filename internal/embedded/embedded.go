@@ -146,6 +146,9 @@ func (d *Dir) Publish() error {
 	if err := d.writeManifest(); err != nil {
 		return err
 	}
+	if d.redis != nil {
+		d.redis.AdmitOnly("")
+	}
 	ready := flock.New(filepath.Join(d.path, "ready"))
 	d.closers = append(d.closers, ready.Unlock)
 	return ready.Lock()

@@ -20,6 +20,10 @@ import (
 // dumpEvery is how often the host checks whether the shards should be dumped.
 const dumpEvery = 15 * time.Second
 
+// hostUser is the host's own name in the embedded Redis. Until Publish, no other is let in: a process that has
+// outlived the previous host connects at once, and must not see restored shards before they are withheld.
+const hostUser = "host"
+
 // Redis points s at the embedded Redis. It starts empty, and the workers rebuild it from the log, unless KeepShards is called.
 func (d *Dir) Redis(s *redisconn.Settings) error {
 	if d.hosting {
@@ -28,10 +32,14 @@ func (d *Dir) Redis(s *redisconn.Settings) error {
 			return err
 		}
 		d.redis = memredis.New()
+		d.redis.AdmitOnly(hostUser)
 		d.background(func(ctx context.Context) { d.redis.Serve(ctx, l, d.manifest.Secret) })
 	}
 	addr, err := d.find(roleRedis)
 	*s = redisconn.Settings{Addrs: []string{addr}, Password: d.manifest.Secret, Prefix: s.Prefix}
+	if d.hosting {
+		s.Username = hostUser
+	}
 	return err
 }
 
@@ -63,6 +71,10 @@ func (d *Dir) KeepShards(ctx context.Context, store *shard.Store, prefix, label 
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		slog.Info("rebuilding the shards from the log, and writing every document again", "ignored", path, "cause", err)
+		// Under its own label it would later claim that documents are current which this run has rewritten.
+		if err := logstore.ReplaceFile(path, nil); err != nil {
+			return err
+		}
 	}
 	d.background(func(ctx context.Context) {
 		for running := true; running; {

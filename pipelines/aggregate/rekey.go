@@ -94,6 +94,7 @@ func (b *batcher) widen(ctx context.Context, types []string) error {
 	if err != nil {
 		return err
 	}
+	b.endTurn()
 	*b = *wider
 	return b.prepare(ctx)
 }

@@ -74,10 +74,15 @@ func TestAForwardedTypeThatTheReceiverLacksIsCounted(t *testing.T) {
 		stop := testbed.Go(t, sender.Run)
 		r.send(0, fmt.Sprintf(`{"ts":%d,"video_id":"7","type":"share","messageId":"m"}`, r.now().UnixMilli()))
 		time.Sleep(time.Minute)
+		const backlog = 20_000 // so that the receiver has a turn when it meets the type
+		for from := 0; from < backlog; from += 5000 {
+			r.send(0, r.identified(from, from+5000)...)
+			time.Sleep(time.Minute)
+		}
 		check(t, stop())
 
 		r.startRekeying(events.Repeats{})
-		r.wantEvents(checkpoints.Tally{Counted: 1})
+		r.wantEvents(checkpoints.Tally{Counted: 1 + backlog})
 		d, err := deltas.Decode(r.records(r.log.Topics.Deltas, int32(video.Shard("7", 2)))[0].Value)
 		check(t, err)
 		if i := slices.Index(d.Counters, "share"); i < 0 || d.Panes[0].Counts[i] != 1 {

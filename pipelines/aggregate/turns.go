@@ -26,8 +26,9 @@ func newTurns(counters int) turns {
 func (b *batcher) behind() bool { return !b.reader.AtEnd() }
 
 // awaitTurn borrows a set of panes, if the batch is still empty and the partition has a backlog.
+// A batcher that has widened its counters cannot use them.
 func (b *batcher) awaitTurn(ctx context.Context) {
-	if b.own != nil || b.batch.Records > 0 || b.waited || !b.behind() {
+	if b.own != nil || b.batch.Records > 0 || b.waited || !b.behind() || len(b.rules.Counters) != len(b.Counters) {
 		return
 	}
 	b.waited = true

@@ -140,12 +140,14 @@ func (l *limiter) plan(now time.Time, due [shard.Classes]int, used float64) Pace
 
 	left := min(l.cap, max(l.settings.MaxRate-used, leastShare*l.settings.MaxRate))
 	// The fill queue also holds large changes to the catalogue, such as a ban, which a backlog of statistics must not stop.
-	reserved := min(leastShare*left, float64(due[shard.Fill]))
+	// Nor must it stop the small moves in the decay queue, since a wait for the index includes them.
+	forFill, forSmallMoves := min(leastShare*left, float64(due[shard.Fill])), 0.0
+	if weighs || l.hurried {
+		forSmallMoves = min(leastShare*left, float64(due[shard.Decay]), decay)
+	}
+	reserved := [shard.Classes]float64{shard.Stats: forFill + forSmallMoves, shard.Decay: forFill}
 	for class, want := range [shard.Classes]float64{l.cap, pace.Rate, decay, l.cap} {
-		r := min(want, left)
-		if c := shard.Class(class); c == shard.Stats || c == shard.Decay {
-			r = max(0, min(want, left-reserved))
-		}
+		r := max(0, min(want, left-reserved[class]))
 		left -= min(r, float64(due[class]))
 		l.buckets[class].SetLimitAt(now, rate.Limit(r))
 		l.buckets[class].SetBurstAt(now, 1+int(r*burst.Seconds()))

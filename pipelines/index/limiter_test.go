@@ -54,6 +54,14 @@ func TestTheLimiterNeverSticksAtZero(t *testing.T) {
 	}
 }
 
+func TestABacklogOfLargeMovesLeavesATenthToTheSmallOnes(t *testing.T) {
+	f := newFlow(func(s *Settings) { s.MaxRate, s.LargeMove = 1000, 0.1 })
+	f.due = [shard.Classes]int{shard.Stats: 1_000_000, shard.Decay: 100_000}
+	if written, _ := f.run(10 * time.Second); written[shard.Decay] < 900 || written[shard.Stats] < 8000 {
+		t.Errorf("wrote %v", written)
+	}
+}
+
 func TestLiveWritesOutrankAFill(t *testing.T) {
 	f := newFlow(func(s *Settings) { s.MinRate, s.MaxRate = 100, 1000 })
 	f.due = [shard.Classes]int{shard.Stats: 36_000, shard.Fill: 1_000_000}

@@ -199,3 +199,21 @@ func TestAHalfMigratedSlot(t *testing.T) {
 		t.Errorf("a scan across a migration succeeded with %d of 3000 rows", len(seen))
 	}
 }
+
+// Draining a queue is what frees its memory.
+func TestAQueueDrainsInAFullRedis(t *testing.T) {
+	t.Parallel()
+	server, where := testbed.StartRedis(t), redisconn.Defaults()
+	where.Addrs = []string{server.Addr}
+	s := newOneShard(t, where)
+	s.put("a", numbered(0, 2500)...)
+	check(t, s.SetTargets(t.Context(), 0, []string{"x"}))
+	check(t, server.Client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	for taken := s.take("x", shard.Fill); len(taken) > 0; taken = s.take("x", shard.Fill) {
+		taken[0].Baselines = shard.UpdateBaselines
+		check(t, s.Ack(t.Context(), taken))
+	}
+	if due := s.summary("x").Backlogs[0][shard.Fill].Due; due != 0 {
+		t.Errorf("%d videos are still due", due)
+	}
+}

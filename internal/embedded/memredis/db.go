@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -37,6 +38,8 @@ type DB struct {
 	now     time.Time
 	scripts interpreter
 	saved   saved
+	// onlyUser is the string given to AdmitOnly.
+	onlyUser atomic.Value
 }
 
 // item is what a key holds. Its value is a string, a *hash, a *set or a *sortedSet, and is never an empty collection.

@@ -208,6 +208,21 @@ func TestStrangersAndMalformedRequestsAreRefused(t *testing.T) {
 }
 
 // contents returns all that the keys of randomRequest hold.
+func TestOthersWaitWhileOneUserIsAdmitted(t *testing.T) {
+	db := memredis.New()
+	addr := testbed.StartEmbeddedRedis(t, db, "secret")
+	ping := func(user string) error {
+		client := redis.NewClient(&redis.Options{Addr: addr, Username: user, Password: "secret", MaxRetries: -1})
+		return errors.Join(client.Ping(t.Context()).Err(), client.Close())
+	}
+	db.AdmitOnly("host")
+	if own, other := ping("host"), ping(""); own != nil || !strings.Contains(fmt.Sprint(other), "LOADING") {
+		t.Errorf("got %v for the admitted user, and %v for another", own, other)
+	}
+	db.AdmitOnly("")
+	testbed.Check(t, ping(""))
+}
+
 func contents(ctx context.Context, client redis.UniversalClient, prefix string) (all []string) {
 	for _, key := range strings.Fields("k1 k2 h1 h2 s1 s2 z1 z2") {
 		for _, request := range [][]any{{"get", prefix + key}, {"hgetall", prefix + key}, {"smembers", prefix + key}, {"zrange", prefix + key, 0, -1, "withscores"}} {

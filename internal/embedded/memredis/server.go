@@ -87,7 +87,7 @@ func (c *connection) answer(request []string) reply {
 	is := func(name string) bool { return strings.EqualFold(request[0], name) }
 	switch t := c.transaction; {
 	case is("auth") && len(request) > 1:
-		return c.logIn(request[len(request)-1])
+		return c.logIn(request[len(request)-2], request[len(request)-1]) // with no user, this is the command's name
 	case !c.loggedIn:
 		return errors.New("NOAUTH Authentication required")
 	case is("multi") && t == nil:
@@ -112,9 +112,15 @@ func (c *connection) answer(request []string) reply {
 	return c.db.run(command, request[1:])
 }
 
-func (c *connection) logIn(password string) reply {
+// AdmitOnly tells clients that log in under any other user to try again later. The empty name admits all.
+func (db *DB) AdmitOnly(user string) { db.onlyUser.Store(user) }
+
+func (c *connection) logIn(user, password string) reply {
 	if subtle.ConstantTimeCompare([]byte(password), []byte(c.password)) != 1 {
 		return errors.New("WRONGPASS the secret is not that of this data directory")
+	}
+	if only, _ := c.db.onlyUser.Load().(string); only != "" && user != only {
+		return errors.New("LOADING the host is still starting")
 	}
 	c.loggedIn = true
 	_ = c.socket.SetDeadline(time.Time{}) // it fails only on a closed connection, as the next read will

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"freshet/internal/health"
+	"freshet/internal/kafka"
 	"freshet/internal/video"
 )
 
@@ -42,8 +43,6 @@ type Process struct {
 	Features video.Features `json:"features,omitzero"`
 	// FirstRelease is set by List on a process that has not been upgraded yet.
 	FirstRelease bool `json:"-"`
-	// readsClosed is set by List on a process that can read statistics with closed buckets.
-	readsClosed bool
 }
 
 // entry is a Process as the hash holds it.
@@ -110,8 +109,30 @@ func (f Fleet) Runs(ctx context.Context, worker string) (bool, error) {
 
 // Upgraded reports whether some processes run, and all of them can read statistics with closed buckets.
 func (f Fleet) Upgraded(ctx context.Context) (bool, error) {
-	processes, err := f.List(ctx)
-	return len(processes) > 0 && !slices.ContainsFunc(processes, func(p Process) bool { return !p.readsClosed }), err
+	entries, err := f.client.HGetAll(ctx, f.key).Result()
+	if err != nil {
+		return false, fmt.Errorf("redis: %w", err)
+	}
+	running, now := false, f.now(ctx)
+	for _, data := range entries {
+		e, silent, mayRun := parseEntry(data, now)
+		if mayRun && !e.Left && e.StatsFormat < closedFormat {
+			return false, nil
+		}
+		running = running || mayRun && !e.Left && silent <= goneAfter
+	}
+	return running, nil
+}
+
+// parseEntry also returns how long the process has been silent, and whether it may still be running.
+// One of the first release seems silent for as long as its host's clock is behind, so it is given that much more.
+func parseEntry(data string, now time.Time) (e entry, silent time.Duration, mayRun bool) {
+	err := json.Unmarshal([]byte(data), &e)
+	silent, limit := now.Sub(e.Heard), goneAfter
+	if e.Heard.IsZero() {
+		silent, limit, e.FirstRelease = time.Since(e.Seen), goneAfter+kafka.MaxSkew, true
+	}
+	return e, silent, err == nil && silent <= limit
 }
 
 // list also reports whether a process has only just stopped, so that its partitions are still being handed over.
@@ -122,19 +143,13 @@ func (f Fleet) list(ctx context.Context) (processes []Process, handingOver bool,
 	}
 	processes, now := []Process{}, f.now(ctx)
 	for id, data := range entries {
-		var e entry
-		err := json.Unmarshal([]byte(data), &e)
-		silent := now.Sub(e.Heard)
-		if e.Heard.IsZero() {
-			silent, e.FirstRelease = time.Since(e.Seen), true
-		}
-		switch {
-		case err != nil || silent > goneAfter:
+		switch e, silent, mayRun := parseEntry(data, now); {
+		case !mayRun:
 			f.client.HDel(ctx, f.key, id)
+		case silent > goneAfter:
 		case e.Left:
 			handingOver = handingOver || silent < handOver
 		default:
-			e.readsClosed = e.StatsFormat >= closedFormat
 			processes = append(processes, e.Process)
 		}
 	}

@@ -65,6 +65,12 @@ func TestARestartWritesOnlyTheDocumentsThatChanged(t *testing.T) {
 	if !play() {
 		t.Error("a start with other priors kept the old documents")
 	}
+	p.Kill()
+	delete(d.Settings, "index.priors.ctr")
+	p = d.Start()
+	if !play() {
+		t.Error("the dump of the first priors was used again, although the documents have had others since")
+	}
 
 	check(t, p.Stop())
 	check(t, os.Truncate(filepath.Join(d.Settings["data_dir"], "shards.dump"), 100))

@@ -3,10 +3,12 @@
 -- If ARGV[5] is 1, the ids are followed by their baselines. If it is 2, the shard's baselines are deleted.
 local queue = ARGV[1] .. ':' .. ARGV[2]
 if field('take:' .. queue) ~= ARGV[3] then return 0 end
-local last = #ARGV
+local n = ARGV[5] == '1' and (#ARGV - 5) / 2 or #ARGV - 5
+local last = 5 + n
+-- This comes first, since a full Redis lets a script go on only if its first write needs no memory.
+change('SREM', 'work:' .. queue, -1, ARGV, 6, last)
 if ARGV[5] == '1' then
-  local n, set, unset = (#ARGV - 5) / 2, {}, {}
-  last = 5 + n
+  local set, unset = {}, {}
   for i = 6, last do
     if ARGV[i + n] == '' then
       unset[#unset + 1] = ARGV[i]
@@ -20,7 +22,6 @@ if ARGV[5] == '1' then
 elseif ARGV[5] == '2' then
   redis.call('UNLINK', prefix .. 'indexed')
 end
-change('SREM', 'work:' .. queue, -1, ARGV, 6, last)
 if expected('work:' .. queue) == 0 then
   redis.call('HSET', meta, 'done:' .. queue, field('began:' .. queue))
 elseif ARGV[4] ~= '0' then

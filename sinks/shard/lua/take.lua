@@ -14,7 +14,8 @@ if expected(work) == 0 then
 end
 local ids = redis.call('SRANDMEMBER', prefix .. work, ARGV[3])
 -- The caller reads these videos after this, so a change since the round began needs no second write.
-if expected(due) > 0 then change('SREM', due, -1, ids, 1, #ids) end
+-- A full Redis lets a script go on only if its first write needs no memory, so this is sent even if nothing is due.
+change('SREM', due, -1, ids, 1, #ids)
 if ARGV[2] == 'stats' then
   change('SREM', 'due:' .. ARGV[1] .. ':decay', -1, ids, 1, #ids)
 end
