@@ -55,7 +55,13 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 // Tick is Sleep until the clock's next multiple of a period. Loops that use it wake together,
 // which matters to an idle process: waking a thread costs more than most of their checks.
 func Tick(ctx context.Context, period time.Duration) bool {
-	return Sleep(ctx, period-time.Duration(time.Now().UnixNano())%period)
+	return Sleep(ctx, time.Until(NextMultiple(time.Now(), period)))
+}
+
+// NextMultiple returns the first time after t at which the wall clock shows a multiple of the interval.
+// Waiting for it is not affected by a later step of that clock.
+func NextMultiple(t time.Time, interval time.Duration) time.Time {
+	return t.Add(interval - t.Sub(t.Truncate(interval)))
 }
 
 // Grace returns a context that ends d after ctx does, so that work in progress can finish.

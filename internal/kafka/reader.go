@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/fastpath"
+	"freshet/internal/health"
 )
 
 // A large portion suits a worker that makes one write for each call of Next. A small one stays in the CPU's cache while it is processed.
@@ -145,7 +146,7 @@ func (r *Reader) takeIn(from fetched) error {
 		r.fetcher.fetchAgain(c, r.behind)
 	} else {
 		// Waking at a multiple of the pause lets the readers of many partitions share a request.
-		r.resting, r.restUntil = c, NextMultiple(time.Now(), r.pause)
+		r.resting, r.restUntil = c, health.NextMultiple(time.Now(), r.pause)
 	}
 	return nil
 }

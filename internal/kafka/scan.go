@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -104,12 +103,8 @@ func (l *Log) Tail(ctx context.Context, topic string, limit int) (all []*kgo.Rec
 		if size >= tailBytes {
 			return errEnough
 		}
-		if !r.Attrs.IsControl() { // the record is copied, because the reader reuses it
-			own := &kgo.Record{Topic: topic, Partition: r.Partition, Offset: r.Offset, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Timestamp: r.Timestamp}
-			for _, h := range r.Headers {
-				own.Headers = append(own.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
-			}
-			kept[r.Partition], size = append(kept[r.Partition], own), size+len(r.Value)
+		if !r.Attrs.IsControl() {
+			kept[r.Partition], size = append(kept[r.Partition], Clone(r)), size+len(r.Value)
 		}
 		return nil
 	})
@@ -120,4 +115,14 @@ func (l *Log) Tail(ctx context.Context, topic string, limit int) (all []*kgo.Rec
 		return all, nil
 	}
 	return all, err
+}
+
+// Clone returns a copy of a record that stays valid after its reader has used the memory again.
+func Clone(record *kgo.Record) *kgo.Record {
+	clone := *record
+	clone.Key, clone.Value, clone.Headers = slices.Clone(record.Key), slices.Clone(record.Value), slices.Clone(record.Headers)
+	for i, h := range clone.Headers {
+		clone.Headers[i] = kgo.RecordHeader{Key: strings.Clone(h.Key), Value: slices.Clone(h.Value)}
+	}
+	return &clone
 }

@@ -47,9 +47,3 @@ func (r *Reader) rest(ctx context.Context, deadline time.Time) {
 		r.resting = nil
 	}
 }
-
-// NextMultiple returns the first time after t at which the wall clock shows a multiple of the interval.
-// Waiting for it is not affected by a later step of that clock.
-func NextMultiple(t time.Time, interval time.Duration) time.Time {
-	return t.Add(interval - t.Sub(t.Truncate(interval)))
-}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"freshet/internal/kafka"
+	"freshet/internal/health"
 	"freshet/internal/repeats"
 	"freshet/internal/video"
 	"freshet/sinks/topics/checkpoints"
@@ -49,11 +49,12 @@ type batcher struct {
 	saved map[schemaHash]bool
 	// closed is when the previous batch closed.
 	closed time.Time
-	// own holds the batcher's own panes during a turn. backlog is set if the previous batch closed with records waiting.
+	// backlog is set if the previous batch closed with records waiting.
 	backlog bool
 	// waited is set once the present batch has waited for a turn.
 	waited bool
-	own    *window.Panes
+	// own holds the batcher's own panes during a turn.
+	own *window.Panes
 
 	// The remaining fields describe the present batch.
 	batch checkpoints.Batch
@@ -106,7 +107,7 @@ func (b *batcher) gather(ctx context.Context) error {
 	b.batch, b.forward = checkpoints.Batch{Rules: b.batch.Rules, Rekey: b.batch.Rekey}, rekeyed.NewBatch(b.batch.Rekey, b.rules.Features)
 	b.tally, b.letters, b.letterBytes, b.bare, b.waited = checkpoints.Tally{}, nil, 0, false, false
 	b.receivedBefore = b.received.Clone()
-	deadline := kafka.NextMultiple(b.closed, b.Settings.FlushEvery)
+	deadline := health.NextMultiple(b.closed, b.Settings.FlushEvery)
 	defer func() { b.closed, b.backlog = time.Now(), b.behind() }()
 	defer b.drain()
 	b.awaitTurn(ctx)

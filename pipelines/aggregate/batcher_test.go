@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"freshet/internal/kafka"
+	"freshet/internal/health"
 )
 
 func TestABatchClosesWhenTheIntervalHasPassed(t *testing.T) {
@@ -84,7 +84,7 @@ func TestLiveTrafficIsFetchedOnceASecondAndStillMakesItsBatch(t *testing.T) {
 		r.start()
 		r.send(0, r.plays(1, "7")...)
 		r.wantTally(1, 0, 0)
-		time.Sleep(time.Until(kafka.NextMultiple(time.Now(), r.settings.FlushEvery)) - time.Second)
+		time.Sleep(time.Until(health.NextMultiple(time.Now(), r.settings.FlushEvery)) - time.Second)
 		r.send(0, r.plays(1, "7")...)
 		time.Sleep(time.Second)
 		r.cluster.ControlKey(int16(kmsg.Fetch), func(req kmsg.Request) (kmsg.Response, error, bool) {
@@ -96,7 +96,7 @@ func TestLiveTrafficIsFetchedOnceASecondAndStillMakesItsBatch(t *testing.T) {
 			return nil, nil, false
 		})
 		var plays int64
-		for due := kafka.NextMultiple(time.Now(), r.settings.FlushEvery); time.Until(due) > 100*time.Millisecond; plays++ {
+		for due := health.NextMultiple(time.Now(), r.settings.FlushEvery); time.Until(due) > 100*time.Millisecond; plays++ {
 			r.send(0, r.plays(1, "7")...)
 			time.Sleep(50 * time.Millisecond)
 		}

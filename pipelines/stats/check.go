@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"freshet/internal/health"
-	"freshet/internal/kafka"
 	"freshet/sinks/shard"
 )
 
@@ -55,7 +54,7 @@ func (t *tokens) own(n int) (release func()) {
 
 // watch takes a reading just before each check, until ctx ends. A few shards need none, since each of their checks includes the sizes.
 func (t *tokens) watch(ctx context.Context, store *shard.Store) {
-	for sizesEvery(store) > checkEvery && health.Sleep(ctx, time.Until(kafka.NextMultiple(time.Now().Add(tokensAhead), checkEvery))-tokensAhead) {
+	for sizesEvery(store) > checkEvery && health.Sleep(ctx, time.Until(health.NextMultiple(time.Now().Add(tokensAhead), checkEvery))-tokensAhead) {
 		t.mu.Lock()
 		owned := slices.Collect(maps.Keys(t.owned))
 		t.mu.Unlock()

@@ -6,7 +6,6 @@ package stats
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -29,7 +28,7 @@ func (o *owner) next(ctx context.Context, reader *kafka.Reader, wait time.Durati
 	var earlier []*kgo.Record
 	for deadline := time.Now().Add(lingerFor); len(latest) > 0 && o.expectsMore(earlier, latest); {
 		for _, record := range latest { // the reader reuses their memory
-			earlier = append(earlier, cloneRecord(record))
+			earlier = append(earlier, kafka.Clone(record))
 		}
 		latest, err = reader.Next(ctx, time.Until(deadline))
 	}
@@ -53,13 +52,4 @@ func (o *owner) expectsMore(earlier, latest []*kgo.Record) bool {
 		}
 	}
 	return deltas < len(o.sequenceIDs) && size >= lingerFrom && size <= lingerUpTo
-}
-
-func cloneRecord(record *kgo.Record) *kgo.Record {
-	clone := *record
-	clone.Key, clone.Value, clone.Headers = slices.Clone(record.Key), slices.Clone(record.Value), slices.Clone(record.Headers)
-	for i, h := range clone.Headers {
-		clone.Headers[i] = kgo.RecordHeader{Key: strings.Clone(h.Key), Value: slices.Clone(h.Value)}
-	}
-	return &clone
 }

@@ -130,7 +130,7 @@ func (o *owner) fold(ctx context.Context) error {
 			return err
 		}
 		if now := time.Now(); !now.Before(nextCheck) {
-			nextCheck = kafka.NextMultiple(now, checkEvery) // the same for all shards, so that an idle process wakes seldom
+			nextCheck = health.NextMultiple(now, checkEvery) // the same for all shards, so that an idle process wakes seldom
 			if err := o.checkAndCommit(ctx); err != nil {
 				return err
 			}
