@@ -176,7 +176,7 @@ func (s *Store) Take(ctx context.Context, wants []Want) ([]Taken, error) {
 				return nil, s.markIfDamaged(ctx, q.Shard, err)
 			}
 			picked = append(picked, Taken{Queue: q, version: head.Offsets, Done: parseVersion(state[1]), receipt: state[2]})
-			lookups = append(lookups, Lookup{Shard: q.Shard, RowIDs: ids, Keys: ids})
+			lookups = append(lookups, Lookup{Shard: q.Shard, RowIDs: ids, Keys: ids, WithoutClosedHours: true})
 		}
 	}
 	all, err := s.readTaken(ctx, picked, lookups)
@@ -194,17 +194,29 @@ func (s *Store) readTaken(ctx context.Context, picked []Taken, lookups []Lookup)
 	if errors.Is(err, ErrNotReady) {
 		return nil, nil
 	}
+	if err != nil {
+		return nil, err
+	}
+	// A video needs its closed hours only if one has just left a horizon, and the stats worker has not yet seen to that.
+	var again []Taken
+	var whole []Lookup
 	for i, values := range found {
-		t := picked[i]
+		t, l := picked[i], lookups[i]
 		if values.Head.Phase != Ready || !values.Head.Offsets.Covers(t.version) {
 			continue
 		}
-		if err := t.decode(lookups[i].RowIDs, values); err != nil {
+		switch err := t.decode(l.RowIDs, values); {
+		case err == nil:
+			all = append(all, t)
+		case errors.Is(err, video.ErrNeedsClosed) && l.WithoutClosedHours:
+			l.WithoutClosedHours = false
+			again, whole = append(again, picked[i]), append(whole, l)
+		default:
 			return nil, s.markIfDamaged(ctx, t.Shard, err)
 		}
-		all = append(all, t)
 	}
-	return all, err
+	rest, err := s.readTaken(ctx, again, whole)
+	return append(all, rest...), err
 }
 
 func (s *Store) markIfDamaged(ctx context.Context, shard int, err error) error {

@@ -111,3 +111,40 @@ func TestASetTargetsThatLandsLateDropsNoQueue(t *testing.T) {
 		t.Errorf("the shard is at %+v", got)
 	}
 }
+
+func TestATakeGivesAnOldVideosTotalsAlsoWhenAClosedHourHasJustLeftTheDay(t *testing.T) {
+	t.Parallel()
+	s := newOneShard(t, testbed.Redis(t))
+	check(t, s.SetTargets(t.Context(), 0, []string{"a"}))
+	s.drain("a", shard.Fill)
+	const now = 500_000 * 60
+	var stats video.Stats
+	_, err := stats.Decode(nil, video.Builtin)
+	check(t, err)
+	one := make([]int64, video.Builtin)
+	one[0] = 1
+	for hour := range int64(20) {
+		stats.Add(now-60*(3+hour), one)
+	}
+	stats.Trim(now)
+	hours, err := stats.Close()
+	if check(t, err); len(hours) == 0 {
+		t.Fatal("no hour was closed")
+	}
+	s.put("ann", "v")
+	for later, want := range map[int64]int64{0: 20, 10 * 60: 11} {
+		var b shard.Batch
+		b.PutStats("v", stats.Append(nil, stats.NextChange(now)))
+		b.PutClosedHours("v", hours)
+		b.Due("v", shard.Stats)
+		s.head.Clock = now + later
+		s.head.Offsets.Deltas++
+		check(t, s.writer.Write(t.Context(), s.head, shard.SequenceIDs{}, &b))
+		taken := s.take("a", shard.Stats)
+		totals := taken[0].Entries[0].Stats.Totals(s.head.Clock, s.head.Counters, s.head.Counters, video.Features{})
+		if got := totals.Counts[video.LastDay][0]; got != want {
+			t.Errorf("%d minutes later the last day has %d, want %d", later, got, want)
+		}
+		check(t, s.Ack(t.Context(), taken))
+	}
+}
