@@ -39,12 +39,11 @@ func (o *owner) decay(ctx context.Context) error {
 	if !o.mustDecay() {
 		return nil
 	}
-	limit := shardstate.BatchSize(&o.head)
-	ids, err := o.writer.Expiring(ctx, o.head.Clock, limit)
+	ids, err := o.writer.Expiring(ctx, o.head.Clock, decayBatch)
 	if err != nil {
 		return err
 	}
-	if len(ids) < limit {
+	if len(ids) < decayBatch {
 		o.decayed = o.head.Clock
 	}
 	if len(ids) == 0 {

@@ -22,6 +22,9 @@ import (
 const Name = "stats"
 
 const (
+	// decayBatch is how many videos one batch of decay has. All shards begin theirs as a minute starts,
+	// so a new record can wait behind one batch of every shard in the process.
+	decayBatch = 256
 	// decayPause is how long a shard waits for records between two batches of decay.
 	decayPause = 5 * time.Millisecond
 	// clockSlack is how many minutes two hosts' clocks can differ while both pass the check against the brokers' clock.
