@@ -207,7 +207,6 @@ func TestStrangersAndMalformedRequestsAreRefused(t *testing.T) {
 	}
 }
 
-// contents returns all that the keys of randomRequest hold.
 func TestOthersWaitWhileOneUserIsAdmitted(t *testing.T) {
 	db := memredis.New()
 	addr := testbed.StartEmbeddedRedis(t, db, "secret")
@@ -223,6 +222,7 @@ func TestOthersWaitWhileOneUserIsAdmitted(t *testing.T) {
 	testbed.Check(t, ping(""))
 }
 
+// contents returns all that the keys of randomRequest hold.
 func contents(ctx context.Context, client redis.UniversalClient, prefix string) (all []string) {
 	for _, key := range strings.Fields("k1 k2 h1 h2 s1 s2 z1 z2") {
 		for _, request := range [][]any{{"get", prefix + key}, {"hgetall", prefix + key}, {"smembers", prefix + key}, {"zrange", prefix + key, 0, -1, "withscores"}} {
