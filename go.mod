@@ -116,7 +116,10 @@ require (
 	gopkg.in/tomb.v1 v1.0.0-20141024135613-dd632973f1e7 // indirect
 )
 
-require github.com/axiomhq/hyperloglog v0.3.0
+require (
+	github.com/axiomhq/hyperloglog v0.3.0
+	github.com/syndtr/goleveldb v1.0.0
+)
 
 require (
 	github.com/andybalholm/brotli v1.3.0 // indirect

@@ -149,6 +149,17 @@ func (c *Config) validateChanges() error {
 	return err
 }
 
+// validateTypes checks a setting that lists event types.
+func (c *Config) validateTypes(key string, types []string) error {
+	counters, err := video.NewCounters(c.Events.Types)
+	for _, name := range types {
+		if err == nil && counters.Indexes([]string{name}) == nil { // validateEvents reports err
+			return fmt.Errorf("%s has %q, which is no event type: name a built-in one, or add it to events.types", key, name)
+		}
+	}
+	return nil
+}
+
 func (c *Config) validateHistory() error {
 	h := &c.History
 	var redisErr error
@@ -165,6 +176,8 @@ func (c *Config) validateHistory() error {
 		within("history.redis_timeout", h.Timeout, 10*time.Millisecond, 10*time.Second),
 		within("history.max_loads", h.MaxLoads, 1, 10_000),
 		within("history.flush_every", h.Worker.FlushEvery, time.Millisecond, 5*time.Minute),
+		c.validateTypes("history.seen_types", h.Worker.SeenTypes),
+		c.validateTypes("history.finished_types", h.Worker.FinishedTypes),
 		within("history.batch", h.Worker.Batch, 1, 10_000_000),
 		must(h.Redis.Prefix == "" || keyPrefix.MatchString(h.Redis.Prefix),
 			"history.redis.prefix may hold only letters, digits, dots, colons, dashes and underscores"),

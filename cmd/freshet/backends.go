@@ -20,6 +20,7 @@ import (
 	"freshet/internal/ops/status"
 	"freshet/pipelines/capture"
 	historyworker "freshet/pipelines/history"
+	"freshet/pipelines/jobs/backup"
 	"freshet/sinks/archive"
 	"freshet/sinks/cassandra"
 	"freshet/sinks/elastic"
@@ -47,6 +48,8 @@ type backends struct {
 	redis redis.UniversalClient
 	store *shard.Store
 	index index.Engine
+	// archive is set by the first call of openArchive.
+	archive archive.Archive
 	// history is opened only if usesHistory was set before open.
 	history     *history.Service
 	usesHistory bool
@@ -100,7 +103,8 @@ func (b *backends) open(ctx context.Context) error {
 	return nil
 }
 
-func (b *backends) openLog(ctx context.Context) (err error) {
+// connectLog is openLog without the creation of Freshet's topics.
+func (b *backends) connectLog(ctx context.Context) (err error) {
 	settings := b.config.Kafka
 	if len(settings.Brokers) == 0 {
 		dir, err := b.embedded(ctx)
@@ -116,12 +120,22 @@ func (b *backends) openLog(ctx context.Context) (err error) {
 		return err
 	}
 	b.closers = append(b.closers, func() error { b.log.Close(); return nil })
+	return nil
+}
+
+func (b *backends) openLog(ctx context.Context) error {
+	if err := b.connectLog(ctx); err != nil {
+		return err
+	}
 	prepare := func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 		defer cancel()
 		// A ping is not retried, so a wrong address shows at once.
 		if err = b.log.Ping(ctx); err == nil {
 			b.logID, err = b.log.Prepare(ctx)
+		}
+		if err == nil {
+			err = backup.CheckNotRestoring(ctx, b.log)
 		}
 		return err
 	}
@@ -170,8 +184,11 @@ func (b *backends) openIndex(ctx context.Context) (err error) {
 }
 
 // openArchive returns Cassandra, without waiting for it to answer, or else the embedded archive.
-// Call it once, and before the data directory is published.
+// Call it before the data directory is published.
 func (b *backends) openArchive(ctx context.Context) (a archive.Archive, err error) {
+	if b.archive != nil {
+		return b.archive, nil
+	}
 	if len(b.config.Cassandra.Hosts) > 0 {
 		a, err = cassandra.New(b.config.Cassandra)
 	} else if _, err = b.embedded(ctx); err == nil {
@@ -180,13 +197,22 @@ func (b *backends) openArchive(ctx context.Context) (a archive.Archive, err erro
 	if err != nil {
 		return nil, err
 	}
-	b.closers = append(b.closers, a.Close)
+	b.archive, b.closers = a, append(b.closers, a.Close)
 	return a, nil
+}
+
+// openErasures is openArchive for a command that needs only to know who was erased. It returns nil if there has never been an archive.
+func (b *backends) openErasures(ctx context.Context) (archive.Archive, error) {
+	if len(b.config.Cassandra.Hosts) == 0 && !embedded.HasArchive(b.config.DataDir) {
+		return nil, nil
+	}
+	return b.openArchive(ctx)
 }
 
 func (b *backends) openHistory(ctx context.Context) error {
 	// The process that hosts the data directory opens the archive in any case, for processes that join later.
-	if !b.usesHistory && (b.dir == nil || b.mode != embedded.Stay) {
+	// Any process that can reach it does too, to keep erased users out of its list of dead letters.
+	if !b.usesHistory && (b.mode != embedded.Stay || b.dir == nil && len(b.config.Cassandra.Hosts) == 0) {
 		return nil
 	}
 	a, err := b.openArchive(ctx)

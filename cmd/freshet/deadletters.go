@@ -12,14 +12,27 @@ import (
 	"freshet/sources/registry"
 )
 
-// withLog is withBackends for a command that needs only Kafka.
-func withLog(run func(cmd *cobra.Command, b *backends, args []string) error) commandBody {
+// withLetters is withBackends for a command that works on the dead letters.
+func withLetters(run func(cmd *cobra.Command, b *backends, letters deadletters.Letters, args []string) error) commandBody {
 	return withBackends(embedded.Brief, func(cmd *cobra.Command, b *backends, args []string) error {
 		if err := b.openLog(cmd.Context()); err != nil {
 			return err
 		}
-		return run(cmd, b, args)
+		if _, err := b.openErasures(cmd.Context()); err != nil {
+			return err
+		}
+		letters, err := b.letters()
+		if err != nil {
+			return err
+		}
+		return run(cmd, b, letters, args)
 	})
+}
+
+// letters returns the dead letters. They leave out erased users if the archive has been opened.
+func (b *backends) letters() (deadletters.Letters, error) {
+	schemas, err := registry.Open(b.config.Registry)
+	return deadletters.Letters{Log: b.log, Topics: b.config.EventTopics(), Registry: schemas, Counters: b.config.Counters(), Archive: b.archive}, err
 }
 
 // letterFilterFlags gives a command the flags that pick letters.
@@ -48,8 +61,8 @@ func newLettersListCommand() *cobra.Command {
 	filter, show := letterFilterFlags(cmd), jsonFlag(cmd)
 	limit := cmd.Flags().Int("limit", 20, "the most letters to list")
 	all := cmd.Flags().Bool("all", false, "list those that have been replayed too")
-	cmd.RunE = withLog(func(cmd *cobra.Command, b *backends, _ []string) error {
-		list, err := deadletters.List(cmd.Context(), b.log, *filter, *limit, *all)
+	cmd.RunE = withLetters(func(cmd *cobra.Command, _ *backends, letters deadletters.Letters, _ []string) error {
+		list, err := letters.List(cmd.Context(), *filter, *limit, *all)
 		if err != nil {
 			return err
 		}
@@ -63,8 +76,8 @@ func newLettersShowCommand() *cobra.Command {
 	show := jsonFlag(cmd)
 	raw := cmd.Flags().Bool("raw", false, "print only the record, byte for byte")
 	cmd.MarkFlagsMutuallyExclusive("raw", "json")
-	cmd.RunE = withLog(func(cmd *cobra.Command, b *backends, args []string) error {
-		letter, err := deadletters.Show(cmd.Context(), b.log, args[0])
+	cmd.RunE = withLetters(func(cmd *cobra.Command, _ *backends, letters deadletters.Letters, args []string) error {
+		letter, err := letters.Show(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
@@ -86,15 +99,10 @@ func newLettersReplayCommand() *cobra.Command {
 	}
 	filter, show := letterFilterFlags(cmd), jsonFlag(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "say what would happen, and write nothing")
-	cmd.RunE = withLog(func(cmd *cobra.Command, b *backends, origins []string) error {
+	cmd.RunE = withLetters(func(cmd *cobra.Command, b *backends, letters deadletters.Letters, origins []string) error {
 		filter.Origins = origins
-		schemas, err := registry.Open(b.config.Registry)
-		if err != nil {
-			return err
-		}
 		outcome, err := deadletters.Replay{
-			Log: b.log, Topics: b.config.EventTopics(), Counters: b.config.Counters(), Filter: *filter, DryRun: *dryRun, Now: time.Now,
-			Registry: schemas, Features: b.config.Stats.Features(),
+			Letters: letters, Features: b.config.Stats.Features(), Filter: *filter, DryRun: *dryRun, Now: time.Now,
 		}.Run(cmd.Context())
 		if done := outcome.Counted + outcome.Expired; err != nil && done > 0 && !*dryRun {
 			return fmt.Errorf("%w (%d events were replayed)", err, done)

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -64,6 +65,7 @@ func newEvalCommand() *cobra.Command {
 		}
 		bar = newProgress(cmd, "replaying")
 		options.Feed, options.Priors, options.Progress = b.config.Feed, b.config.Index.Priors, bar.set
+		options.SeenTypes = slices.Concat(b.config.History.Worker.SeenTypes, b.config.History.Worker.FinishedTypes)
 		report, err := eval.Run(cmd.Context(), log, options)
 		bar.done()
 		if err != nil {

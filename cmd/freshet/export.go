@@ -24,6 +24,7 @@ func newExportHistoryCommand() *cobra.Command {
 	output := flags.StringP("output", "o", "", "the `file` to write, gzipped if it ends in .gz (default standard output)")
 	flags.StringVar(&options.Format, "format", "", "jsonl or csv (default by the file's name, else jsonl)")
 	flags.IntVar(&options.Readers, "readers", 8, "how many token ranges to read at once")
+	flags.BoolVar(&options.Erasures, "erasures", false, "write the erased users in place of the entries, as restore --erasures reads them")
 	show := jsonFlag(cmd)
 
 	cmd.RunE = withBackends(embedded.Brief, func(cmd *cobra.Command, b *backends, _ []string) error {

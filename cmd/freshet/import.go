@@ -35,7 +35,7 @@ func newImportCommand() *cobra.Command {
 
 	cmd.RunE = withBackends(embedded.Brief, func(cmd *cobra.Command, b *backends, args []string) error {
 		if args[0] != "videos" && args[0] != "events" {
-			return fmt.Errorf("import takes videos, events or features, not %q", args[0])
+			return fmt.Errorf("import takes videos, events, features or history, not %q", args[0])
 		}
 		if err := setFile(b.config, args[1]); err != nil {
 			return err
@@ -45,6 +45,12 @@ func newImportCommand() *cobra.Command {
 		}
 		if err := b.openLog(cmd.Context()); err != nil {
 			return err
+		}
+		if args[0] == "events" && b.config.Stats.Features().Users {
+			var err error
+			if options.Archive, err = b.openErasures(cmd.Context()); err != nil {
+				return err
+			}
 		}
 		bar, search := newProgress(cmd, "importing "+args[0]), newProgress(cmd, "finding the events that were written")
 		options.Progress, options.Searching = bar.set, search.set
@@ -57,7 +63,7 @@ func newImportCommand() *cobra.Command {
 		}
 		return show(summary, summary.String())
 	})
-	cmd.AddCommand(newImportFeaturesCommand())
+	cmd.AddCommand(newImportFeaturesCommand(), newImportHistoryCommand())
 	return cmd
 }
 
@@ -66,10 +72,8 @@ func newImportCommand() *cobra.Command {
 func fileFlags(cmd *cobra.Command, options *importer.Options) func(c *configs.Config, path string) error {
 	flags := cmd.Flags()
 	mapping := flags.String("mapping", "", "a YAML `file` that says how to read the columns")
-	flags.StringVar(&options.TimeZone, "time-zone", "", "the `zone` of times that name none, such as Asia/Shanghai")
-	flags.StringVar(&options.DateOrder, "date-order", "", "dmy or mdy, for dates such as 01/02/2026")
 	flags.StringVar(&options.TagSeparator, "tag-separator", "", "the `text` between a video's tags, if it is not a comma")
-	flags.StringVar(&options.DecimalMark, "decimal-mark", "", "a dot or a comma, for numbers such as 1.234")
+	spellingFlags(cmd, options)
 	return func(c *configs.Config, path string) (err error) {
 		options.Path, options.Counters, options.Videos, options.Events = path, c.Counters(), c.Videos, c.Events.Mapping
 		options.Reach = c.Stats.Features().Reach()
@@ -80,6 +84,14 @@ func fileFlags(cmd *cobra.Command, options *importer.Options) func(c *configs.Co
 		}
 		return err
 	}
+}
+
+// spellingFlags gives a command the flags that say how a file spells times and numbers.
+func spellingFlags(cmd *cobra.Command, options *importer.Options) {
+	flags := cmd.Flags()
+	flags.StringVar(&options.TimeZone, "time-zone", "", "the `zone` of times that name none, such as Asia/Shanghai")
+	flags.StringVar(&options.DateOrder, "date-order", "", "dmy or mdy, for dates such as 01/02/2026")
+	flags.StringVar(&options.DecimalMark, "decimal-mark", "", "a dot or a comma, for numbers such as 1.234")
 }
 
 // importLog implements importer.Log and importer.Catalog. It refuses to write when the embedded backends' disk is nearly full.

@@ -10,6 +10,7 @@ import (
 
 	"freshet/internal/embedded"
 	"freshet/internal/ops/status"
+	"freshet/internal/video"
 	"freshet/pipelines/jobs/importer"
 	"freshet/pipelines/stats"
 	"freshet/sinks/topics/deltas"
@@ -20,7 +21,6 @@ func newImportFeaturesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:       "features video|author|user FILE",
 		Short:     "Load an id column and named values from a batch job",
-		Args:      cobra.ExactArgs(2),
 		ValidArgs: []string{"video", "author", "user"},
 	}
 	flags := cmd.Flags()
@@ -30,6 +30,9 @@ func newImportFeaturesCommand() *cobra.Command {
 	dryRun, show := flags.Bool("dry-run", false, "check the file and show its types, and write nothing"), jsonFlag(cmd)
 
 	cmd.RunE = withBackends(embedded.Brief, func(cmd *cobra.Command, b *backends, args []string) error {
+		if len(args) != 2 {
+			return errors.New("import features takes video, author or user, and then a file, such as: import features video scores.csv")
+		}
 		subject, known := importer.Subjects[args[0]]
 		if !known {
 			return fmt.Errorf("features are of a video, an author or a user: give video, author or user, not %q", args[0])
@@ -40,6 +43,12 @@ func newImportFeaturesCommand() *cobra.Command {
 				return err
 			}
 			log = featureLog{importLog{b.log, b.writable}, b.store.Shards()}
+		}
+		if !*dryRun && subject == video.ImportedUserKind {
+			var err error
+			if options.Archive, err = b.openErasures(cmd.Context()); err != nil {
+				return err
+			}
 		}
 		bar := newProgress(cmd, "importing features")
 		options.Path, options.Progress = args[1], bar.set

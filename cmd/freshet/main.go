@@ -66,6 +66,8 @@ func newRoot() *cobra.Command {
 		newReindexCommand(),
 		newBackfillCommand(),
 		newVerifyCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
 		newShardsCommand(),
 		newEvalCommand(),
 		group("history", "Work with the archive of watch history", newExportHistoryCommand()),

@@ -16,26 +16,26 @@ import (
 	"freshet/internal/serve/feed"
 	"freshet/internal/serve/takedown"
 	"freshet/pipelines/jobs/verify"
-	historystore "freshet/sinks/history"
 )
 
 // spawn runs a background loop that a route depends on. The process waits for it before closing its backends.
 type spawn func(loop func())
 
 // operatorRoutes are the routes that every process answers, whatever its workers.
-func (b *backends) operatorRoutes(ctx context.Context, observer *status.Observer, background spawn) []serve.Routes {
+func (b *backends) operatorRoutes(ctx context.Context, observer *status.Observer, background spawn) ([]serve.Routes, error) {
 	c := b.config
+	letters, err := b.letters()
 	watcher := status.NewWatcher(observer)
 	background(func() { watcher.Run(ctx) })
 
 	return []serve.Routes{
 		&serve.Inspect{
-			Log: b.log, Observer: observer, Watcher: watcher, Nodes: b.redisNodes,
+			Log: b.log, Observer: observer, Watcher: watcher, Nodes: b.redisNodes, Letters: letters,
 			Verify: &verify.Job{Store: b.store, Index: b.index, Counters: c.Counters(), Features: c.Stats.Features(), Priors: c.Index.Priors},
 		},
 		dashboard.Files{},
 		metrics.Route{Board: b.board, Overview: watcher.Overview, Pprof: c.Pprof},
-	}
+	}, err
 }
 
 // apiRoutes are the routes of the serve worker. The loops that it spawns end with ctx.
@@ -49,7 +49,7 @@ func (b *backends) apiRoutes(ctx context.Context, background spawn) ([]serve.Rou
 	schema := b.config.Schema()
 	filters := serve.NewViewerFilters(schema)
 	funnel, err := feed.New(b.config.Feed, schema, priors, feed.Live(feed.Backends{
-		Search: searcher.Search, Read: b.store.Read, Watched: b.watched, TakenDown: searcher.TakenDown,
+		Search: searcher.Search, Read: b.store.Read, Watched: b.history.Watched, TakenDown: searcher.TakenDown,
 		Features: b.config.Features(b.store), FeaturesTTL: b.config.Recall.TTL, Schema: schema, Priors: priors, Now: time.Now,
 	}))
 	return []serve.Routes{
@@ -80,23 +80,4 @@ func (b *backends) recallCache() *cache.Cache {
 		File:   filepath.Join(config.DataDir, "recall", cmp.Or(config.Kafka.Instance, "default")+".cache"),
 		Report: report, Now: time.Now,
 	})
-}
-
-// watched returns the ids of up to limit videos of a user's history, newest first.
-func (b *backends) watched(ctx context.Context, user string, limit int) (ids []string, err error) {
-	for q := (historystore.Query{}); len(ids) < limit; {
-		q.Limit = min(limit-len(ids), historystore.MaxLimit)
-		page, err := b.history.Read(ctx, user, q)
-		if err != nil {
-			return nil, err
-		}
-		for _, w := range page {
-			ids = append(ids, w.VideoID)
-		}
-		if len(page) < q.Limit {
-			break
-		}
-		q.After = &page[len(page)-1]
-	}
-	return ids, nil
 }

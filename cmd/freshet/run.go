@@ -97,7 +97,10 @@ func (p *process) run(parent context.Context) error {
 	}
 
 	observer := b.observer()
-	routes := b.operatorRoutes(ctx, observer, background.Go)
+	routes, err := b.operatorRoutes(ctx, observer, background.Go)
+	if err != nil {
+		return err
+	}
 	for _, w := range p.workers {
 		if w.Off || w.routes == nil {
 			continue

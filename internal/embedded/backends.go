@@ -39,13 +39,21 @@ func (d *Dir) Search(schema index.Schema) (index.Engine, error) {
 	return engine, nil
 }
 
+func archivePath(dataDir string) string { return filepath.Join(dataDir, "archive.db") }
+
+// HasArchive reports whether the embedded archive has ever been opened in a data directory.
+func HasArchive(dataDir string) bool {
+	_, err := os.Stat(archivePath(dataDir))
+	return err == nil
+}
+
 // Archive returns the embedded archive. The caller closes it before the directory.
 func (d *Dir) Archive() (archive.Archive, error) {
 	if !d.hosting {
 		addr, err := d.find(roleArchive)
 		return boltarchive.NewClient(addr, d.manifest.Secret), err
 	}
-	v, err := boltarchive.Open(filepath.Join(d.path, "archive.db"))
+	v, err := boltarchive.Open(archivePath(d.path))
 	if err != nil {
 		return nil, err
 	}

@@ -83,12 +83,13 @@ func (v viewer) sees(rest, want string) {
 
 func TestAPI(t *testing.T) {
 	t.Parallel()
-	d := testbed.Deploy(t, map[string]string{"stats.snapshot_every": "0s", "history.flush_every": "50ms"})
+	d := testbed.Deploy(t, map[string]string{"stats.snapshot_every": "0s", "history.flush_every": "50ms", "events.types": "complete", "history.finished_types": "complete"})
 	process := d.Start()
 	t.Run("entries", func(t *testing.T) { entries(t, viewer{t, d, `}a/{b} "c"`}) })
 	t.Run("bad input", func(t *testing.T) { badInput(t, viewer{t, d, "careless"}) })
 	t.Run("events", func(t *testing.T) { fromEvents(t, viewer{t, d, "7"}) })
 	t.Run("shows", func(t *testing.T) { shows(t, viewer{t, d, "fan"}) })
+	t.Run("as viewers expect", func(t *testing.T) { asViewersExpect(t, d) })
 	t.Run("availability", func(t *testing.T) { availability(t, viewer{t, d, "punctual"}) })
 	t.Run("kill -9", func(*testing.T) {
 		v := viewer{t, d, "survivor"}
@@ -143,6 +144,9 @@ func badInput(t *testing.T, v viewer) {
 		{"PUT", "/history/a", `{"position_ms":1e18}`, "position_ms"},
 		{"PUT", "/history/a", `{"position_ms":"far"}`, "position_ms"},
 		{"PUT", "/history/a", `{"position":1}`, "position_ms"},
+		{"PUT", "/history/a", `{"finished":false}`, "position_ms"},
+		{"PUT", "/history/a", `{"finished":"soon"}`, "finished"},
+		{"PUT", "/hidden/%fes", "", "video_id"},
 		{"PUT", "/history/a", fmt.Sprintf(`{"position_ms":1,"ts":%d}`, now.Add(time.Hour).UnixMilli()), "ts "},
 		{"PUT", "/history/a", fmt.Sprintf(`{"position_ms":1,"ts":%d}`, now.UnixMicro()), "microseconds"},
 		{"PUT", "/history/a", fmt.Sprintf(`{"position_ms":1,"ts":%d}`, now.Unix()), "seconds"},

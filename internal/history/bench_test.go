@@ -202,7 +202,7 @@ func BenchmarkBytesPerEntry(b *testing.B) {
 				for i := range list {
 					list[i] = watch(fmt.Sprintf(ids.layout, 100_000_000+random.IntN(9e8)), random.Int64N(3e6), -random.Int64N(3e10))
 				}
-				_, err := store.Load(ctx, strconv.Itoa(100_000_000+user), func() (int64, []video.Watch, error) { return 0, list, nil })
+				_, err := store.Load(ctx, strconv.Itoa(100_000_000+user), video.Positions, func() (int64, []video.Watch, error) { return 0, list, nil })
 				check(b, err)
 				if user == 0 { // the scripts and the connection's buffers are not the entries'
 					used()

@@ -25,8 +25,24 @@ type archiveError struct{ error }
 
 func (e archiveError) Unwrap() error { return e.error }
 
-// Read answers a query: from Redis, after loading the user if need be, or from the archive if Redis cannot.
+// Read returns the latest position in each video that a query picks.
 func (s *Service) Read(ctx context.Context, user string, q historystore.Query) ([]video.Watch, error) {
+	q.Completed = false
+	viewings, err := s.Viewings(ctx, user, q)
+	return latest(viewings), err
+}
+
+func latest(viewings []video.Viewing) []video.Watch {
+	found := slices.Grow([]video.Watch(nil), len(viewings))
+	for _, v := range viewings {
+		w, _ := v.Latest() // a query leaves out those that have none
+		found = append(found, w)
+	}
+	return found
+}
+
+// Viewings answers a query: from Redis, after loading the list if need be, or from the archive if Redis cannot.
+func (s *Service) Viewings(ctx context.Context, user string, q historystore.Query) ([]video.Viewing, error) {
 	found, err := s.readRedis(ctx, user, q)
 	if _, final := errors.AsType[archiveError](err); err != nil && !final && !health.IsPermanent(err) && ctx.Err() == nil {
 		s.redisErr.Store(new(err))
@@ -34,12 +50,12 @@ func (s *Service) Read(ctx context.Context, user string, q historystore.Query) (
 	}
 	if s.settings.Retention > 0 {
 		oldest := time.Now().Add(-s.settings.Retention).UnixMilli()
-		found = slices.DeleteFunc(found, func(w video.Watch) bool { return w.TS <= oldest })
+		found = slices.DeleteFunc(found, func(v video.Viewing) bool { return v.Last() <= oldest })
 	}
 	return found, err
 }
 
-func (s *Service) readRedis(ctx context.Context, user string, q historystore.Query) (found []video.Watch, err error) {
+func (s *Service) readRedis(ctx context.Context, user string, q historystore.Query) (found []video.Viewing, err error) {
 	if stale := s.stale.one(user); stale == nil {
 		found, err = s.store.Read(ctx, user, q)
 	} else if err = s.unloadListed(ctx, &s.stale, stale); err == nil {
@@ -49,7 +65,7 @@ func (s *Service) readRedis(ctx context.Context, user string, q historystore.Que
 	// acknowledged after the load began and before the request did.
 	for n := 0; n < loadAttempts && errors.Is(err, historystore.ErrNotLoaded); n++ {
 		select {
-		case done := <-s.loads.DoChan(user, func() (any, error) { return s.hydrate(context.WithoutCancel(ctx), user) }):
+		case done := <-s.loads.DoChan(string(rune(q.List))+user, func() (any, error) { return s.hydrate(context.WithoutCancel(ctx), user, q.List) }):
 			if err = done.Err; err == nil {
 				found, err = s.store.ReadMaster(ctx, user, q, done.Val.(string))
 			}
@@ -60,32 +76,32 @@ func (s *Service) readRedis(ctx context.Context, user string, q historystore.Que
 	return found, err
 }
 
-// hydrate loads a user into Redis, or waits while another process does. It returns the master's replication id.
-func (s *Service) hydrate(ctx context.Context, user string) (string, error) {
-	return s.store.Load(ctx, user, func() (int64, []video.Watch, error) {
+// hydrate loads one of a user's lists into Redis, or waits while another process does. It returns the master's replication id.
+func (s *Service) hydrate(ctx context.Context, user string, list video.List) (string, error) {
+	return s.store.Load(ctx, user, list, func() (int64, []video.Watch, error) {
 		ctx, cancel := context.WithTimeout(ctx, archiveTimeout)
 		defer cancel()
-		h, err := s.limiter.do(ctx, func() (archive.History, error) { return s.archive.Load(ctx, user, s.settings.MaxEntries) })
+		h, err := s.limiter.do(ctx, func() (archive.History, error) { return s.archive.Load(ctx, user, list, s.settings.Most(list)) })
 		if err != nil {
 			return 0, nil, archiveError{err}
 		}
 		s.counts.loads.Add(1)
-		return h.ErasedAt, h.Watches, nil
+		return h.ErasedAt, list.Of(h.Watches), nil
 	})
 }
 
-func (s *Service) readArchive(ctx context.Context, user string, q historystore.Query) ([]video.Watch, error) {
+func (s *Service) readArchive(ctx context.Context, user string, q historystore.Query) ([]video.Viewing, error) {
 	h, err := s.limiter.do(ctx, func() (archive.History, error) {
 		if len(q.Videos) == 1 {
 			return s.archive.Get(ctx, user, q.Videos[0])
 		}
-		return s.archive.Load(ctx, user, s.settings.MaxEntries)
+		return s.archive.Load(ctx, user, q.List, s.settings.Most(q.List))
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.counts.fallbacks.Add(1)
-	return q.Pick(h.Watches), nil
+	return q.Pick(q.List.Of(h.Watches)), nil
 }
 
 // queuePerSlot is how many reads may wait for each one that the archive is serving.

@@ -68,8 +68,8 @@ func (a *spyArchive) Get(ctx context.Context, user, videoID string) (archive.His
 	return h, a.outcome(err)
 }
 
-func (a *spyArchive) Load(ctx context.Context, user string, limit int) (archive.History, error) {
-	h, err := a.Archive.Load(ctx, user, limit)
+func (a *spyArchive) Load(ctx context.Context, user string, list video.List, limit int) (archive.History, error) {
+	h, err := a.Archive.Load(ctx, user, list, limit)
 	a.loads.Add(1)
 	if act := a.afterLoad.Load(); act != nil {
 		(*act)()

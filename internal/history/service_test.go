@@ -108,7 +108,7 @@ func lateBegin(t *testing.T, r *rig) {
 	client := testbed.Connect(t, r.where)
 	client.AddHook(&begin)
 	store := historystore.NewStore(r.settings.Settings, client, client, r.where.Prefix)
-	_, err := store.Load(t.Context(), r.user, func() (int64, []video.Watch, error) {
+	_, err := store.Load(t.Context(), r.user, video.Positions, func() (int64, []video.Watch, error) {
 		check(t, r.service.Erase(t.Context(), r.user, time.Now()))
 		check(t, r.redis.Do(t.Context(), *begin.args.Load()...).Err())
 		return 0, []video.Watch{watch("erased", 1, 1)}, nil
@@ -219,7 +219,11 @@ func oneRoundTrip(t *testing.T, r *rig) {
 	} {
 		count.Store(0)
 		got, err := service.Read(context.WithValue(t.Context(), count, true), r.user, q)
-		check(t, errors.Join(err, differ(got, q.Pick(list))))
+		var want []video.Watch
+		for _, v := range q.Pick(list) {
+			want = append(want, v.Watch)
+		}
+		check(t, errors.Join(err, differ(got, want)))
 		if n := count.Load(); n != 1 {
 			t.Errorf("%+v took %d round trips", q, n)
 		}
@@ -265,7 +269,7 @@ func deadLoader(t *testing.T, r *rig) {
 	r.put(watch("a", 1, 1))
 	store, died := historystore.NewStore(r.settings.Settings, r.redis, r.redis, r.where.Prefix), errors.New("the loader died")
 	// To the service, a load that does not return from the archive looks like that of a dead process.
-	_, err := store.Load(t.Context(), r.user, func() (int64, []video.Watch, error) {
+	_, err := store.Load(t.Context(), r.user, video.Positions, func() (int64, []video.Watch, error) {
 		if life := r.redis.PTTL(t.Context(), r.key("h")).Val(); life <= 0 || life > historystore.LoadFor {
 			t.Errorf("the token lasts for %v", life)
 		}

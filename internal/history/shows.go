@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"time"
 
 	"freshet/internal/video"
 	historystore "freshet/sinks/history"
@@ -27,16 +26,19 @@ type Pick struct {
 	ShowID     string `json:"show_id,omitempty"`
 	// TS is when the user last watched the show or the video, or 0.
 	TS int64 `json:"ts,omitempty"`
+
+	// other, if set, is another video of the same episode, to play if this one fails a filter.
+	other *Pick
 }
 
 // Show answers a query from the entries of one show's episodes.
 func (g *Guide) Show(ctx context.Context, user, show string, q historystore.Query) ([]video.Watch, error) {
 	_, found, err := g.readShows(ctx, user, q, show)
-	return found, err
+	return latest(found), err
 }
 
 // readShows returns the episodes of each show, and the answer to a query from the user's entries for those episodes.
-func (g *Guide) readShows(ctx context.Context, user string, q historystore.Query, shows ...string) (lists [][]video.Episode, found []video.Watch, err error) {
+func (g *Guide) readShows(ctx context.Context, user string, q historystore.Query, shows ...string) (lists [][]video.Episode, found []video.Viewing, err error) {
 	lists, err = g.Shards.Episodes(ctx, shows...)
 	for _, list := range lists {
 		for _, e := range list {
@@ -44,18 +46,18 @@ func (g *Guide) readShows(ctx context.Context, user string, q historystore.Query
 		}
 	}
 	if err == nil && q.Videos != nil {
-		found, err = g.Service.Read(ctx, user, q)
+		found, err = g.Service.Viewings(ctx, user, q)
 	}
 	return lists, found, err
 }
 
 // Next returns what a user should play of each show, leaving out those with nothing left.
 func (g *Guide) Next(ctx context.Context, user string, shows ...string) (map[string]Pick, error) {
-	lists, found, err := g.readShows(ctx, user, historystore.Query{Limit: math.MaxInt}, shows...)
+	lists, found, err := g.readShows(ctx, user, historystore.Query{Limit: math.MaxInt, Completed: true}, shows...)
 	if err != nil {
 		return nil, err
 	}
-	watched := make(map[string]video.Watch, len(found))
+	watched := make(map[string]video.Viewing, len(found))
 	for _, w := range found {
 		watched[w.VideoID] = w
 	}
@@ -69,41 +71,16 @@ func (g *Guide) Next(ctx context.Context, user string, shows ...string) (map[str
 	return picks, nil
 }
 
-// next picks the latest watched episode if it is unfinished and playable, or else the first playable
-// one after it. Of two watched at one time, the later in the show is the latest.
-func next(episodes []video.Episode, watched map[string]video.Watch, now time.Time) (Pick, bool) {
-	var from int
-	var latest int64
-	for i, e := range episodes {
-		if w, ok := watched[e.ID]; ok && w.TS >= latest {
-			from, latest = i, w.TS
-			if video.Finished(w.PositionMS, e.DurationMS) {
-				from++
-			}
-		}
-	}
-	for _, e := range episodes[from:] {
-		if e.Playable(now) {
-			position := watched[e.ID].PositionMS
-			if video.Finished(position, e.DurationMS) { // on a second viewing
-				position = 0
-			}
-			return Pick{VideoID: e.ID, PositionMS: position, TS: latest}, true
-		}
-	}
-	return Pick{}, false
-}
-
 // Continue returns up to limit picks, most recently watched first: one per show or single video that is unfinished.
 // If passes is not nil, a pick whose video fails it is left out.
 func (g *Guide) Continue(ctx context.Context, user string, limit int, passes func(*shard.Entry) bool) ([]Pick, error) {
 	row := []Pick{}
 	seen := map[string]bool{}
-	q := historystore.Query{Limit: limit}
+	q := historystore.Query{Limit: limit, Completed: true}
 	// Most rows come from the first few entries, and each entry costs a read of the catalogue.
 	for read := 0; read < continueDepth && len(row) < limit; read += q.Limit {
 		q.Limit = min(2*q.Limit, continueDepth-read)
-		page, err := g.Service.Read(ctx, user, q)
+		page, err := g.Service.Viewings(ctx, user, q)
 		if err != nil {
 			return nil, err
 		}
@@ -118,13 +95,13 @@ func (g *Guide) Continue(ctx context.Context, user string, limit int, passes fun
 		if len(page) < q.Limit {
 			break
 		}
-		q.After = &page[len(page)-1]
+		q.After = historystore.After(page[len(page)-1])
 	}
 	return row[:min(limit, len(row))], nil
 }
 
 // resume returns what to play for each entry of a page. It skips the shows in seen, and adds the others to it.
-func (g *Guide) resume(ctx context.Context, user string, page []video.Watch, seen map[string]bool) ([]Pick, error) {
+func (g *Guide) resume(ctx context.Context, user string, page []video.Viewing, seen map[string]bool) ([]Pick, error) {
 	ids := make([]string, len(page))
 	for i, w := range page {
 		ids[i] = w.VideoID
@@ -141,8 +118,8 @@ func (g *Guide) resume(ctx context.Context, user string, page []video.Watch, see
 		case v.ShowID != "":
 			seen[v.ShowID] = true
 			picks, shows = append(picks, Pick{ShowID: v.ShowID}), append(shows, v.ShowID)
-		case v.Enabled && v.Availability().Includes(g.Service.Now()) && !video.Finished(w.PositionMS, v.DurationMS):
-			picks = append(picks, Pick{VideoID: w.VideoID, PositionMS: w.PositionMS, TS: w.TS})
+		case v.Enabled && v.Availability().Includes(g.Service.Now()) && w.Finished(v.DurationMS) == 0:
+			picks = append(picks, Pick{VideoID: w.VideoID, PositionMS: w.PositionMS, TS: w.Last()})
 		}
 	}
 	nexts, err := g.Next(ctx, user, shows...)
@@ -154,19 +131,29 @@ func (g *Guide) resume(ctx context.Context, user string, page []video.Watch, see
 	return slices.DeleteFunc(picks, func(p Pick) bool { return p.VideoID == "" }), err
 }
 
-// Passing returns the picks whose videos pass a test, or all of them if it is nil.
+// Passing returns the picks whose videos pass a test, or all of them if it is nil. Of an episode that has several videos, it takes the first that passes.
 func (g *Guide) Passing(ctx context.Context, picks []Pick, passes func(*shard.Entry) bool) (kept []Pick, _ error) {
 	if passes == nil {
 		return picks, nil
 	}
-	ids := make([]string, len(picks))
-	for i, pick := range picks {
-		ids[i] = pick.VideoID
+	var ids []string
+	for i := range picks {
+		for pick := &picks[i]; pick != nil; pick = pick.other {
+			ids = append(ids, pick.VideoID)
+		}
 	}
 	entries, err := g.Shards.Read(ctx, ids...)
+	passed := map[string]bool{}
 	for i := range entries {
-		if entries[i].Row.Live() && passes(&entries[i]) {
-			kept = append(kept, picks[i])
+		passed[ids[i]] = entries[i].Row.Live() && passes(&entries[i])
+	}
+	for i := range picks {
+		pick := &picks[i]
+		for pick != nil && !passed[pick.VideoID] {
+			pick = pick.other
+		}
+		if pick != nil {
+			kept = append(kept, Pick{VideoID: pick.VideoID, PositionMS: pick.PositionMS, ShowID: picks[i].ShowID, TS: pick.TS})
 		}
 	}
 	return kept, err

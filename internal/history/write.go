@@ -8,7 +8,7 @@ import (
 	"freshet/sinks/archive"
 )
 
-// Merge writes entries to the archive and then to Redis. There must be at most one per user and video.
+// Merge writes entries and marks to the archive and then to Redis. A position must be as video.Reported returns it.
 // After an error some of them may have been written, and it is safe to write them all again.
 func (s *Service) Merge(ctx context.Context, entries []archive.Entry) error {
 	if len(entries) == 0 {
@@ -26,35 +26,43 @@ func (s *Service) Merge(ctx context.Context, entries []archive.Entry) error {
 	return s.markStale(ctx, missed, why)
 }
 
-// Put writes one entry.
-func (s *Service) Put(ctx context.Context, user string, w video.Watch) error {
+// Put is Merge for what one request says of one user.
+func (s *Service) Put(ctx context.Context, user string, watches ...video.Watch) error {
 	if err := s.checkClock(); err != nil {
 		return err
 	}
 	defer waitOutMillisecond(time.Now())
-	err := s.Merge(ctx, []archive.Entry{{User: user, Watch: w}})
+	entries := make([]archive.Entry, len(watches))
+	for i, w := range watches {
+		entries[i] = archive.Entry{User: user, Watch: w}
+	}
+	err := s.Merge(ctx, entries)
 	if err != nil {
 		s.unconfirmed.add([]string{user})
 	}
 	return err
 }
 
-// Delete removes a user's entry for a video, whatever its timestamp, and hides older entries that arrive later.
+// Delete removes a video from a user's history, whatever its timestamps, and hides older writes that arrive later. It stays hidden if it is.
 func (s *Service) Delete(ctx context.Context, user, videoID string, now time.Time) error {
-	stored, err := s.limiter.do(ctx, func() (archive.History, error) { return s.archive.Get(ctx, user, videoID) })
+	stored, err := s.get(ctx, user, videoID)
 	if err != nil {
 		return err
 	}
 	return s.Put(ctx, user, video.Watch{VideoID: videoID, TS: removalTime(now, stored), Deleted: true})
 }
 
-// Erase is Delete for all of a user's entries.
+func (s *Service) get(ctx context.Context, user, videoID string) (archive.History, error) {
+	return s.limiter.do(ctx, func() (archive.History, error) { return s.archive.Get(ctx, user, videoID) })
+}
+
+// Erase removes all of a user's entries and marks in the same way.
 func (s *Service) Erase(ctx context.Context, user string, now time.Time) error {
 	if err := s.checkClock(); err != nil {
 		return err
 	}
 	defer waitOutMillisecond(time.Now())
-	newest, err := s.limiter.do(ctx, func() (archive.History, error) { return s.archive.Load(ctx, user, 1) })
+	newest, err := s.limiter.do(ctx, func() (archive.History, error) { return s.archive.Load(ctx, user, video.Everything, 1) })
 	if err != nil {
 		return err
 	}

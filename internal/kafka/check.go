@@ -186,7 +186,7 @@ func (l *Log) noteIDsLocked(topics map[string]Topic) error {
 		if old, known := c.ids[name]; known && old != t.ID {
 			if name == l.Topics.Catalog || name == l.Topics.Deltas {
 				return health.Stop("the topic %s was deleted and created again, so the shards in Redis and the index no longer match it: "+
-					"start a new deployment under another redis.prefix", name)
+					"load the latest backup with `freshet restore`, under another kafka.prefix and redis.prefix", name)
 			}
 			if err := l.renewProducer(name); err != nil {
 				return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -63,6 +64,23 @@ func (l *Log) Committed(ctx context.Context, worker string, partitions ...Partit
 		return nil, fmt.Errorf("kafka: fetch the offsets of %s: %w", req.Group, err)
 	}
 	return commits, nil
+}
+
+// SetCommitted saves offsets in a worker's group, as an operator would. It fails while the group has a member.
+func (l *Log) SetCommitted(ctx context.Context, worker string, commits map[Partition]Commit) error {
+	if len(commits) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callFor)
+	defer cancel()
+	var offsets kadm.Offsets
+	for p, commit := range commits {
+		offsets.Add(kadm.Offset{Topic: p.Topic, Partition: p.Number, At: commit.Offset, LeaderEpoch: -1, Metadata: commit.Metadata})
+	}
+	if err := l.admin.CommitAllOffsets(ctx, l.Group(worker), offsets); err != nil {
+		return fmt.Errorf("kafka: commit to %s: %w", l.Group(worker), err)
+	}
+	return nil
 }
 
 // Committed is Log.Committed for the claim's group.

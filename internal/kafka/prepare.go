@@ -111,8 +111,8 @@ func (l *Log) describeOwn(ctx context.Context) (map[string]Topic, error) {
 			return nil, health.Stop("the brokers give the topic %s no id, so Freshet could not tell if a topic were deleted and created again: "+
 				"use Kafka 2.8 or later, with inter.broker.protocol.version at 2.8 or later", own.Name)
 		case exists && own.Sharded && t.Partitions != own.Partitions:
-			return nil, health.Stop("kafka.shards is %d but the topic %s has %d partitions: the shard count is fixed at creation; "+
-				"set it back, or start a new deployment under another kafka.prefix", l.Shards(), own.Name, t.Partitions)
+			return nil, health.Stop("kafka.shards is %d but the topic %s has %d partitions: set it back. "+
+				"To change the shard count, take a `freshet backup`, and `freshet restore` it under another kafka.prefix", l.Shards(), own.Name, t.Partitions)
 		}
 	}
 	return topics, nil

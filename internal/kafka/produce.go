@@ -234,7 +234,7 @@ func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
 	return kgo.ManualPartitioner().ForTopic(topic)
 }
 
-// eventsPartitioner leaves a record that has a header in the partition that it names. Only re-keyed events have one.
+// eventsPartitioner leaves a record that has a header in the partition that it names. Only re-keyed and restored events have one.
 type eventsPartitioner struct{ kgo.TopicBackupPartitioner }
 
 func (p eventsPartitioner) RequiresConsistency(r *kgo.Record) bool {

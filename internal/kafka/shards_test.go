@@ -17,7 +17,7 @@ func TestAChangedShardCountIsRefused(t *testing.T) {
 	log, err := kafka.Open(s)
 	testbed.Check(t, err)
 	defer log.Close()
-	if _, err = log.Prepare(t.Context()); !health.IsPermanent(err) || !strings.Contains(err.Error(), "fixed at creation") {
+	if _, err = log.Prepare(t.Context()); !health.IsPermanent(err) || !strings.Contains(err.Error(), "freshet restore") {
 		t.Errorf("Prepare gave %v", err)
 	}
 }

@@ -1,11 +1,14 @@
 package serve
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"log/slog"
 	"net/http"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/time/rate"
 
@@ -32,7 +35,7 @@ func (f *Feeds) get(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	values, err := params(r, "limit", "exclude", "explain", "filter", "by")
+	values, err := params(r, "limit", "exclude", "explain", "filter", "by", "context")
 	if err != nil {
 		return err
 	}
@@ -62,6 +65,9 @@ func (f *Feeds) get(w http.ResponseWriter, r *http.Request) error {
 	if request.Filter, err = f.filters.read(values); err != nil {
 		return err
 	}
+	if request.Context, err = readContext(values["context"]); err != nil {
+		return err
+	}
 
 	answer, err := f.funnel.Feed(searchContext(r), request)
 	if err != nil {
@@ -73,4 +79,24 @@ func (f *Feeds) get(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Cache-Control", "private, no-store")
 	write(w, http.StatusOK, append(answer.AppendJSON(nil, explain), '\n'))
 	return nil
+}
+
+// maxContextBytes bounds what a caller can pass on to the fine ranker.
+const maxContextBytes = 4 << 10
+
+// readContext checks the values of the parameter context.
+func readContext(values []string) (json.RawMessage, error) {
+	switch {
+	case len(values) > 1:
+		return nil, refuse(http.StatusBadRequest, "context is given %d times; put all its members in one JSON object", len(values))
+	case len(values) == 0 || values[0] == "":
+		return nil, nil
+	case len(values[0]) > maxContextBytes:
+		return nil, refuse(http.StatusBadRequest, "context has %d bytes; the limit is %d", len(values[0]), maxContextBytes)
+	}
+	var object bytes.Buffer
+	if json.Compact(&object, []byte(values[0])) != nil || object.Bytes()[0] != '{' || !utf8.Valid(object.Bytes()) {
+		return nil, refuse(http.StatusBadRequest, `context %.64q is not a JSON object, such as {"device":"tv"}`, values[0])
+	}
+	return object.Bytes(), nil
 }

@@ -43,6 +43,8 @@ func (h *History) Register(mux *http.ServeMux) {
 	mux.Handle("GET /v1/users/{user_id}/history/{video_id}", historyRoute(h.get))
 	mux.Handle("DELETE /v1/users/{user_id}/history/{video_id}", historyRoute(h.delete))
 	mux.Handle("GET /v1/users/{user_id}/history", historyRoute(h.list))
+	mux.Handle("PUT /v1/users/{user_id}/hidden/{video_id}", historyRoute(h.setHidden))
+	mux.Handle("DELETE /v1/users/{user_id}/hidden/{video_id}", historyRoute(h.setHidden))
 	mux.Handle("GET /v1/users/{user_id}/shows/{show_id}/next", historyRoute(h.next))
 	mux.Handle("GET /v1/users/{user_id}/continue", historyRoute(h.continueWatching))
 }
@@ -91,16 +93,26 @@ func (h *History) put(w http.ResponseWriter, r *http.Request) error {
 	} else if err != nil {
 		return badRequest(err)
 	}
-	watch := video.Watch{VideoID: id}
-	if watch.PositionMS, watch.TS, err = h.Mapping.DecodePosition(body, h.Now().UnixMilli()); err != nil {
+	sent, err := h.Mapping.DecodePosition(body, h.Now().UnixMilli())
+	if err != nil {
 		return badRequest(err)
+	}
+	var watches []video.Watch
+	answer := wire.AppendJSONString([]byte(`{"video_id":`), id)
+	if sent.HasPosition {
+		watches = append(watches, video.Reported(id, sent.PositionMS, sent.TS))
+		answer = strconv.AppendInt(append(answer, `,"position_ms":`...), sent.PositionMS, 10)
+	}
+	answer = strconv.AppendInt(append(answer, `,"ts":`...), sent.TS, 10)
+	if sent.Finished {
+		watches, answer = append(watches, video.Completed.At(id, sent.TS)), append(answer, `,"finished":true`...)
 	}
 	ctx, cancel := historyContext(r)
 	defer cancel()
-	if err := h.Service.Put(ctx, user, watch); err != nil {
+	if err := h.Service.Put(ctx, user, watches...); err != nil {
 		return err
 	}
-	write(w, http.StatusOK, append(appendWatch(nil, watch), '\n'))
+	write(w, http.StatusOK, append(answer, "}\n"...))
 	return nil
 }
 
@@ -121,6 +133,14 @@ func (h *History) delete(ctx context.Context, w http.ResponseWriter, _ *http.Req
 		return err
 	}
 	return reply(w, map[string]string{"deleted": id})
+}
+
+func (h *History) setHidden(ctx context.Context, w http.ResponseWriter, r *http.Request, user, id string) error {
+	hidden := r.Method == http.MethodPut
+	if err := h.Service.SetHidden(ctx, user, id, hidden, h.Now()); err != nil {
+		return err
+	}
+	return reply(w, map[string]any{"video_id": id, "hidden": hidden})
 }
 
 func (h *History) list(ctx context.Context, w http.ResponseWriter, r *http.Request, user, _ string) error {
@@ -176,12 +196,13 @@ func (h *History) next(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	if !ok {
 		return refuse(http.StatusNotFound, "the show %q has no episode left to watch", show)
 	}
-	if kept, err := h.Passing(ctx, []history.Pick{pick}, passes); err != nil {
+	kept, err := h.Passing(ctx, []history.Pick{pick}, passes)
+	if err != nil {
 		return err
 	} else if len(kept) == 0 {
 		return refuse(http.StatusNotFound, "the next episode of the show %q does not pass the filter", show)
 	}
-	return reply(w, history.Pick{VideoID: pick.VideoID, PositionMS: pick.PositionMS})
+	return reply(w, history.Pick{VideoID: kept[0].VideoID, PositionMS: kept[0].PositionMS})
 }
 
 func (h *History) continueWatching(ctx context.Context, w http.ResponseWriter, r *http.Request, user, _ string) error {

@@ -33,6 +33,7 @@ type Inspect struct {
 	Observer *status.Observer
 	Watcher  *status.Watcher
 	Verify   *verify.Job
+	Letters  deadletters.Letters
 	// Nodes reports on the nodes of each Redis, by the key under which that Redis is configured.
 	Nodes func(context.Context) map[string]redisnodes.Report
 
@@ -107,7 +108,7 @@ func (in *Inspect) deadLetters(r *http.Request, v *status.Overview) (any, error)
 		return nil, errNoKafka
 	}
 	return in.letters.get(r.Context(), func(ctx context.Context) (letterListing, error) {
-		list, err := deadletters.List(ctx, in.Log, deadletters.Filter{From: v.Status.DeadLettersWritten - maxLettersCounted}, maxLettersShown, false)
+		list, err := in.Letters.List(ctx, deadletters.Filter{From: v.Status.DeadLettersWritten - maxLettersCounted}, maxLettersShown, false)
 		return letterListing{list, v.Status.DeadLetters > maxLettersCounted}, err
 	})
 }

@@ -218,7 +218,7 @@ paths:
     delete:
       operationId: eraseUser
       tags: [users]
-      summary: Erase a user's history, statistics and features
+      summary: Erase a user's history, statistics, features and hidden videos
       responses:
         "200": {$ref: "#/components/responses/Erased"}
         default: {$ref: "#/components/responses/Error"}
@@ -233,6 +233,7 @@ paths:
         - {name: exclude, in: query, description: Videos to leave out., schema: {type: array, maxItems: 1000, items: {type: string}}}
         - {name: filter, in: query, description: "What every item must pass, pins and new videos too. As on /v1/recall.", schema: {type: string}}
         - {name: by, in: query, description: "The value of one of stats.dimensions that the feed is for, such as `surface:home`. The channels and the default score use its counts.", schema: {type: string}}
+        - {name: context, in: query, description: "A JSON object for the fine ranker, such as `{\"device\":\"tv\"}`.", schema: {type: string, maxLength: 4096}}
         - {name: explain, in: query, description: Adds `explain` to the reply and to each item., schema: {type: boolean, default: false}}
       responses:
         "200":
@@ -298,12 +299,24 @@ paths:
           application/json:
             schema:
               type: object
-              required: [position_ms]
+              anyOf: [{required: [position_ms]}, {required: [finished]}]
               properties:
                 position_ms: {$ref: "#/components/schemas/Millis"}
+                finished: {type: boolean, description: "The video is finished, whatever its length and the position."}
                 ts: {$ref: "#/components/schemas/Timestamp"}
       responses:
-        "200": {$ref: "#/components/responses/Watch"}
+        "200":
+          description: What was sent, even if a later position is stored.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [video_id, ts]
+                properties:
+                  video_id: {type: string}
+                  position_ms: {$ref: "#/components/schemas/Millis"}
+                  ts: {type: integer, format: int64, description: Epoch milliseconds.}
+                  finished: {type: boolean}
         default: {$ref: "#/components/responses/Error"}
     delete:
       operationId: deletePosition
@@ -312,12 +325,28 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Deleted"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/users/{user_id}/hidden/{video_id}:
+    parameters: [{$ref: "#/components/parameters/user_id"}, {$ref: "#/components/parameters/video_id"}]
+    put:
+      operationId: hideVideo
+      tags: [users]
+      summary: Leave a video out of a user's feed, as not interesting
+      responses:
+        "200": {$ref: "#/components/responses/Hidden"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: unhideVideo
+      tags: [users]
+      summary: Let a hidden video back into a user's feed
+      responses:
+        "200": {$ref: "#/components/responses/Hidden"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/users/{user_id}/shows/{show_id}/next:
     get:
       operationId: getNextEpisode
       tags: [users]
       summary: Find where a user goes on in a show
-      description: The latest watched episode if under 95% is watched, else the next one; the first for a newcomer. Disabled and unavailable episodes are passed over.
+      description: The latest watched episode if it is unfinished, else the next one; the first for a newcomer. Specials, and disabled and unavailable episodes, are passed over.
       parameters:
         - $ref: "#/components/parameters/user_id"
         - {name: show_id, in: path, required: true, schema: {type: string}}
@@ -537,6 +566,9 @@ components:
     Watch:
       description: The position.
       content: {application/json: {schema: {$ref: "#/components/schemas/Watch"}}}
+    Hidden:
+      description: Whether the video is hidden now.
+      content: {application/json: {schema: {type: object, required: [video_id, hidden], properties: {video_id: {type: string}, hidden: {type: boolean}}}}}
     Receipt:
       description: The accepted videos or events are durable.
       content:

@@ -3,7 +3,6 @@ package shardstate
 import (
 	"context"
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -22,19 +21,19 @@ type Memory struct {
 	// Every author is kept, and gains only what the covered videos add.
 	Covers func(id string) bool
 
-	// values holds, by encoded video.Key, each value of the statistics together with the row of that key, if any.
-	values map[string]encoded
+	values Table
 	// dropped has the covered ids whose statistics a drop has removed.
 	dropped map[string]bool
 }
 
-type encoded struct{ row, stats string }
-
 // NewMemory returns a shard that has applied no record.
-func NewMemory(covers func(id string) bool) *Memory {
+func NewMemory(covers func(id string) bool) *Memory { return NewMemoryIn(mapTable{}, covers) }
+
+// NewMemoryIn is NewMemory for a shard whose values go in a table of the caller's, which must be empty.
+func NewMemoryIn(values Table, covers func(id string) bool) *Memory {
 	return &Memory{
 		Head: shard.Head{Counters: video.BuiltinCounters()}, SequenceIDs: shard.SequenceIDs{}, Covers: covers,
-		values: map[string]encoded{}, dropped: map[string]bool{},
+		values: values, dropped: map[string]bool{},
 	}
 }
 
@@ -52,22 +51,27 @@ func (m *Memory) Put(part shard.Part, key string, data []byte) {
 	if !m.CoversKey(key) {
 		return
 	}
-	v := m.values[key]
+	v := m.get(key)
 	if part == shard.RowsPart {
-		v.row = string(data)
+		v.Row = string(data)
 	} else {
-		v.stats = string(data)
+		v.Stats = string(data)
 	}
 	if len(data) == 0 && video.KindOf(key) == video.SketchKind { // every minute has new keys, so old ones must not pile up
-		delete(m.values, key)
+		m.values.Delete(key)
 	} else {
-		m.values[key] = v
+		m.values.Set(key, v)
 	}
+}
+
+func (m *Memory) get(key string) Value {
+	v, _ := m.values.Get(key)
+	return v
 }
 
 // Has reports whether a key has had a row or a value.
 func (m *Memory) Has(key string) bool {
-	_, ok := m.values[key]
+	_, ok := m.values.Get(key)
 	return ok
 }
 
@@ -75,13 +79,19 @@ func (m *Memory) Has(key string) bool {
 func (m *Memory) Dropped(id string) bool { return m.dropped[id] }
 
 // Keys yields the keys that have had a row or a value. It may skip those that Apply adds meanwhile.
-func (m *Memory) Keys() iter.Seq[string] { return maps.Keys(m.values) }
+func (m *Memory) Keys() iter.Seq[string] {
+	return m.keysWhere(func(string, Value) bool { return true })
+}
 
 // IDs yields the Keys that are videos' ids.
 func (m *Memory) IDs() iter.Seq[string] {
+	return m.keysWhere(func(key string, _ Value) bool { return video.KindOf(key) == video.VideoKind })
+}
+
+func (m *Memory) keysWhere(test func(key string, v Value) bool) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for key := range m.values {
-			if video.KindOf(key) == video.VideoKind && !yield(key) {
+		for key, v := range m.values.All() {
+			if test(key, v) && !yield(key) {
 				return
 			}
 		}
@@ -91,7 +101,8 @@ func (m *Memory) IDs() iter.Seq[string] {
 // Entry returns one video, or the statistics under the key of an author or a user. They may still
 // hold buckets that have expired since their last delta.
 func (m *Memory) Entry(key string) (e shard.Entry, err error) {
-	_, err = e.Decode(&m.Head, key, []byte(m.values[key].row), []byte(m.values[key].stats))
+	v := m.get(key)
+	_, err = e.Decode(&m.Head, key, []byte(v.Row), []byte(v.Stats))
 	return e, err
 }
 
@@ -99,10 +110,10 @@ func (m *Memory) Entry(key string) (e shard.Entry, err error) {
 func (m *Memory) Read(rowIDs, keys []string) (rows, values []string, _ error) {
 	rows, values = make([]string, len(rowIDs)), make([]string, len(keys))
 	for i, id := range rowIDs {
-		rows[i] = m.values[id].row
+		rows[i] = m.get(id).Row
 	}
 	for i, key := range keys {
-		values[i] = m.values[key].stats
+		values[i] = m.get(key).Stats
 	}
 	return rows, values, nil
 }
@@ -128,7 +139,7 @@ func (m *Memory) Fetch(_ context.Context, lookups []shard.Lookup) ([]shard.Value
 func (m *Memory) Expire(keys []string) error {
 	var due []string
 	for _, key := range keys {
-		if video.KindOf(key) == video.VideoKind && video.StoredViewers(m.values[key].stats).Due(m.Head.Clock) {
+		if video.KindOf(key) == video.VideoKind && video.StoredViewers(m.get(key).Stats).Due(m.Head.Clock) {
 			due = append(due, key)
 		}
 	}
@@ -142,20 +153,20 @@ func (m *Memory) Expire(keys []string) error {
 // KeepSpan forgets the rows, the authors, the imported features, the ids that are no longer covered, and the counts
 // of the hours outside a span of minutes. It returns how many buckets are left.
 func (m *Memory) KeepSpan(from, to int64) (buckets int, err error) {
-	kept := map[string]encoded{}
-	for key, v := range m.values {
+	kept := mapTable{}
+	for key, v := range m.values.All() {
 		switch kind := video.KindOf(key); {
-		case !m.CoversKey(key) || v.stats == "":
+		case !m.CoversKey(key) || v.Stats == "":
 		case kind == video.ViewersKind || kind == video.SketchKind:
-			kept[key], buckets = encoded{stats: v.stats}, buckets+1+len(v.stats)/16
+			kept[key], buckets = Value{Stats: v.Stats}, buckets+1+len(v.Stats)/16
 		case kind == video.VideoKind || kind == video.UserKind:
 			var e shard.Entry
-			if _, err := e.DecodePart(&m.Head, shard.StatsPart, key, []byte(v.stats)); err != nil {
+			if _, err := e.DecodePart(&m.Head, shard.StatsPart, key, []byte(v.Stats)); err != nil {
 				return 0, err
 			}
 			buckets += e.Stats.KeepSpan(from, to)
 			if !e.Stats.Empty() {
-				kept[key] = encoded{stats: string(e.Stats.Append(nil, 0))}
+				kept[key] = Value{Stats: string(e.Stats.Append(nil, 0))}
 			}
 		}
 	}
@@ -201,13 +212,16 @@ func (m *Memory) merge(f *Fold) error {
 	if err := m.mergeStats(f, f.StatsKeys()); err != nil {
 		return err
 	}
-	rowIDs := f.RowIDs()
+	rowIDs := slices.Values(f.RowIDs())
 	if f.Prunes() {
-		rowIDs = slices.Collect(m.IDs())
+		rowIDs = m.IDs()
 	}
 	var scratch []byte
-	for _, id := range slices.DeleteFunc(rowIDs, func(id string) bool { return !m.Covers(id) }) {
-		row, err := video.DecodeRow(id, []byte(m.values[id].row))
+	for id := range rowIDs {
+		if !m.Covers(id) {
+			continue
+		}
+		row, err := video.DecodeRow(id, []byte(m.get(id).Row))
 		if err != nil {
 			return err
 		}
@@ -215,11 +229,26 @@ func (m *Memory) merge(f *Fold) error {
 		scratch = row.Append(scratch[:0])
 		m.Put(shard.RowsPart, id, scratch)
 	}
+	return m.sumAuthors()
+}
+
+// sumAuthors puts every video's counts under its present author, if the head says that some may not be.
+func (m *Memory) sumAuthors() error {
 	if m.Head.Settled() {
 		return nil
 	}
-	counted := slices.DeleteFunc(slices.Collect(m.IDs()), func(id string) bool { return m.values[id].stats == "" })
-	err := m.refresh(counted)
+	var ids []string
+	for id := range m.keysWhere(func(key string, v Value) bool { return video.KindOf(key) == video.VideoKind && v.Stats != "" }) {
+		ids = append(ids, id)
+		if len(ids) < featuresBatch {
+			continue
+		}
+		if err := m.refresh(ids); err != nil {
+			return err
+		}
+		ids = nil
+	}
+	err := m.refresh(ids)
 	m.Head.Features.Summed = true
 	return err
 }

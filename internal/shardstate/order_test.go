@@ -142,7 +142,7 @@ func (l *randomLog) tick() {
 
 func (l *randomLog) drop() {
 	id := fmt.Sprint(8 + l.IntN(4))
-	if stored := l.shard.values[id].stats; stored != "" {
+	if stored := l.shard.get(id).Stats; stored != "" {
 		l.change(catalog.Change{Kind: catalog.Mark, At: l.shard.Head.Offsets.Catalog}, DropHeader(l.shard.Head, map[string]string{id: stored}))
 		l.repeatable = append(l.repeatable, l.partitions[catalogPartition][l.shard.Head.Offsets.Catalog-1])
 		delete(l.events, id)
@@ -194,7 +194,7 @@ func describe(t *testing.T, m *Memory) string {
 		if kind := video.KindOf(key); kind == video.ViewersKind || kind == video.SketchKind {
 			continue // their estimates are among the video's statistics
 		} else if !kind.HoldsStats() {
-			lines = append(lines, fmt.Sprintf("%q: %q", key, m.values[key].stats))
+			lines = append(lines, fmt.Sprintf("%q: %q", key, m.get(key).Stats))
 			continue
 		}
 		e, err := m.Entry(key)

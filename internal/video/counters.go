@@ -68,3 +68,13 @@ func AddNamed(dst []int64, dstNames Counters, src []int64, srcNames Counters) {
 		}
 	}
 }
+
+// Indexes returns the indexes of the named event types. It leaves out any name that is not one.
+func (c Counters) Indexes(types []string) (indexes []int) {
+	for i, name := range c {
+		if i != PlayMS && slices.Contains(types, name) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}

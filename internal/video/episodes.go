@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// unnumbered is the Number of an episode that has none. It is above every other.
+const unnumbered = math.MaxInt32 + 1
+
 // Episode is what watch history needs to know of a video that belongs to a show.
 type Episode struct {
 	ID             string
@@ -25,7 +28,7 @@ func (e Episode) Playable(at time.Time) bool { return e.Enabled && e.Availabilit
 // with no episode number comes after the numbered episodes of its season.
 func EpisodeOf(v *Video) Episode {
 	e := Episode{
-		ID: v.ID, Season: 1, Number: math.MaxInt32 + 1, Published: v.PublishedAt.Unix(), DurationMS: v.DurationMS,
+		ID: v.ID, Season: 1, Number: unnumbered, Published: v.PublishedAt.Unix(), DurationMS: v.DurationMS,
 		Enabled: v.Enabled, Availability: v.Availability(),
 	}
 	if v.Season != nil {
@@ -43,7 +46,7 @@ func CompareEpisodes(a, b Episode) int {
 		cmp.Compare(a.Published, b.Published), strings.Compare(a.ID, b.ID))
 }
 
-// Finished reports whether a position is 95% or more of the way through. A video of unknown length never is.
-func Finished(positionMS, durationMS int64) bool {
-	return durationMS > 0 && 100*positionMS >= 95*durationMS
+// IsCopyOf reports whether two videos of a show are the same episode. Those without a number never are.
+func (e Episode) IsCopyOf(other Episode) bool {
+	return e.Season == other.Season && e.Number == other.Number && e.Number != unnumbered
 }

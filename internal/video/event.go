@@ -1,5 +1,7 @@
 package video
 
+import "slices"
+
 // Event is one thing that a user did with one video. If a decoder filled it in, its slices are valid only until that decoder's next call.
 type Event struct {
 	TS      int64 // epoch milliseconds
@@ -24,6 +26,11 @@ func (e *Event) Counted() bool {
 		most = max(most, n)
 	}
 	return most > 0
+}
+
+// CountsAsAny reports whether the event counts in any of the counters with these indexes.
+func (e *Event) CountsAsAny(counters []int) bool {
+	return slices.ContainsFunc(counters, func(c int) bool { return e.Counts[c] > 0 })
 }
 
 // Key returns the Kafka key that sends all copies of the event to one partition: its user, or else its id.

@@ -75,6 +75,23 @@ func (k *Kept) With(options []string, closed, now int64) Kept {
 	return next
 }
 
+// Merged returns what a shard keeps that holds videos of both k's shard and other's. It has yet to sum its authors.
+func (k *Kept) Merged(other *Kept) Kept {
+	next := Kept{Used: k.Used || other.Used, Firsts: k.Firsts, Authors: k.Authors || other.Authors, Restart: max(k.Restart, other.Restart)}
+	if other.Reach() > k.Reach() {
+		next.Firsts = other.Firsts
+	}
+	for id, since := range k.Since {
+		if theirs, counted := other.Since[id]; counted {
+			if next.Since == nil {
+				next.Since = map[string]int64{}
+			}
+			next.Since[id] = max(since, theirs)
+		}
+	}
+	return next
+}
+
 // Filled returns what the shard keeps after a recount has given it every event from a minute on, under the given options.
 func (k *Kept) Filled(options []string, from int64) Kept {
 	next := *k

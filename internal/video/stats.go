@@ -99,6 +99,29 @@ func (s *Stats) Extend(kept *Kept) {
 	}
 }
 
+// Reorder turns open statistics whose counts are those that from names into ones of to, which must have all those counters.
+func (s *Stats) Reorder(from, to Counters) {
+	if slices.Equal(from, to) {
+		return
+	}
+	reorder := func(counts []int64) []int64 {
+		out := make([]int64, len(counts)/len(from)*len(to))
+		for row := range len(counts) / len(from) {
+			AddNamed(out[row*len(to):][:len(to)], to, counts[row*len(from):][:len(from)], from)
+		}
+		return out
+	}
+	s.each(func(series *Series) {
+		series.width = len(to)
+		for l := range series.levels {
+			series.levels[l].counts = reorder(series.levels[l].counts)
+		}
+	})
+	for i := range s.Taste.Entries {
+		s.Taste.Entries[i].Counts = reorder(s.Taste.Entries[i].Counts)
+	}
+}
+
 // Trim moves on, or drops, the buckets that are too old at the minute now.
 func (s *Stats) Trim(now int64) {
 	s.trimmed = now

@@ -13,7 +13,6 @@ import (
 
 	"freshet/internal/health"
 	"freshet/internal/kafka"
-	"freshet/internal/wire"
 	"freshet/sinks/topics/catalog"
 	"freshet/sources/mysql"
 )
@@ -112,11 +111,7 @@ func (s *checkpointStore) apply(record *kgo.Record) error {
 		delete(s.keys, key)
 		return nil
 	}
-	var c checkpoint
-	err := json.Unmarshal(record.Value, &c)
-	if err == nil || c.Format > format {
-		err = wire.CheckFormat("capture's saved position", c.Format, format)
-	}
+	c, err := parsePosition(record.Value)
 	if health.IsPermanent(err) {
 		return err
 	}

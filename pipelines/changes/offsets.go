@@ -29,9 +29,32 @@ func metadataOf(commit kafka.Commit) (m commitMetadata, err error) {
 }
 
 // fingerprint hashes everything, other than the records, on which the videos sent so far depend.
-func (w *Worker) fingerprint() string {
-	data, _ := json.Marshal([]any{w.LogID, w.Settings, w.Mapping}) // strings and maps of them always marshal, in sorted order
+func (w *Worker) fingerprint() string { return w.fingerprintUnder(w.LogID) }
+
+func (w *Worker) fingerprintUnder(logID string) string {
+	data, _ := json.Marshal([]any{logID, w.Settings, w.Mapping}) // strings and maps of them always marshal, in sorted order
 	return fmt.Sprintf("%.8x", sha256.Sum256(data))
+}
+
+// Restored turns a commit that was made under one log id into one for another, in a topic that has the given id.
+// If the worker's settings differ from those of that commit, it will read the topic from its start.
+func (w *Worker) Restored(commit kafka.Commit, fromLogID, toLogID string, topic kafka.TopicID) kafka.Commit {
+	m, err := metadataOf(commit)
+	if err != nil || m.Format == 0 {
+		return commit
+	}
+	if m.Fingerprint == w.fingerprintUnder(fromLogID) {
+		m.Fingerprint = w.fingerprintUnder(toLogID)
+	}
+	m.TopicID = topic.String()
+	data, _ := json.Marshal(m) // numbers and strings always marshal
+	return kafka.Commit{Offset: commit.Offset, Metadata: string(data)}
+}
+
+// Decode is the kafka.Decoder of the worker's commits.
+func Decode(commit kafka.Commit, id kafka.TopicID) (kafka.Checkpoint, error) {
+	m, err := metadataOf(commit)
+	return kafka.Checkpoint{Offset: commit.Offset, Recreated: m.Format > 0 && m.TopicID != id.String()}, err
 }
 
 // resume sets the offsets to read from. A partition with no usable commit is read from its start. That is
@@ -40,10 +63,7 @@ func (t *term) resume(ctx context.Context) (err error) {
 	if t.topics, err = t.Log.Describe(ctx, t.Settings.Topics...); err != nil {
 		return err
 	}
-	partitions, err := t.claim.ResumeAll(ctx, t.topics, func(commit kafka.Commit, id kafka.TopicID) (kafka.Checkpoint, error) {
-		m, err := metadataOf(commit)
-		return kafka.Checkpoint{Offset: commit.Offset, Recreated: m.Format > 0 && m.TopicID != id.String()}, err
-	})
+	partitions, err := t.claim.ResumeAll(ctx, t.topics, Decode)
 	t.next = kafka.Positions{}
 	for p, r := range partitions {
 		t.next[p] = r.Offset()

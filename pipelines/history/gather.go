@@ -26,6 +26,8 @@ type gatherer struct {
 	*partition
 	schemas registry.Reader
 	decoder *events.Decoder
+	// seen and finished are the counters of the settings' types.
+	seen, finished []int
 	// pending are the records that were fetched but are not yet in a batch.
 	pending []*kgo.Record
 	// closed is when the previous batch closed.
@@ -36,8 +38,11 @@ type gatherer struct {
 
 func (p *partition) newGatherer() (*gatherer, error) {
 	topic := p.claim.Partition.Topic
-	decoder, err := events.NewPositionsDecoder(p.Topics[topic], p.Counters)
-	return &gatherer{partition: p, decoder: decoder, schemas: registry.Reader{Client: p.Registry, Topic: topic, Mapping: p.Topics[topic]}}, err
+	decoder, err := events.NewPositionsDecoder(p.Topics[topic], p.Counters, slices.Concat(p.Settings.SeenTypes, p.Settings.FinishedTypes)...)
+	return &gatherer{
+		partition: p, decoder: decoder, schemas: registry.Reader{Client: p.Registry, Topic: topic, Mapping: p.Topics[topic]},
+		seen: p.Counters.Indexes(p.Settings.SeenTypes), finished: p.Counters.Indexes(p.Settings.FinishedTypes),
+	}, err
 }
 
 // gather reads at least one record, and goes on until the batch is full or the flush interval has
@@ -76,7 +81,7 @@ func (g *gatherer) gather(ctx context.Context) (b *batch, end int64, err error) 
 	return b, end, nil
 }
 
-// add puts a record's playback positions in the batch. It fails only if the schema registry is
+// add puts a record's playback positions and marks in the batch. It fails only if the schema registry is
 // unavailable. It skips ignored events, and also those that do not decode, which the aggregate worker dead-letters.
 func (g *gatherer) add(ctx context.Context, b *batch, record *kgo.Record, now int64) error {
 	if record.Attrs.IsControl() {
@@ -87,17 +92,29 @@ func (g *gatherer) add(ctx context.Context, b *batch, record *kgo.Record, now in
 		return err
 	}
 	for i := range items {
-		if e := &items[i]; e.Err == nil && e.HasPosition && len(e.UserID) > 0 {
-			b.add(&e.Event)
+		e := &items[i].Event
+		if items[i].Err != nil || len(e.UserID) == 0 {
+			continue
+		}
+		switch {
+		case e.HasPosition && e.PositionMS > 0:
+			b.add(e, video.Unmarked)
+		case e.HasPosition:
+			b.add(e, video.Restarted)
+		case e.CountsAsAny(g.seen):
+			b.add(e, video.Seen)
+		}
+		if e.CountsAsAny(g.finished) {
+			b.add(e, video.Completed)
 		}
 	}
 	return nil
 }
 
-// batch holds one history entry per user and video: the latest of those added.
+// batch holds one entry, and one mark of each kind, per user and video: the latest of those added.
 type batch struct {
 	entries []archive.Entry
-	// index gives the position in entries. Its key is the user's id, the video's id, and the length of the former in two bytes.
+	// index gives the position in entries. Its key is the user's id, the video's id, the length of the former in two bytes, and the mark.
 	index map[string]int
 	key   []byte // a buffer
 }
@@ -112,13 +129,16 @@ func (g *gatherer) newBatch() *batch {
 	return b
 }
 
-// add allocates only for a new entry, whose two ids then share the memory of its key.
-func (b *batch) add(e *events.Event) {
-	b.key = binary.LittleEndian.AppendUint16(append(append(b.key[:0], e.UserID...), e.VideoID...), uint16(len(e.UserID)))
+// add adds an event's position, or a mark at its time. It allocates only for a new one.
+func (b *batch) add(e *events.Event, mark video.Mark) {
+	b.key = append(binary.LittleEndian.AppendUint16(append(append(b.key[:0], e.UserID...), e.VideoID...), uint16(len(e.UserID))), byte(mark))
 	w := video.Watch{PositionMS: e.PositionMS, TS: e.TS}
+	if mark != video.Unmarked {
+		w.PositionMS, w.Deleted = 0, true
+	}
 	if i, ok := b.index[string(b.key)]; !ok {
 		key := string(b.key)
-		w.VideoID = key[len(e.UserID):][:len(e.VideoID)]
+		w.VideoID = mark.Key(key[len(e.UserID):][:len(e.VideoID)])
 		b.index[key] = len(b.entries)
 		b.entries = append(b.entries, archive.Entry{User: key[:len(e.UserID)], Watch: w})
 	} else if old := &b.entries[i].Watch; w.Beats(*old) {

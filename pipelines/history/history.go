@@ -1,4 +1,4 @@
-// Package history is the worker that stores the playback positions of the behaviour topics as watch history.
+// Package history is the worker that stores the playback positions, clicks and finishes of the behaviour topics as watch history.
 package history
 
 import (
@@ -29,16 +29,21 @@ const (
 	writeAtOnce = 5000
 )
 
-// Settings say when the worker closes a micro-batch and writes it.
+// Settings say which events the worker stores, and when it closes a micro-batch and writes it.
 type Settings struct {
 	// FlushEvery is the longest that the worker holds a playback position back, in case a later one replaces it.
 	FlushEvery time.Duration `koanf:"flush_every"`
 	// Batch bounds the entries that the worker holds in memory, over all its partitions.
 	Batch int `koanf:"batch"`
+	// An event of one of SeenTypes keeps its video out of the user's feed even without a position. One of FinishedTypes says that they finished it.
+	SeenTypes     []string `koanf:"seen_types"`
+	FinishedTypes []string `koanf:"finished_types"`
 }
 
 // Defaults returns the settings that hold unless the user says otherwise.
-func Defaults() Settings { return Settings{FlushEvery: time.Second, Batch: 50_000} }
+func Defaults() Settings {
+	return Settings{FlushEvery: time.Second, Batch: 50_000, SeenTypes: []string{"click", "play"}}
+}
 
 // Worker stores the playback positions in the partitions that its group gives it, each on a goroutine of its own.
 // Writing a position twice changes nothing, so the worker simply commits its offset after it has written.

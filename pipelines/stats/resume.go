@@ -58,7 +58,7 @@ func (o *owner) resume(ctx context.Context) error {
 	}
 	if !o.readyAt.Covers(o.head.Offsets) {
 		return health.Stop("shard %d is ahead of its partitions: Kafka has lost records that it acknowledged. "+
-			"Start a new deployment under another kafka.prefix and redis.prefix", o.deltas.Number)
+			"Load the latest backup with `freshet restore`, under another kafka.prefix and redis.prefix", o.deltas.Number)
 	}
 	commits, err := o.claim.Committed(ctx, o.catalog, o.deltas)
 	if err != nil {
@@ -103,7 +103,7 @@ func (o *owner) restore(ctx context.Context, first video.Offsets) error {
 	}
 	if !head.Offsets.Covers(first) {
 		return health.Stop("gap in shard %d: records that neither Redis nor a snapshot holds were deleted from %s or %s. "+
-			"Keep their retention unlimited, and start a new deployment under another kafka.prefix and redis.prefix",
+			"Keep their retention unlimited, and load the latest backup with `freshet restore`, under another kafka.prefix and redis.prefix",
 			o.deltas.Number, o.catalog.Topic, o.deltas.Topic)
 	}
 	head.Phase = shard.Rebuilding

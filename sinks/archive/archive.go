@@ -20,13 +20,13 @@ type Archive interface {
 	Put(ctx context.Context, entries []Entry) error
 	// Erase removes a user's entries up to and including a time in epoch milliseconds.
 	Erase(ctx context.Context, user string, at int64) error
-	// Load reads a user's whole history, or fails: it never returns a part as if it were the whole.
+	// Load reads all that a user has in a list, or fails: it never returns a part as if it were the whole.
 	// A limit above zero bounds memory, by keeping only that many of the newest entries.
-	Load(ctx context.Context, user string, limit int) (History, error)
-	// Get is Load for one video. Its result has no entry or one, which may be a delete marker.
+	Load(ctx context.Context, user string, list video.List, limit int) (History, error)
+	// Get is Load for everything of one video: its entry or delete marker, and its marks.
 	Get(ctx context.Context, user, videoID string) (History, error)
-	// Scan visits each entry that is neither deleted nor erased, once, in any order. It reads with up to the given number of
-	// goroutines, but never calls visit concurrently.
+	// Scan visits each erasure and each entry that is not erased, delete markers included, once. A video's marks come straight after
+	// its entry, and otherwise the order is any. It reads with up to the given number of goroutines, but never calls visit concurrently.
 	Scan(ctx context.Context, readers int, visit func(Entry) error) error
 	Close() error
 }
@@ -35,6 +35,21 @@ type Archive interface {
 type Entry struct {
 	User string
 	video.Watch
+}
+
+// Erasure returns the entry by which Scan tells that a user was erased at a time in epoch milliseconds.
+func Erasure(user string, at int64) Entry {
+	return Entry{user, video.Watch{VideoID: ErasureKey, TS: at, Deleted: true}}
+}
+
+// IsErasure reports whether the entry is one that Erasure returns.
+func (e Entry) IsErasure() bool { return e.VideoID == ErasureKey }
+
+// SameVideo reports whether two entries, or marks, are of one user and one video.
+func (e Entry) SameVideo(other Entry) bool {
+	_, ours := e.Mark()
+	_, theirs := other.Mark()
+	return ours == theirs && e.User == other.User
 }
 
 // History is what the archive holds for one user.
@@ -54,7 +69,8 @@ func CheckEntries(entries []Entry) error {
 		if err := CheckErasure(e.User, e.TS); err != nil {
 			return err
 		}
-		if err := video.CheckID("video_id", e.VideoID); err != nil {
+		_, videoID := e.Mark()
+		if err := video.CheckID("video_id", videoID); err != nil {
 			return err
 		}
 		if e.PositionMS < 0 || e.PositionMS > video.MaxMillis {

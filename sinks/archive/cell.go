@@ -55,6 +55,7 @@ func ParseCell(videoID string, cell []byte) (video.Watch, error) {
 
 // Collector builds a History from one user's cells, given in order of their keys.
 type Collector struct {
+	List video.List
 	// Limit, if above zero, is how many of the newest entries to keep. At most twice as many are held at a time.
 	Limit   int
 	history History
@@ -67,7 +68,7 @@ func (c *Collector) Add(key string, cell []byte) error {
 		return err
 	case key == ErasureKey:
 		c.history.ErasedAt = w.TS
-	case w.TS > c.history.ErasedAt:
+	case w.TS > c.history.ErasedAt && c.List.Has(w):
 		c.history.Watches = append(c.history.Watches, w)
 		if c.Limit > 0 && len(c.history.Watches)/2 >= c.Limit {
 			c.trim()
@@ -89,7 +90,7 @@ func (c *Collector) trim() {
 	}
 }
 
-// Sieve filters out deleted and erased entries for Scan. It must be given each user's cells together, in order of their
+// Sieve filters out erased entries for Scan. It must be given each user's cells together, in order of their
 // keys.
 type Sieve struct {
 	user     string
@@ -105,5 +106,5 @@ func (s *Sieve) Pass(user, key string, cell []byte) (Entry, bool, error) {
 	if key == ErasureKey {
 		s.user, s.erasedAt = user, w.TS
 	}
-	return Entry{User: user, Watch: w}, !w.Deleted && (user != s.user || w.TS > s.erasedAt), nil
+	return Entry{User: user, Watch: w}, key == ErasureKey || user != s.user || w.TS > s.erasedAt, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"freshet/internal/video"
 	"freshet/sinks/archive"
 )
 
@@ -44,10 +45,9 @@ func (a *Archive) rows(ctx context.Context, stmt string, args, into []any, each 
 	return errors.Join(err, a.explainAndRenew(ctx, session, iter.Close()))
 }
 
-func (a *Archive) history(ctx context.Context, limit int, stmt string, args ...any) (archive.History, error) {
+func (a *Archive) history(ctx context.Context, all archive.Collector, stmt string, args ...any) (archive.History, error) {
 	var key string
 	var cell []byte
-	all := archive.Collector{Limit: limit}
 	if err := a.rows(ctx, stmt, args, []any{&key, &cell}, func() error { return all.Add(key, cell) }); err != nil {
 		return archive.History{}, fmt.Errorf("cassandra: read the history of %q: %w", args[0], err)
 	}
@@ -55,13 +55,13 @@ func (a *Archive) history(ctx context.Context, limit int, stmt string, args ...a
 }
 
 // Load implements archive.Archive.
-func (a *Archive) Load(ctx context.Context, user string, limit int) (archive.History, error) {
-	return a.history(ctx, limit, loadCQL, user)
+func (a *Archive) Load(ctx context.Context, user string, list video.List, limit int) (archive.History, error) {
+	return a.history(ctx, archive.Collector{List: list, Limit: limit}, loadCQL, user)
 }
 
 // Get implements archive.Archive.
 func (a *Archive) Get(ctx context.Context, user, videoID string) (archive.History, error) {
-	return a.history(ctx, 0, getCQL, user, videoID)
+	return a.history(ctx, archive.Collector{List: video.Everything}, getCQL, user, append(video.Keys(videoID), archive.ErasureKey))
 }
 
 // Scan implements archive.Archive, by dividing the token ring among the readers.
@@ -76,18 +76,29 @@ func (a *Archive) Scan(ctx context.Context, readers int, visit func(archive.Entr
 			var user, key string
 			var cell []byte
 			var sieve archive.Sieve
-			err := a.rows(ctx, scanCQL, []any{r.after, r.last}, []any{&user, &key, &cell}, func() error {
-				e, ok, err := sieve.Pass(user, key, cell)
-				if !ok {
-					return err
-				}
+			var held []archive.Entry // one video's entry and marks
+			flush := func() error {
 				visiting.Lock()
 				defer visiting.Unlock()
-				if visitErr == nil {
-					visitErr = visit(e)
+				for i := 0; i < len(held) && visitErr == nil; i++ {
+					visitErr = visit(held[i])
 				}
+				held = held[:0]
 				return visitErr
+			}
+			err := a.rows(ctx, scanCQL, []any{r.after, r.last}, []any{&user, &key, &cell}, func() error {
+				e, ok, err := sieve.Pass(user, key, cell)
+				if ok && len(held) > 0 && !e.SameVideo(held[0]) {
+					err = flush()
+				}
+				if ok {
+					held = append(held, e)
+				}
+				return err
 			})
+			if err == nil {
+				err = flush()
+			}
 			if err != nil {
 				return fmt.Errorf("cassandra: scan tokens %d to %d: %w", r.after, r.last, err)
 			}

@@ -34,7 +34,7 @@ func put(t *testing.T, a archive.Archive, entries ...archive.Entry) {
 
 func load(t *testing.T, a archive.Archive, user string) []video.Watch {
 	t.Helper()
-	h, err := a.Load(t.Context(), user, 0)
+	h, err := a.Load(t.Context(), user, video.Everything, 0)
 	testbed.Check(t, err)
 	return h.Watches
 }
@@ -86,7 +86,7 @@ func TestFaults(t *testing.T) {
 	put(t, direct, entries...)
 	failsWhole := func(t *testing.T, a archive.Archive) error {
 		t.Helper()
-		h, err := a.Load(t.Context(), "long", 0)
+		h, err := a.Load(t.Context(), "long", video.Everything, 0)
 		if err == nil || len(h.Watches) > 0 {
 			t.Fatalf("Load gave %d entries and %v", len(h.Watches), err)
 		}
@@ -157,7 +157,7 @@ func TestFaults(t *testing.T) {
 			t.Errorf("a replay brought back %+v", got)
 		}
 		testbed.Check(t, direct.Scan(t.Context(), 2, func(e archive.Entry) error {
-			if e.User == "erased" {
+			if e.User == "erased" && !e.IsErasure() {
 				t.Errorf("Scan visits %+v", e)
 			}
 			return nil
@@ -198,7 +198,7 @@ func TestALocalQuorumStaysInItsDataCentre(t *testing.T) {
 		a, err := cassandra.CutOff(s)
 		testbed.Check(t, err)
 		defer a.Close()
-		_, readErr := a.Load(t.Context(), level, 0)
+		_, readErr := a.Load(t.Context(), level, video.Everything, 0)
 		for _, err := range []error{readErr, a.Put(t.Context(), []archive.Entry{entry(level, "v", 1, now)}), a.Erase(t.Context(), level, 1)} {
 			if crosses != (err == nil) || err != nil && !strings.Contains(err.Error(), "local data centre") {
 				t.Errorf("at %s, with only a remote node up: %v", level, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"freshet/internal/health"
+	"freshet/internal/video"
 	"freshet/sinks/redisconn"
 )
 
@@ -63,7 +64,7 @@ func (s *Store) masterOf(ctx context.Context, user string) (addr string, node re
 	if !ok {
 		return "", s.master, nil
 	}
-	master, err := cluster.MasterForKey(ctx, s.hash(user))
+	master, err := cluster.MasterForKey(ctx, s.hash(user, video.Positions))
 	if err != nil {
 		return "", nil, err
 	}

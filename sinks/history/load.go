@@ -24,19 +24,20 @@ const (
 	otherLoadTimeout = 5 * time.Second
 )
 
-// Load puts a user's history in Redis, unless it is there already, or waits while another process does that. It calls read
-// at most once, for the whole history from the archive. It returns the master's replication id, for ReadMaster.
+// Load puts one of a user's lists in Redis, unless it is there already, or waits while another process does that. It calls read
+// at most once, for the whole list from the archive. It returns the master's replication id, for ReadMaster.
 //
 // Load first stores a random token in the user's keys. From then on, new writes are merged into those keys, and every earlier
 // write is in the archive, because writers go there first. If Redis loses the token meanwhile, the error is ErrNotLoaded.
-func (s *Store) Load(ctx context.Context, user string, read func() (erasedAt int64, all []video.Watch, err error)) (string, error) {
+func (s *Store) Load(ctx context.Context, user string, list video.List, read func() (erasedAt int64, all []video.Watch, err error)) (string, error) {
+	keys := s.keys(user, list)
 	for began, pause := time.Now(), 2*time.Millisecond; time.Since(began) < otherLoadTimeout; pause = min(2*pause, 100*time.Millisecond) {
 		m, err := s.confirmedMaster(ctx, user)
 		if err != nil {
 			return "", wrap("begin to load", err)
 		}
 		token := newToken()
-		stored, err := s.run(ctx, beginScript, user, format, m.id, token, LoadFor.Milliseconds()).Text()
+		stored, err := s.run(ctx, beginScript, keys, format, m.id, token, LoadFor.Milliseconds()).Text()
 		if err != nil {
 			return "", wrap("begin to load", err)
 		}
@@ -46,10 +47,10 @@ func (s *Store) Load(ctx context.Context, user string, read func() (erasedAt int
 		if strings.Contains(stored, " loading "+token.prefix) {
 			erasedAt, all, err := read()
 			if err == nil {
-				err = s.fill(ctx, user, m.id, stored, erasedAt, all)
+				err = s.fill(ctx, user, list, m.id, stored, erasedAt, all)
 			}
 			if err != nil { // remove the token, so that the next load need not wait for LoadFor to pass
-				s.run(context.WithoutCancel(ctx), setStateScript, user, stored, "", 0)
+				s.run(context.WithoutCancel(ctx), setStateScript, keys, stored, "", 0)
 			}
 			return m.id, err
 		}
@@ -58,11 +59,11 @@ func (s *Store) Load(ctx context.Context, user string, read func() (erasedAt int
 	return "", errors.New("another process is still loading the history")
 }
 
-// run runs a script on a user's keys, on their master.
-func (s *Store) run(ctx context.Context, script *redis.Script, user string, args ...any) *redis.Cmd {
+// run runs a script on the keys of a list, on their master.
+func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
 	ctx, cancel := s.withTimeout(ctx)
 	defer cancel()
-	return script.Run(ctx, s.master, s.keys(user), args...)
+	return script.Run(ctx, s.master, keys, args...)
 }
 
 // token is a script's argument that is a different random word each time that it is sent.
@@ -83,9 +84,9 @@ func (t *token) MarshalBinary() ([]byte, error) {
 }
 
 // fill merges a user's whole history into Redis and marks the user as loaded, as long as their state is still loading.
-func (s *Store) fill(ctx context.Context, user, replicationID, loading string, erasedAt int64, all []video.Watch) error {
+func (s *Store) fill(ctx context.Context, user string, list video.List, replicationID, loading string, erasedAt int64, all []video.Watch) error {
 	send := func(chunk []video.Watch, loaded string, life int64) error {
-		ours, err := s.run(ctx, fillScript, user, s.mergeArgs(chunk, loading, erasedAt, loaded, life)...).Bool()
+		ours, err := s.run(ctx, fillScript, s.keys(user, list), s.mergeArgs(list, chunk, loading, erasedAt, loaded, life)...).Bool()
 		if err == nil && !ours {
 			return ErrNotLoaded
 		}
@@ -114,6 +115,7 @@ func (s *Store) extend(st state) (state, int64) {
 
 type renewal struct {
 	user  string
+	list  video.List
 	state state
 }
 
@@ -133,7 +135,7 @@ func (s *Store) renew(ctx context.Context) {
 		var calls []redisconn.Call
 		for r := range due {
 			st, life := s.extend(r.state)
-			calls = append(calls, redisconn.Call{Keys: s.keys(r.user), Args: []any{r.state.String(), st.String(), life}})
+			calls = append(calls, redisconn.Call{Keys: s.keys(r.user, r.list), Args: []any{r.state.String(), st.String(), life}})
 		}
 		ctx, cancel := s.withTimeout(ctx)
 		redisconn.RunAll(ctx, s.master, setStateScript, calls) // after a failure the next read asks again

@@ -16,36 +16,44 @@ import (
 // MaxLimit bounds a Query's Limit, and so how long a page holds Redis up.
 const MaxLimit = 5000
 
-// Query picks entries of one user. Its result has no delete markers, and is in video.NewestFirst order.
+// Query picks some videos of one of a user's lists. Its result leaves out those that were deleted, and is in video.LastFirst order.
 type Query struct {
+	List video.List
 	// Videos, unless nil, are the only ones wanted.
 	Videos []string
-	// After, if set, is a cursor: only the entries that follow it in that order are wanted.
+	// Completed asks for those marks too. Without it a viewing has only positions, and its Last is the time of its Latest.
+	Completed bool
+	// After, if set, is a cursor: only the videos that follow its time and id in that order are wanted.
 	After *video.Watch
 	// Limit is from 1 to MaxLimit.
 	Limit int
 }
 
-// Pick answers the query from a whole history in video.NewestFirst order, as Redis would.
-func (q Query) Pick(all []video.Watch) []video.Watch {
+// After returns the cursor of the page that follows a viewing.
+func After(v video.Viewing) *video.Watch { return &video.Watch{VideoID: v.VideoID, TS: v.Last()} }
+
+// Pick answers the query from a whole list, as Redis would.
+func (q Query) Pick(list []video.Watch) []video.Viewing {
 	wanted := make(map[string]bool, len(q.Videos))
 	for _, id := range q.Videos {
 		wanted[id] = true
 	}
-	return q.page(slices.DeleteFunc(slices.Clone(all), func(w video.Watch) bool {
-		return w.Deleted || q.Videos != nil && !wanted[w.VideoID]
-	}))
+	return q.page(slices.DeleteFunc(video.Viewings(list), func(v video.Viewing) bool { return q.Videos != nil && !wanted[v.VideoID] }))
 }
 
-func (q Query) page(sorted []video.Watch) []video.Watch {
-	for q.After != nil && len(sorted) > 0 && video.NewestFirst(sorted[0], *q.After) <= 0 {
-		sorted = sorted[1:]
+func (q Query) page(all []video.Viewing) []video.Viewing {
+	for i := 0; i < len(all) && !q.Completed; i++ {
+		all[i].Completed = 0
 	}
-	return sorted[:min(len(sorted), q.Limit)]
+	all = slices.DeleteFunc(all, func(v video.Viewing) bool {
+		return v.Last() == 0 || q.After != nil && video.NewestFirst(*After(v), *q.After) <= 0
+	})
+	slices.SortFunc(all, video.LastFirst)
+	return all[:min(len(all), q.Limit)]
 }
 
 // Read answers a query in one round trip, perhaps from a replica. After ErrNotLoaded, call Load.
-func (s *Store) Read(ctx context.Context, user string, q Query) ([]video.Watch, error) {
+func (s *Store) Read(ctx context.Context, user string, q Query) ([]video.Viewing, error) {
 	m := s.stateOfMaster(ctx, user)
 	if m.down() {
 		return nil, wrap("read", errDown)
@@ -60,7 +68,7 @@ func (s *Store) Read(ctx context.Context, user string, q Query) ([]video.Watch, 
 }
 
 // ReadMaster answers a query from the master, if the user is loaded there under the replication id that Load returned.
-func (s *Store) ReadMaster(ctx context.Context, user string, q Query, replicationID string) ([]video.Watch, error) {
+func (s *Store) ReadMaster(ctx context.Context, user string, q Query, replicationID string) ([]video.Viewing, error) {
 	found, err := s.read(ctx, s.master, user, q, replicationID)
 	if errors.Is(err, errDamaged) {
 		err = errors.Join(s.Unload(ctx, user), ErrNotLoaded)
@@ -71,7 +79,7 @@ func (s *Store) ReadMaster(ctx context.Context, user string, q Query, replicatio
 // errDamaged means that an entry is malformed. The user is still marked as loaded, so Load does nothing until Unload has run.
 var errDamaged = errors.Join(ErrNotLoaded, errors.New("an entry is unreadable"))
 
-func (s *Store) read(ctx context.Context, client redis.UniversalClient, user string, q Query, replicationID string) ([]video.Watch, error) {
+func (s *Store) read(ctx context.Context, client redis.UniversalClient, user string, q Query, replicationID string) ([]video.Viewing, error) {
 	ctx, cancel := s.withTimeout(ctx)
 	defer cancel()
 	fetch := s.fetchPage
@@ -96,36 +104,60 @@ func (s *Store) read(ctx context.Context, client redis.UniversalClient, user str
 	}
 	if st.renew < st.until && time.Now().UnixMilli() >= st.renew {
 		select {
-		case s.renewals <- renewal{user, st}:
+		case s.renewals <- renewal{user, q.List, st}:
 		default: // the next read asks again
 		}
 	}
 	return q.page(found), nil
 }
 
-func (s *Store) fetchVideos(ctx context.Context, client redis.UniversalClient, user string, q Query) (state string, found []video.Watch, err error) {
-	reply, err := client.HMGet(ctx, s.hash(user), append([]string{stateField}, q.Videos...)...).Result()
+// viewingMarks are the cells that a viewing is read from, in the order in which the page script returns them.
+var viewingMarks = [...]video.Mark{video.Unmarked, video.Restarted, video.Completed}
+
+// addCell adds a video's cell of one kind to its viewing. A cell under a mark's id that is no mark belongs to another video.
+func addCell(v *video.Viewing, m video.Mark, cell string) {
+	switch w := decodeCell(v.VideoID, cell); {
+	case m == video.Unmarked:
+		v.Watch = w
+	case w.Deleted && m == video.Restarted:
+		v.Restarted = w.TS
+	case w.Deleted:
+		v.Completed = w.TS
+	}
+}
+
+func (s *Store) fetchVideos(ctx context.Context, client redis.UniversalClient, user string, q Query) (state string, found []video.Viewing, err error) {
+	fields := append(make([]string, 0, 1+len(viewingMarks)*len(q.Videos)), stateField)
+	for _, id := range q.Videos {
+		for _, m := range viewingMarks {
+			fields = append(fields, m.Key(id))
+		}
+	}
+	reply, err := client.HMGet(ctx, s.hash(user, q.List), fields...).Result()
 	if err != nil {
 		return "", nil, err
 	}
 	state, _ = reply[0].(string)
+	found = make([]video.Viewing, len(q.Videos))
 	for i, id := range q.Videos {
-		if cell, ok := reply[1+i].(string); len(cell) == cellBytes {
-			found = appendLive(found, id, cell)
-		} else if ok {
-			return state, nil, errDamaged
+		found[i].VideoID = id
+		for j, m := range viewingMarks {
+			if cell, ok := reply[1+i*len(viewingMarks)+j].(string); len(cell) == cellBytes {
+				addCell(&found[i], m, cell)
+			} else if ok {
+				return state, nil, errDamaged
+			}
 		}
 	}
-	slices.SortFunc(found, video.NewestFirst)
 	return state, found, nil
 }
 
-func (s *Store) fetchPage(ctx context.Context, client redis.UniversalClient, user string, q Query) (state string, found []video.Watch, err error) {
-	args := []any{q.Limit}
+func (s *Store) fetchPage(ctx context.Context, client redis.UniversalClient, user string, q Query) (state string, found []video.Viewing, err error) {
+	args := []any{q.Limit, q.Completed}
 	if q.After != nil {
 		args = append(args, q.After.TS, q.After.VideoID)
 	}
-	reply, err := pageScript.RunRO(ctx, client, s.keys(user), args...).Slice()
+	reply, err := pageScript.RunRO(ctx, client, s.keys(user, q.List), args...).Slice()
 	if err != nil || len(reply) < 3 {
 		return "", nil, err
 	}
@@ -136,12 +168,17 @@ func (s *Store) fetchPage(ctx context.Context, client redis.UniversalClient, use
 		return state, nil, nil
 	}
 	n := strings.Count(ids, "\xff") + 1
-	if len(cells) != n*cellBytes {
+	if len(cells) != n*len(viewingMarks)*cellBytes {
 		return state, nil, errDamaged
 	}
-	found = make([]video.Watch, 0, n)
+	found = make([]video.Viewing, 0, n)
 	for id := range strings.SplitSeq(ids, "\xff") {
-		found, cells = appendLive(found, id, cells[:cellBytes]), cells[cellBytes:]
+		v := video.Viewing{Watch: video.Watch{VideoID: id}}
+		for _, m := range viewingMarks {
+			addCell(&v, m, cells[:cellBytes])
+			cells = cells[cellBytes:]
+		}
+		found = append(found, v)
 	}
 	return state, found, nil
 }

@@ -1,5 +1,5 @@
-// Package history is the format of watch history in Redis: for each loaded user, a hash of entries
-// and a sorted set by time. It is a copy of the archive, and any part of it may be lost at any moment.
+// Package history is the format of watch history in Redis: for each video.List of a user that is loaded, a hash
+// of entries and a sorted set by time. It is a copy of the archive, and any part of it may be lost at any moment.
 // docs/history.md describes the keys.
 package history
 
@@ -43,6 +43,14 @@ func Defaults() Settings {
 	return Settings{MaxEntries: 50_000, Idle: 24 * time.Hour, ReloadAfter: 7 * 24 * time.Hour, Timeout: 2 * time.Second}
 }
 
+// Most returns how many of its newest entries make a list. Those that only the feed reads are shorter.
+func (s Settings) Most(list video.List) int {
+	if list == video.Positions {
+		return s.MaxEntries
+	}
+	return min(s.MaxEntries, MaxLimit)
+}
+
 // Store reads and writes users' histories. It is safe for concurrent use.
 type Store struct {
 	settings       Settings
@@ -66,12 +74,14 @@ func NewStore(s Settings, master, reader redis.UniversalClient, prefix string) *
 	return store
 }
 
-// hash returns the key of a user's hash. A Cluster's hash tag ends at its first closing brace. The "u" keeps the tag from
-// being empty, so a user's two keys share a slot whatever the id holds.
-func (s *Store) hash(user string) string { return s.prefix + ":{u" + user + "}:h" }
-func (s *Store) keys(user string) []string {
-	return []string{s.hash(user), s.prefix + ":{u" + user + "}:t"}
+// keys returns those of the hash and the sorted set of one of a user's lists. A Cluster's hash tag ends at its first closing
+// brace. The "u" keeps the tag from being empty, so all of a user's keys share a slot whatever the id holds.
+func (s *Store) keys(user string, list video.List) []string {
+	start := s.prefix + ":{u" + user + "}:" + [...]string{video.SeenVideos: "seen:", video.HiddenVideos: "hidden:"}[list]
+	return []string{start + "h", start + "t"}
 }
+
+func (s *Store) hash(user string, list video.List) string { return s.keys(user, list)[0] }
 
 func (s *Store) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, s.settings.Timeout)
@@ -154,13 +164,13 @@ func encodeCell(w video.Watch) []byte {
 	return []byte{byte(t >> 40), byte(t >> 32), byte(t >> 24), byte(t >> 16), byte(t >> 8), byte(t), byte(p >> 24), byte(p >> 16), byte(p >> 8), byte(p)}
 }
 
-// appendLive decodes a cell of cellBytes and appends its entry, unless that is a delete marker.
-func appendLive(list []video.Watch, id, cell string) []video.Watch {
+// decodeCell decodes a cell of cellBytes.
+func decodeCell(id, cell string) video.Watch {
 	w := video.Watch{VideoID: id, TS: bigEndian(cell[:timeBytes]), PositionMS: bigEndian(cell[timeBytes:])}
 	if w.PositionMS == deleted {
-		return list
+		w.PositionMS, w.Deleted = 0, true
 	}
-	return append(list, w)
+	return w
 }
 
 func bigEndian(s string) (n int64) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -36,8 +37,9 @@ type Decoder struct {
 	knownTypes               string // for errors
 	playTypes, positionTypes typeSet
 	counters                 video.Counters
-	dropIf                   *dropper // nil if the mapping has none
-	sieve                    *sieve   // nil unless only positions are needed
+	dropIf                   *dropper       // nil if the mapping has none
+	sieve                    *sieve         // nil unless only positions are needed
+	owners                   *regexp.Regexp // nil unless the users of bad events are needed
 
 	// The rest describes the current record.
 	now       int64
@@ -193,6 +195,9 @@ func (d *Decoder) event(element int) {
 	switch {
 	case err != nil:
 		item.Err = err
+		if d.owners != nil {
+			d.fillOwner(&item.Event)
+		}
 	case listed:
 		d.perVideo()
 	case d.dropIf != nil || item.TS-maxAhead > d.now:
@@ -224,7 +229,7 @@ func (d *Decoder) fill(e *Event) (listed bool, err error) {
 		listed = d.list(videos)
 	}
 	// A list is read even without a position, since its entries count towards MaxEvents.
-	if listed && len(d.videos) == 0 || !listed && d.sieve != nil && d.lacksPosition(e.Type) {
+	if listed && len(d.videos) == 0 || !listed && d.sieve != nil && d.isUnwanted(e.Type) {
 		return false, ErrIgnored
 	}
 	ts, k := d.text(&d.ts)

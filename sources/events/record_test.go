@@ -184,8 +184,8 @@ func TestOtherSpellingsOfATime(t *testing.T) {
 			t.Errorf("%s:\n got %s\nwant %s", text, got, want)
 		}
 	}
-	if position, at, err := (events.Mapping{TimeZone: "Asia/Shanghai"}).DecodePosition([]byte(`{"position_ms":5,"ts":"2022-04-24 23:05:41.436"}`), now); position != 5 || at != ts || err != nil {
-		t.Errorf("got %d at %d, %v", position, at, err)
+	if p, err := (events.Mapping{TimeZone: "Asia/Shanghai"}).DecodePosition([]byte(`{"position_ms":5,"ts":"2022-04-24 23:05:41.436"}`), now); p.PositionMS != 5 || p.TS != ts || err != nil {
+		t.Errorf("got %+v, %v", p, err)
 	}
 }
 

@@ -8,15 +8,16 @@ import (
 	"freshet/internal/video"
 )
 
-// NewPositionsDecoder returns a Decoder for a reader that needs only watch positions. It gives the same events with a
-// position as NewDecoder's does, but may leave out their ids and attrs. Any other event or record it may pass over as
-// ignored, even a bad one, and it does so as early as it can: most events have no position.
-func NewPositionsDecoder(m Mapping, counters video.Counters) (*Decoder, error) {
+// NewPositionsDecoder returns a Decoder for a reader that needs only watch positions, and the events of some types. It gives
+// the same such events as NewDecoder's does, but may leave out their ids and attrs. Any other event or record it may pass over
+// as ignored, even a bad one, and it does so as early as it can: most events are of no use to that reader.
+func NewPositionsDecoder(m Mapping, counters video.Counters, types ...string) (*Decoder, error) {
 	d, err := NewDecoder(m, counters)
 	if err != nil {
 		return nil, err
 	}
 	d.sieve = newSieve(d.positionMS.name)
+	d.sieve.types = typesOf(types, counters, 0)
 	if d.dropIf == nil {
 		d.eventID.slots, d.attrsObject.slots, d.attrFields = nil, nil, nil
 	}
@@ -27,6 +28,8 @@ func NewPositionsDecoder(m Mapping, counters video.Counters) (*Decoder, error) {
 type sieve struct {
 	// words has a piece of each of the field's paths. A record with the field has one of them, unless it spells a key with \u.
 	words [][]byte
+	// types are wanted even without the field. No word tells them, so with any every record passes.
+	types typeSet
 }
 
 func newSieve(name string) *sieve {
@@ -45,6 +48,9 @@ func newSieve(name string) *sieve {
 
 // passes reports whether a record may have the field with a value other than null.
 func (s *sieve) passes(record []byte) bool {
+	if s.types != 0 {
+		return true
+	}
 	for _, word := range s.words {
 		for rest := record; ; {
 			i := bytes.Index(rest, word)
@@ -60,7 +66,10 @@ func (s *sieve) passes(record []byte) bool {
 	return false
 }
 
-// lacksPosition reports whether the current event, which has the given type, surely has no position.
-func (d *Decoder) lacksPosition(counter int) bool {
-	return d.find(&d.positionMS).Kind == absent || d.flags == nil && counter >= noCounter && typeBit(counter)&d.positionTypes == 0
+// isUnwanted reports whether the current event, which has the given type, surely has no position and none of the sieve's types.
+func (d *Decoder) isUnwanted(counter int) bool {
+	if d.flags != nil || counter < noCounter { // the type does not say all that the event counts as
+		return d.sieve.types == 0 && d.find(&d.positionMS).Kind == absent
+	}
+	return typeBit(counter)&d.sieve.types == 0 && (typeBit(counter)&d.positionTypes == 0 || d.find(&d.positionMS).Kind == absent)
 }

@@ -16,6 +16,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"freshet/internal/video"
 	"freshet/internal/wire"
 	"freshet/sinks/archive"
 )
@@ -151,8 +152,8 @@ func (a *Archive) read(ctx context.Context, look func(cells *bolt.Bucket) error)
 }
 
 // Load implements archive.Archive.
-func (a *Archive) Load(ctx context.Context, user string, limit int) (archive.History, error) {
-	return a.collect(ctx, user, limit, func(cells *bolt.Bucket, all *archive.Collector) (err error) {
+func (a *Archive) Load(ctx context.Context, user string, list video.List, limit int) (archive.History, error) {
+	return a.collect(ctx, user, archive.Collector{List: list, Limit: limit}, func(cells *bolt.Bucket, all *archive.Collector) (err error) {
 		first, c := cellKey(user, archive.ErasureKey), cells.Cursor()
 		for key, cell := c.Seek(first); err == nil && bytes.HasPrefix(key, first); key, cell = c.Next() {
 			err = all.Add(string(key[len(first):]), cell)
@@ -163,8 +164,8 @@ func (a *Archive) Load(ctx context.Context, user string, limit int) (archive.His
 
 // Get implements archive.Archive.
 func (a *Archive) Get(ctx context.Context, user, videoID string) (archive.History, error) {
-	return a.collect(ctx, user, 0, func(cells *bolt.Bucket, all *archive.Collector) (err error) {
-		for _, key := range []string{archive.ErasureKey, videoID} {
+	return a.collect(ctx, user, archive.Collector{List: video.Everything}, func(cells *bolt.Bucket, all *archive.Collector) (err error) {
+		for _, key := range append([]string{archive.ErasureKey}, video.Keys(videoID)...) {
 			if cell := cells.Get(cellKey(user, key)); err == nil && cell != nil {
 				err = all.Add(key, cell)
 			}
@@ -174,8 +175,7 @@ func (a *Archive) Get(ctx context.Context, user, videoID string) (archive.Histor
 }
 
 // collect returns the history that is made of the cells that add gives to the collector.
-func (a *Archive) collect(ctx context.Context, user string, limit int, add func(*bolt.Bucket, *archive.Collector) error) (archive.History, error) {
-	all := archive.Collector{Limit: limit}
+func (a *Archive) collect(ctx context.Context, user string, all archive.Collector, add func(*bolt.Bucket, *archive.Collector) error) (archive.History, error) {
 	if err := a.read(ctx, func(cells *bolt.Bucket) error { return add(cells, &all) }); err != nil {
 		return archive.History{}, fmt.Errorf("user %q: %w", user, err)
 	}

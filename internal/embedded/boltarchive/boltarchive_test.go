@@ -49,7 +49,7 @@ func TestReopening(t *testing.T) {
 	check(t, a.Close())
 
 	a = open(t, dir)
-	if h, err := a.Load(t.Context(), "u", 0); err != nil || h.ErasedAt != 10 || len(h.Watches) != 1 || h.Watches[0] != w {
+	if h, err := a.Load(t.Context(), "u", video.Everything, 0); err != nil || h.ErasedAt != 10 || len(h.Watches) != 1 || h.Watches[0] != w {
 		t.Errorf("got %+v, %v", h, err)
 	}
 	check(t, a.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) }))

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"freshet/internal/embedded/rpc"
+	"freshet/internal/video"
 	"freshet/sinks/archive"
 )
 
@@ -22,6 +23,7 @@ type call struct {
 	Method        string
 	User, VideoID string
 	At            int64
+	List          video.List
 	Limit         int
 	Entries       []archive.Entry
 	From          []byte
@@ -46,11 +48,14 @@ func (a *Archive) answer(ctx context.Context, c call) (r reply) {
 	case "erase":
 		err = a.Erase(ctx, c.User, c.At)
 	case "load":
-		r.History, err = a.Load(ctx, c.User, c.Limit)
+		r.History, err = a.Load(ctx, c.User, c.List, c.Limit)
 	case "get":
 		r.History, err = a.Get(ctx, c.User, c.VideoID)
-	case "scan":
+	case "cells":
 		r.Page, err = a.page(ctx, c.From)
+	case "scan": // Freshet's first release asks for this, and expects no delete marker and no erasure
+		r.Page, err = a.page(ctx, c.From)
+		r.Page.Entries = slices.DeleteFunc(r.Page.Entries, func(e archive.Entry) bool { return e.Deleted })
 	default:
 		err = fmt.Errorf("unknown method %q", c.Method)
 	}
@@ -89,8 +94,8 @@ func (c *Client) Erase(ctx context.Context, user string, at int64) error {
 }
 
 // Load implements archive.Archive.
-func (c *Client) Load(ctx context.Context, user string, limit int) (archive.History, error) {
-	r, err := c.do(ctx, call{Method: "load", User: user, Limit: limit})
+func (c *Client) Load(ctx context.Context, user string, list video.List, limit int) (archive.History, error) {
+	r, err := c.do(ctx, call{Method: "load", User: user, List: list, Limit: limit})
 	return r.History, err
 }
 
@@ -103,7 +108,7 @@ func (c *Client) Get(ctx context.Context, user, videoID string) (archive.History
 // Scan implements archive.Archive, with one reader.
 func (c *Client) Scan(ctx context.Context, _ int, visit func(archive.Entry) error) error {
 	return scan(func(from []byte) (page, error) {
-		r, err := c.do(ctx, call{Method: "scan", From: from})
+		r, err := c.do(ctx, call{Method: "cells", From: from})
 		return r.Page, err
 	}, visit)
 }

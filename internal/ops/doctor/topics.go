@@ -152,7 +152,7 @@ func (e *kafkaExam) checkCreation(ctx context.Context, absent []kafka.Own, resou
 func (e *kafkaExam) ownTopic(own kafka.Own, t topic) {
 	if own.Sharded && len(t.Partitions) != own.Partitions {
 		e.add(Error, "partitions", fmt.Sprintf("If the deployment was made with %[1]d shards, set kafka.shards to %[1]d. "+
-			"If partitions were added since, start a new one under another kafka.prefix.", len(t.Partitions)),
+			"If partitions were added since, restore a backup under another kafka.prefix; that is also how to change the shard count.", len(t.Partitions)),
 			"%s has %s, but kafka.shards is %d", own.Name, count(len(t.Partitions), "partition"), own.Partitions)
 	}
 	policy := cmp.Or(t.config["cleanup.policy"], own.Policy)

@@ -7,6 +7,7 @@ package feed
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -45,8 +46,8 @@ type Found struct {
 
 // Source is what the funnel reads. Its methods are called concurrently, and return when ctx ends.
 type Source interface {
-	// Watched returns the ids of up to limit videos of a user's history, newest first.
-	Watched(ctx context.Context, user string, limit int) ([]string, error)
+	// Watched returns the ids of up to limit videos that a user has played or clicked, newest first, and of those that they have hidden.
+	Watched(ctx context.Context, user string, limit int) (watched, hidden []string, err error)
 	// Describe returns at least the author and tags of each video, or nil for one that is unknown.
 	Describe(ctx context.Context, ids []string) ([]*video.Video, error)
 	// Search finds enabled videos that pass the query's filter. They may lack what the query's Fields leave out.
@@ -120,6 +121,8 @@ type Request struct {
 	Filter *filter.Node
 	// By, unless it is empty, is the segment that the feed is for, such as "surface:home". It must pass CheckBy.
 	By string
+	// Context, unless it is empty, is a JSON object that the caller has for the fine ranker, such as the device and the page.
+	Context json.RawMessage
 }
 
 // Fault is a stage that failed, and that the feed went on without.
@@ -158,6 +161,8 @@ type Trace struct {
 	Watched  int            `json:"watched"`
 	Blocked  int            `json:"blocked"`
 	Kept     int            `json:"kept"`
+	// Dropped counts those of Kept that the fine ranker dropped.
+	Dropped int `json:"dropped,omitempty"`
 	// Order is "fine" if the ranker answered, and otherwise "coarse".
 	Order string `json:"order"`
 }
@@ -178,7 +183,7 @@ type Item struct {
 	// details and author are nil unless they were read.
 	details, author *Details
 	// current is set once Source.Current has returned the video. gone is set if it returned nil, or the video is no
-	// longer admitted.
+	// longer admitted, or the fine ranker dropped it.
 	current, gone bool
 }
 
@@ -194,7 +199,7 @@ type run struct {
 	// segment is the index of By among a video's segments.
 	segment int
 	taste   taste
-	// seen are the videos that the user has watched or asked to leave out.
+	// seen are the videos that the user has watched, hidden or asked to leave out.
 	seen map[string]bool
 	mu   sync.Mutex // guards feed.Degraded
 }
@@ -217,7 +222,7 @@ func (f *Funnel) Feed(ctx context.Context, request Request) (*Feed, error) {
 	}
 	r.readDetails(ctx, slices.AppendSeq(candidates, maps.Values(pins)), r.score.needs)
 	kept := r.coarse(candidates)
-	r.fine(ctx, kept)
+	kept = r.fine(ctx, kept)
 	r.feed.Items = r.finish(ctx, kept, r.newVideos(candidates), pins)
 	return r.feed, nil
 }

@@ -27,7 +27,7 @@ const (
 type Backends struct {
 	Search  func(ctx context.Context, q index.Query) (index.Result, error)
 	Read    func(ctx context.Context, ids ...string) ([]shard.Entry, error)
-	Watched func(ctx context.Context, user string, limit int) ([]string, error)
+	Watched func(ctx context.Context, user string, limit int) (watched, hidden []string, err error)
 	// TakenDown reports whether a video was deleted or disabled, which it can know before Redis does.
 	TakenDown func(id string) bool
 	// Features reads those of videos, authors and users. The first two are kept for FeaturesTTL.
@@ -76,7 +76,7 @@ func weigh(v *video.Video) uint32 { return uint32(300 + v.Size() + 22*len(v.Tags
 
 func (l *live) Now() time.Time { return l.Backends.Now() }
 
-func (l *live) Watched(ctx context.Context, user string, limit int) ([]string, error) {
+func (l *live) Watched(ctx context.Context, user string, limit int) (watched, hidden []string, err error) {
 	return l.Backends.Watched(ctx, user, limit)
 }
 

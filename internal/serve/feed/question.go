@@ -38,6 +38,12 @@ func (r *run) question(items []*Item) []byte {
 	if r.By != "" {
 		b = wire.AppendJSONString(append(b, `,"by":`...), r.By)
 	}
+	if r.Filter != nil {
+		b = wire.AppendJSONString(append(b, `,"filter":`...), r.Filter.String())
+	}
+	if len(r.Context) > 0 {
+		b = append(append(b, `,"context":`...), r.Context...)
+	}
 	if !r.rankerFeatures {
 		return append(r.feed.appendItems(append(b, `,"items":`...), items, true), '}')
 	}

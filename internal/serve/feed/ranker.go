@@ -23,11 +23,11 @@ func rankerClient() *http.Client {
 	}
 }
 
-// fine sorts the items by the external ranker's scores. If the ranker fails or is late, they keep their coarse order.
-func (r *run) fine(ctx context.Context, items []*Item) {
+// fine sorts the items by the external ranker's scores, and drops those whose score is null. If the ranker fails or is late, they keep their coarse order.
+func (r *run) fine(ctx context.Context, items []*Item) []*Item {
 	r.feed.Trace.Order = "coarse"
 	if r.settings.Ranker.URL == "" || len(items) == 0 {
-		return
+		return items
 	}
 	if r.rankerFeatures {
 		r.readDetails(ctx, items, (needVideos|needAuthors)&^r.score.needs)
@@ -38,16 +38,18 @@ func (r *run) fine(ctx context.Context, items []*Item) {
 	}
 	if err != nil {
 		r.degrade("ranker", err)
-		return
+		return items
 	}
 	for i, item := range items {
-		item.fine = scores[i]
+		item.fine, item.gone = scores[i], scores[i] == nil // as gone, it does not come back as a new video
 	}
+	items = slices.DeleteFunc(items, func(item *Item) bool { return item.gone })
 	slices.SortStableFunc(items, func(a, b *Item) int { return cmp.Compare(*b.fine, *a.fine) })
-	r.feed.Trace.Order = "fine"
+	r.feed.Trace.Order, r.feed.Trace.Dropped = "fine", len(scores)-len(items)
+	return items
 }
 
-// askRanker returns one score for each item.
+// askRanker returns a score, or nil, for each item.
 func (r *run) askRanker(ctx context.Context, items []*Item) ([]*float64, error) {
 	body := r.question(items)
 	ctx, cancel := context.WithTimeout(ctx, r.settings.Ranker.Timeout)
@@ -80,8 +82,6 @@ func (r *run) askRanker(ctx context.Context, items []*Item) ([]*float64, error) 
 		return nil, errors.New(`its answer is not {"scores": [numbers]}`)
 	case len(reply.Scores) != len(items):
 		return nil, fmt.Errorf("it gave %d scores for %d items", len(reply.Scores), len(items))
-	case slices.Contains(reply.Scores, nil):
-		return nil, errors.New("a score is null")
 	}
 	return reply.Scores, nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"freshet/internal/serve/feed"
+	"freshet/internal/video"
 )
 
 func (w *world) ranker(t *testing.T, handle http.HandlerFunc) {
@@ -44,6 +45,24 @@ func TestTheRankerOrdersWhatWasKept(t *testing.T) {
 	}
 }
 
+func TestTheRankerCanDropAnItem(t *testing.T) {
+	w := newWorld().ladder(3)
+	w.add("young", "someone", 0, func(v *video.Video) { v.PublishedAt = now.Add(-time.Hour) })
+	w.settings.New.Every = 2
+	w.ranker(t, func(out http.ResponseWriter, r *http.Request) {
+		var got struct{ Items []item }
+		_ = json.NewDecoder(r.Body).Decode(&got)
+		var scores []any
+		for _, item := range got.Items {
+			scores = append(scores, map[string]any{"v0": 1, "v2": 2}[item.ID])
+		}
+		_ = json.NewEncoder(out).Encode(map[string]any{"scores": scores})
+	})
+	if a := w.feed(t, "u", 4).want(t, "v2 v0"); a.Explain.Dropped != 2 || a.Explain.Order != "fine" {
+		t.Errorf("%+v", a.Explain)
+	}
+}
+
 func TestASlowRankerLeavesTheCoarseOrder(t *testing.T) {
 	for name, start := range map[string]string{"silent": "", "stalls in its answer": `{"scores": [1, 2,`} {
 		t.Run(name, func(t *testing.T) {
@@ -73,7 +92,6 @@ func TestABrokenRankerLeavesTheCoarseOrder(t *testing.T) {
 		{500, `{"scores": [1, 2, 3]}`, "status 500"},
 		{307, ``, "status 307"},
 		{200, `{"scores": [1, 2]}`, "2 scores for 3 items"},
-		{200, `{"scores": [1, null, 3]}`, "null"},
 		{200, `{"scores": [1, NaN, 3]}`, "its answer is not"},
 		{200, strings.Repeat(" ", 2<<20), "over the limit"},
 		{0, ``, ""}, // it hangs up

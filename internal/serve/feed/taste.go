@@ -29,22 +29,20 @@ func (r *run) readTaste(ctx context.Context) {
 	if r.needsUser() {
 		reading.Go(func() { r.readUser(ctx) })
 	}
-	var watched []string
-	var videos []*video.Video
-	var err error
-	if limit := max(r.settings.Watched, r.settings.Recent); limit > 0 {
-		ctx, cancel := r.read(ctx)
-		defer cancel()
-		if watched, err = r.source.Watched(ctx, r.User, limit); err != nil {
-			watched = nil
-			r.degrade("history", err)
-		}
+	reads, cancel := r.read(ctx)
+	defer cancel()
+	watched, hidden, err := r.source.Watched(reads, r.User, max(r.settings.Watched, r.settings.Recent))
+	if err != nil {
+		watched, hidden = nil, nil
+		r.degrade("history", err)
 	}
 	reading.Wait()
-	r.seen = setOf(watched[:min(len(watched), r.settings.Watched)], r.Exclude)
-	recent := watched[:min(len(watched), r.settings.Recent)]
-	trace := &r.feed.Trace
-	ids, weights := r.tasted(recent)
+	trace, isHidden := &r.feed.Trace, setOf(hidden)
+	trace.History, r.seen = len(watched), setOf(watched[:min(len(watched), r.settings.Watched)], r.Exclude, hidden)
+	recent := slices.DeleteFunc(slices.Clone(watched), func(id string) bool { return isHidden[id] })
+	recent = recent[:min(len(recent), r.settings.Recent)]
+	ids, weights := r.tasted(recent, isHidden)
+	var videos []*video.Video
 	if len(ids) > 0 {
 		ctx, cancel := r.read(ctx)
 		defer cancel()
@@ -55,7 +53,7 @@ func (r *run) readTaste(ctx context.Context) {
 	}
 	r.taste = newTaste(videos, weights, r.schema.FoldTags)
 	r.taste.recent = recent
-	trace.History, trace.Tags, trace.Authors = len(watched), favourites(r.taste.tags), favourites(r.taste.authors)
+	trace.Tags, trace.Authors = favourites(r.taste.tags), favourites(r.taste.authors)
 	if r.feed.user != nil {
 		trace.Profile = len(r.feed.user.Videos)
 	}
@@ -63,8 +61,8 @@ func (r *run) readTaste(ctx context.Context) {
 
 // tasted returns the videos that a taste is made of, and their weights. First come those of the user's profile, latest
 // first, scaled to a mean size of 1. The recent ones of the history that it lacks follow with a weight of 1, since a profile
-// knows nothing of a position that came with no event, or of the time before it was turned on.
-func (r *run) tasted(recent []string) (ids []string, weights []float64) {
+// knows nothing of a position that came with no event, or of the time before it was turned on. A hidden video is no sign of a liking.
+func (r *run) tasted(recent []string, hidden map[string]bool) (ids []string, weights []float64) {
 	var profile []features.Weighted
 	if r.feed.user != nil {
 		profile = r.feed.user.Videos
@@ -72,7 +70,7 @@ func (r *run) tasted(recent []string) (ids []string, weights []float64) {
 	inProfile, sizes := make(map[string]bool, len(profile)), 0.0
 	for _, v := range profile {
 		inProfile[v.Name] = true
-		if v.Weight != 0 && len(ids) < r.settings.Recent {
+		if (v.Weight < 0 || v.Weight > 0 && !hidden[v.Name]) && len(ids) < r.settings.Recent {
 			ids, weights, sizes = append(ids, v.Name), append(weights, v.Weight), sizes+math.Abs(v.Weight)
 		}
 	}

@@ -33,6 +33,7 @@ type world struct {
 	// indexed is the index, which does not follow later changes of entries.
 	indexed   []*feed.Video
 	history   map[string][]string
+	hidden    []string
 	takenDown map[string]bool
 	// features is nil unless a test gives it, so a feed that reads them unasked fails.
 	features *features.Reader
@@ -130,8 +131,8 @@ func (w *world) backends() feed.Backends {
 			}
 			return entries, w.readErr
 		},
-		Watched: func(_ context.Context, user string, limit int) ([]string, error) {
-			return w.history[user][:min(limit, len(w.history[user]))], w.historyErr
+		Watched: func(_ context.Context, user string, limit int) (watched, hidden []string, _ error) {
+			return w.history[user][:min(limit, len(w.history[user]))], w.hidden, w.historyErr
 		},
 		TakenDown: func(id string) bool { return w.takenDown[id] },
 		Features:  w.features, FeaturesTTL: 30 * time.Second,

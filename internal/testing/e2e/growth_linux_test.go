@@ -3,10 +3,7 @@
 package e2e
 
 import (
-	"fmt"
 	"math/rand/v2"
-	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"testing"
@@ -28,14 +25,6 @@ func backlog(b *testing.B, d *testbed.Deployment, n int) {
 	}
 }
 
-func peakMiB(b *testing.B, p *testbed.Process) float64 {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
-	check(b, err)
-	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(text)[1]), 64)
-	check(b, err)
-	return kib / 1024
-}
-
 // BenchmarkTenTimesTheLog compares the workers' peak memory on a backlog, and the time to rebuild a
 // flushed Redis (the median of 5), with the same after ten times as many events.
 func BenchmarkTenTimesTheLog(b *testing.B) {
@@ -47,7 +36,7 @@ func BenchmarkTenTimesTheLog(b *testing.B) {
 		if counted := d.Wait().Events.Counted; counted != int64(events) {
 			b.Fatalf("%d of %d events were counted", counted, events)
 		}
-		memory[i] = peakMiB(b, p)
+		memory[i] = peakOf(p)
 		var seconds []float64
 		for range 5 {
 			began := time.Now()

@@ -197,7 +197,8 @@ func FuzzPosition(f *testing.F) {
 	f.Add([]byte(`{"position_ms":49866,"ts":"2022-04-24T15:05:41Z"}`))
 	f.Add([]byte(`{"position_ms":1e3,"ts":1650812741436,"more":[{}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if position, ts, err := (events.Mapping{}).DecodePosition(data, millis); err == nil {
+		if p, err := (events.Mapping{}).DecodePosition(data, millis); err == nil {
+			position, ts := p.PositionMS, p.TS
 			check(t, archive.CheckEntries([]archive.Entry{{User: "u", Watch: video.Watch{VideoID: "7", PositionMS: position, TS: ts}}}))
 		}
 	})

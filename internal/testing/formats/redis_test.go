@@ -70,7 +70,7 @@ func (r server) watches() *historystore.Store {
 
 // load puts the user 712 in Redis.
 func (r server) load(t *testing.T) {
-	_, err := r.watches().Load(t.Context(), "712", func() (int64, []video.Watch, error) { return millis - 3, watched, nil })
+	_, err := r.watches().Load(t.Context(), "712", video.Positions, func() (int64, []video.Watch, error) { return millis - 3, watched, nil })
 	check(t, err)
 }
 
@@ -176,7 +176,7 @@ var redisFormats = []Format{{
 	},
 	Read: func(t *testing.T, s Sample) (any, error) { return redisWith(t, s).shards().Episodes(t.Context(), "s1") },
 }, {
-	Name: "history", Version: 1, Varies: true, Want: []video.Watch{watched[0], watched[2]},
+	Name: "history", Version: 1, Varies: true, Want: []video.Viewing{{Watch: watched[0]}, {Watch: watched[2]}},
 	Later: []Later{{Old: "1 " + noReign + " ", New: "99 ", Called: "a history in Redis"}},
 	Write: func(t *testing.T) Sample {
 		r := redisWith(t, nil)

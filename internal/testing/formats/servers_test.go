@@ -46,7 +46,7 @@ func TestCassandraSchema(t *testing.T) {
 			for _, row := range s.Replace(own, settings.Keyspace) {
 				check(t, session.Query(row[0]).Exec())
 			}
-			return testbed.OpenCassandra(t, settings).Load(t.Context(), "712", 0)
+			return testbed.OpenCassandra(t, settings).Load(t.Context(), "712", video.Everything, 0)
 		},
 	}.Check(t)
 }

@@ -117,7 +117,7 @@ func (p *process) runJob(ctx context.Context, j job) error {
 	var features video.Features
 	w.locked(func() { features = w.configured().Features() })
 	if j.replay {
-		_, err := deadletters.Replay{Log: log, Topics: w.mappings(false), Counters: counters, Features: features, Now: p.now}.Run(ctx)
+		_, err := deadletters.Replay{Letters: deadletters.Letters{Log: log, Topics: w.mappings(false), Counters: counters}, Features: features, Now: p.now}.Run(ctx)
 		return err
 	}
 	client := w.redis.connect(p.redis)

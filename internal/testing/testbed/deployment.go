@@ -42,13 +42,20 @@ func Bare(t testing.TB) *Deployment {
 	return &Deployment{t: t, Settings: map[string]string{"data_dir": t.TempDir(), "listen": FreeAddr(t)}}
 }
 
-// Deploy prepares a small deployment that flushes often. The settings given override those.
-// Without real servers it is embedded; with them it has topics, a Redis, an index and a keyspace of its own.
-func Deploy(t testing.TB, settings map[string]string) *Deployment {
+// Embedded is Deploy for a deployment that is embedded, whatever the build tag.
+func Embedded(t testing.TB, settings map[string]string) *Deployment {
 	d := &Deployment{t: t, kafka: kafka.Defaults(), Settings: map[string]string{
 		"data_dir": t.TempDir(), "listen": FreeAddr(t), "kafka.shards": "4", "kafka.event_partitions": "4",
 		"kafka.session_timeout": "6s", "window.flush_every": "200ms", "index.freshness": "1s",
 	}}
+	maps.Copy(d.Settings, settings)
+	return d
+}
+
+// Deploy prepares a small deployment that flushes often. The settings given override those.
+// Without real servers it is embedded; with them it has topics, a Redis, an index and a keyspace of its own.
+func Deploy(t testing.TB, settings map[string]string) *Deployment {
+	d := Embedded(t, nil)
 	if Real {
 		d.kafka = Kafka(t)
 		archive := Cassandra(t)
@@ -300,6 +307,8 @@ func (d *Deployment) Log() *kafka.Log {
 	s.Shards, _ = strconv.Atoi(d.Settings["kafka.shards"])
 	if d.Settings["kafka.brokers"] == "" {
 		Check(d.t, d.visit().Kafka(&s))
+	} else if !Real {
+		s.Brokers, s.Prefix = []string{d.Settings["kafka.brokers"]}, d.Settings["kafka.prefix"]
 	}
 	return open(d.t, s)
 }

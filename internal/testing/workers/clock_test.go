@@ -70,7 +70,8 @@ func TestAReplayWithAWrongClockIsRefused(t *testing.T) {
 // viewsReplay returns a replay of dead letters that takes the type "view" for a play.
 func (r *rig) viewsReplay() deadletters.Replay {
 	return deadletters.Replay{
-		Log: r.log, Counters: r.counters, Now: r.now, Topics: map[string]events.Mapping{r.topic: {TypeValues: map[string]string{"view": "play"}}},
+		Letters: deadletters.Letters{Log: r.log, Counters: r.counters, Topics: map[string]events.Mapping{r.topic: {TypeValues: map[string]string{"view": "play"}}}},
+		Now:     r.now,
 	}
 }
 

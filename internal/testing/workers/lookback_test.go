@@ -61,7 +61,7 @@ func TestALookBackReadsAvroWhoseSchemaWasUnknownAtFirst(t *testing.T) {
 			r.send(0, play(2, "a"), play(1, "b"), play(2, "c"))
 			r.wait()
 			r.wantPlays("7", 2)
-			_, err := deadletters.Replay{Log: r.log, Topics: r.bothTopics(), Registry: open(), Counters: r.counters, Now: r.now}.Run(r.patient())
+			_, err := deadletters.Replay{Letters: deadletters.Letters{Log: r.log, Topics: r.bothTopics(), Registry: open(), Counters: r.counters}, Now: r.now}.Run(r.patient())
 			check(t, err)
 			r.wait()
 			r.wantPlays("7", 3)

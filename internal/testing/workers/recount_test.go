@@ -48,7 +48,7 @@ func (r *rig) recount(j recount.Job) recount.Report {
 
 func (r *rig) replayLetters() deadletters.Outcome {
 	r.t.Helper()
-	outcome, err := deadletters.Replay{Log: r.log, Topics: r.bothTopics(), Counters: r.counters, Now: r.now}.Run(r.patient())
+	outcome, err := deadletters.Replay{Letters: deadletters.Letters{Log: r.log, Topics: r.bothTopics(), Counters: r.counters}, Now: r.now}.Run(r.patient())
 	check(r.t, err)
 	r.wait()
 	return outcome
@@ -161,7 +161,7 @@ func TestLettersCountOnceWhoeverTakesThem(t *testing.T) {
 				t.Errorf("the replay of the letter outside the span says: %s", outcome)
 			}
 			r.wantPlays("7", 6)
-			list, err := deadletters.List(t.Context(), r.log, deadletters.Filter{}, 10, false)
+			list, err := deadletters.Letters{Log: r.log, Counters: r.counters}.List(t.Context(), deadletters.Filter{}, 10, false)
 			if err != nil || list.Waiting != 0 {
 				t.Errorf("%d letters are waiting (%v)", list.Waiting, err)
 			}

@@ -3,6 +3,7 @@
 package deadletters
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -15,13 +16,32 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/kafka"
+	"freshet/internal/video"
 	"freshet/internal/wire"
+	"freshet/pipelines/jobs/behaviour"
+	"freshet/sinks/archive"
 	"freshet/sinks/topics/deadletter"
 	"freshet/sinks/topics/replays"
+	"freshet/sources/events"
+	"freshet/sources/registry"
 )
 
 // MaxLimit is the most letters that a listing holds.
 const MaxLimit = 10_000
+
+// checkAtOnce is how many letters' users a listing looks up together, at least.
+const checkAtOnce = 100
+
+// Letters are a deployment's dead letters, with what it takes to read their records.
+type Letters struct {
+	Log *kafka.Log
+	// Topics are the behaviour topics, each with the mapping to read it by.
+	Topics   map[string]events.Mapping
+	Registry *registry.Client // may be nil
+	Counters video.Counters
+	// Archive, if set, says which users were erased. Their letters are neither shown nor replayed.
+	Archive archive.Archive
+}
 
 // Filter picks letters. The zero Filter picks all.
 type Filter struct {
@@ -66,6 +86,8 @@ type Letter struct {
 	ValueBase64 string `json:"value_base64,omitempty"`
 	// Raw is the record as it was, or its start if it was too large for the topic.
 	Raw []byte `json:"-"`
+
+	owners []owner
 }
 
 // Listing is the newest letters, newest first, and how many the filter picked in all.
@@ -78,40 +100,76 @@ type Listing struct {
 }
 
 // List returns up to limit letters. Those that have been replayed are only counted, unless all is set.
-func List(ctx context.Context, log *kafka.Log, filter Filter, limit int, all bool) (Listing, error) {
+// Those of erased users are left out. They are found only among the newest, so the counts may include older ones.
+func (d Letters) List(ctx context.Context, filter Filter, limit int, all bool) (Listing, error) {
 	if limit < 1 || limit > MaxLimit {
 		return Listing{}, fmt.Errorf("the limit is %d; use 1 to %d", limit, MaxLimit)
 	}
 	list := Listing{Items: []Letter{}, WaitingByWorker: map[string]int64{}}
-	err := browse(ctx, log, filter, func(l Letter) {
-		if l.Replayed {
-			list.Replayed++
-		} else {
-			list.Waiting++
-			list.WaitingByWorker[l.Worker]++
-		}
-		l.Raw = nil
+	var newest []Letter
+	err := d.browse(ctx, filter, func(l Letter, _ error) {
+		list.count(l, 1)
+		l.Raw, l.owners = nil, ownOnly(l.owners)
 		if all || !l.Replayed {
-			list.Items = append(list.Items[max(0, len(list.Items)+1-limit):], l)
+			newest = append(newest[max(0, len(newest)+1-limit-MaxLimit):], l)
 		}
 	})
-	slices.Reverse(list.Items)
+	slices.Reverse(newest)
+	erasures := behaviour.NewErasures(d.Archive)
+	for some := range slices.Chunk(newest, max(limit, checkAtOnce)) {
+		if err != nil || len(list.Items) == limit {
+			break
+		}
+		var owners []owner
+		for _, l := range some {
+			owners = append(owners, l.owners...)
+		}
+		if err := lookUp(ctx, erasures, owners); err != nil {
+			return Listing{}, err
+		}
+		for _, l := range some {
+			if anyErased(erasures, l.owners) {
+				list.count(l, -1)
+			} else if len(list.Items) < limit {
+				l.owners = nil
+				list.Items = append(list.Items, l)
+			}
+		}
+	}
 	return list, err
 }
 
+func (list *Listing) count(l Letter, n int64) {
+	if l.Replayed {
+		list.Replayed += n
+		return
+	}
+	list.Waiting += n
+	list.WaitingByWorker[l.Worker] += n
+	if list.WaitingByWorker[l.Worker] == 0 {
+		delete(list.WaitingByWorker, l.Worker)
+	}
+}
+
 // Show returns one letter with its record. If the origin lacks a topic's id and fits several, it is the latest.
-func Show(ctx context.Context, log *kafka.Log, origin string) (found Letter, err error) {
-	if err := browse(ctx, log, Filter{Origins: []string{origin}}, func(l Letter) { found = l }); err != nil {
-		return found, err
+func (d Letters) Show(ctx context.Context, origin string) (found Letter, err error) {
+	var unknownOwners error
+	err = d.browse(ctx, Filter{Origins: []string{origin}}, func(l Letter, why error) { found, unknownOwners = l, why })
+	erasures := behaviour.NewErasures(d.Archive)
+	if err := cmp.Or(err, unknownOwners, lookUp(ctx, erasures, found.owners)); err != nil {
+		return Letter{}, err
 	}
 	switch {
-	case found.Origin == "":
-		return found, errNoLetter(origin)
+	case found.Origin == "" || anyErased(erasures, ownOnly(found.owners)):
+		return Letter{}, errNoLetter(origin)
+	case anyErased(erasures, found.owners):
+		return Letter{}, fmt.Errorf("the record of %s is not shown, since it also holds events of a user who was erased", found.Origin)
 	case utf8.Valid(found.Raw):
 		found.Value = string(found.Raw)
 	default:
 		found.ValueBase64 = base64.StdEncoding.EncodeToString(found.Raw)
 	}
+	found.owners = nil
 	return found, nil
 }
 
@@ -119,9 +177,14 @@ func errNoLetter(origin string) error {
 	return fmt.Errorf("no dead letter has the origin %q; `freshet deadletters list` gives the origins", origin)
 }
 
-// browse is scan that also says whether each letter has been replayed. The letters of an unfinished batch have not.
-func browse(ctx context.Context, log *kafka.Log, filter Filter, visit func(Letter)) error {
-	replayed, taken, err := readReplays(ctx, log, func(*replays.Batch) {})
+// browse is scan that also says whether each letter has been replayed, which those of an unfinished batch have not,
+// and whose it is. If the schema registry is unavailable, visit is given that error in place of the owners.
+func (d Letters) browse(ctx context.Context, filter Filter, visit func(Letter, error)) error {
+	readers, err := d.newReaders()
+	if err != nil {
+		return err
+	}
+	replayed, taken, err := readReplays(ctx, d.Log, func(*replays.Batch) {})
 	if err != nil {
 		return err
 	}
@@ -131,11 +194,12 @@ func browse(ctx context.Context, log *kafka.Log, filter Filter, visit func(Lette
 			unsent[entry.Origin] = true
 		}
 	}
-	return scan(ctx, log, filter, func(l deadletter.Letter, at time.Time) error {
+	return scan(ctx, d.Log, filter, func(l deadletter.Letter, at time.Time) error {
+		owners, err := readers.owners(ctx, l, at, video.MaxEpochMS)
 		visit(Letter{
 			Origin: l.Origin, Time: at.UTC(), Worker: l.Worker, Reason: l.Reason, Size: l.Size, Raw: l.Value,
-			Replayed: taken.has(l.Origin) && !unsent[l.Origin],
-		})
+			Replayed: taken.has(l.Origin) && !unsent[l.Origin], owners: owners,
+		}, err)
 		return nil
 	})
 }

@@ -41,8 +41,8 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	log, logID := testbed.Log(t, testbed.Kafka(t))
 	return &rig{t, logID, Replay{
-		Log: log, Counters: video.BuiltinCounters(), Now: time.Now,
-		Topics: map[string]events.Mapping{"app": {TypeValues: map[string]string{"view": "play"}}},
+		Letters: Letters{Log: log, Counters: video.BuiltinCounters(), Topics: map[string]events.Mapping{"app": {TypeValues: map[string]string{"view": "play"}}}},
+		Now:     time.Now,
 	}}
 }
 
@@ -80,7 +80,7 @@ func (r *rig) replay() Outcome {
 
 func (r *rig) list(filter Filter, limit int, all bool) Listing {
 	r.t.Helper()
-	list, err := List(r.t.Context(), r.Log, filter, limit, all)
+	list, err := r.List(r.t.Context(), filter, limit, all)
 	check(r.t, err)
 	return list
 }
@@ -237,13 +237,13 @@ func TestListAndShow(t *testing.T) {
 	if text := r.list(Filter{}, 1, false).String(); !strings.HasSuffix(text, "4 waiting (aggregate 1, capture 2, unknown 1), 1 replayed; 1 shown.") {
 		t.Error(text)
 	}
-	if l, err := Show(t.Context(), r.Log, "app/0/1"); err != nil || !l.Replayed || l.Value != good {
+	if l, err := r.Show(t.Context(), "app/0/1"); err != nil || !l.Replayed || l.Value != good {
 		t.Error(l, err)
 	}
-	if l, err := Show(t.Context(), r.Log, "db.videos/07"); err != nil || l.ValueBase64 != "/xs=" || !strings.HasSuffix(l.String(), `"\xff\x1b"`) {
+	if l, err := r.Show(t.Context(), "db.videos/07"); err != nil || l.ValueBase64 != "/xs=" || !strings.HasSuffix(l.String(), `"\xff\x1b"`) {
 		t.Error(l, err)
 	}
-	if _, err := Show(t.Context(), r.Log, "app/0"); err == nil {
+	if _, err := r.Show(t.Context(), "app/0"); err == nil {
 		t.Error("found a letter by half an origin")
 	}
 }

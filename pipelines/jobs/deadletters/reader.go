@@ -20,15 +20,35 @@ type topicReader struct {
 	items  []events.Item
 }
 
-func (r Replay) newReader(topic string) (*topicReader, error) {
-	decoder, err := events.NewDecoder(r.Topics[topic], r.Counters)
+// readers has a reader for each behaviour topic, and one for the records of any other.
+type readers struct {
+	Letters
+	byTopic   map[string]*topicReader
+	canonical *topicReader
+}
+
+func (d Letters) newReaders() (r *readers, err error) {
+	r = &readers{Letters: d, byTopic: map[string]*topicReader{}}
+	for topic, mapping := range d.Topics {
+		if r.byTopic[topic], err = d.newReader(topic, mapping); err != nil {
+			return nil, err
+		}
+	}
+	r.canonical, err = d.newReader("", events.Mapping{})
+	return r, err
+}
+
+func (d Letters) newReader(topic string, mapping events.Mapping) (*topicReader, error) {
+	decoder, err := events.NewOwnersDecoder(mapping, d.Counters)
 	if err != nil {
 		return nil, fmt.Errorf("the mapping of %s: %w", topic, err)
 	}
-	return &topicReader{decoder: decoder, schemas: registry.Reader{Client: r.Registry, Topic: topic, Mapping: r.Topics[topic]}}, nil
+	return &topicReader{decoder: decoder, schemas: registry.Reader{Client: d.Registry, Topic: topic, Mapping: mapping}}, nil
 }
 
+// decode returns the items of the record that an origin is in.
 func (t *topicReader) decode(ctx context.Context, record deadletter.Origin, value []byte, now int64) ([]events.Item, error) {
+	record.Place = ""
 	if t.items != nil && record == t.record {
 		return t.items, nil
 	}
@@ -46,13 +66,8 @@ func (t *topicReader) letter(ctx context.Context, l deadletter.Letter, origin de
 	if l.Size > len(l.Value) {
 		return nil, fmt.Errorf("the record has %d bytes, of which the letter holds only %d", l.Size, len(l.Value))
 	}
-	var at events.Place
-	if origin.Place != "" {
-		_, _ = fmt.Sscanf(origin.Place, "#%d.%d", &at.Element, &at.Video) // the second number may be missing
-	}
-	record := origin
-	record.Place = ""
-	items, err := t.decode(ctx, record, l.Value, now)
+	at := placeOf(origin)
+	items, err := t.decode(ctx, origin, l.Value, now)
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +83,11 @@ func (t *topicReader) letter(ctx context.Context, l deadletter.Letter, origin de
 		return items[first-1 : first], nil
 	}
 	return nil, fmt.Errorf("under the present mapping, the record has no event at %s", origin.Place)
+}
+
+func placeOf(origin deadletter.Origin) (at events.Place) {
+	_, _ = fmt.Sscanf(origin.Place, "#%d.%d", &at.Element, &at.Video) // either number may be missing
+	return at
 }
 
 // holds reports whether a place is the same as another, or surrounds it.

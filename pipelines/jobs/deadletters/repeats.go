@@ -87,7 +87,7 @@ func (r *Lease) findEarlier(ctx context.Context, first firstCopies, p kafka.Part
 		return err
 	}
 	return r.Log.ScanRange(ctx, p, max(start, from), min(end, to), func(record *kgo.Record) error {
-		items, err := r.readers[p.Topic].decode(ctx, deadletter.OriginIn(record, "", ""), record.Value, video.MaxEpochMS)
+		items, err := r.readers.byTopic[p.Topic].decode(ctx, deadletter.OriginIn(record, "", ""), record.Value, video.MaxEpochMS)
 		if errors.Is(err, registry.ErrUnavailable) {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"freshet/internal/kafka"
 	"freshet/internal/repeats"
 	"freshet/internal/video"
+	"freshet/pipelines/jobs/behaviour"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/deadletter"
 	"freshet/sinks/topics/deltas"
@@ -38,11 +39,7 @@ const (
 // topic, and then sends the batch's deltas, with its offset there as their sequence id. A replay that finds
 // an unfinished batch sends the same deltas again, and the shards drop those that they have seen.
 type Replay struct {
-	Log *kafka.Log
-	// Topics are the behaviour topics, each with the mapping to read it by.
-	Topics   map[string]events.Mapping
-	Registry *registry.Client // may be nil
-	Counters video.Counters
+	Letters
 	Features video.Features
 	Filter   Filter
 	// Covers, if set, picks the events to replay. The others stay as they are, and so do those that the mapping ignores.
@@ -58,9 +55,10 @@ type Outcome struct {
 	// Counted and Expired were replayed now; the expired are older than every horizon.
 	Counted int64 `json:"counted"`
 	Expired int64 `json:"expired"`
-	// Repeats and Ignored were marked as replayed, and not counted.
+	// Repeats, Ignored and Erased were marked as replayed, and not counted. The last are of users who were erased.
 	Repeats int64 `json:"repeats"`
 	Ignored int64 `json:"ignored"`
+	Erased  int64 `json:"erased,omitempty"`
 	// Before counts the letters that an earlier replay took. Resumed counts the letters of the batch that
 	// an earlier replay left unfinished, whether or not the filter picks them.
 	Before  int64 `json:"replayed_before"`
@@ -85,8 +83,11 @@ type Failure struct {
 // to that topic, it can write nothing more, and fails with replays.ErrOvertaken.
 type Lease struct {
 	Replay
-	now      int64 // epoch milliseconds
-	readers  map[string]*topicReader
+	now     int64 // epoch milliseconds
+	readers *readers
+	// erasures has the users of the letters that were written before checked, in epoch milliseconds.
+	erasures *behaviour.Erasures
+	checked  int64
 	replayed *replays.Replays
 	taken    origins
 	// sent has the running totals of the batches before the open one.
@@ -116,17 +117,15 @@ func (r Replay) Run(ctx context.Context) (Outcome, error) {
 
 // Begin reads what earlier replays have done, and finishes one that was cut short.
 func (r Replay) Begin(ctx context.Context) (*Lease, error) {
-	l := &Lease{Replay: r, readers: map[string]*topicReader{}, outcome: Outcome{DryRun: r.DryRun, NotEvents: map[string]int64{}, reach: r.Features.Reach()}}
+	l := &Lease{Replay: r, erasures: behaviour.NewErasures(r.Archive), outcome: Outcome{DryRun: r.DryRun, NotEvents: map[string]int64{}, reach: r.Features.Reach()}}
 	// The clock is checked because it decides which events have expired, and the deltas move the shards' clocks forward to it for good.
 	now, err := r.Log.ReadClock(ctx, r.Now)
 	if err != nil {
 		return l, err
 	}
 	l.now = now.UnixMilli()
-	for topic := range r.Topics {
-		if l.readers[topic], err = r.newReader(topic); err != nil {
-			return l, err
-		}
+	if l.readers, err = r.newReaders(); err != nil {
+		return l, err
 	}
 	if l.replayed, l.taken, l.sent, err = readTotals(ctx, r.Log); err != nil || l.replayed.Open == nil {
 		return l, err
@@ -148,10 +147,13 @@ func (r *Lease) Clock() int64 { return r.now }
 
 // TakeAll replays the letters that the topic holds now.
 func (r *Lease) TakeAll(ctx context.Context) (Outcome, error) {
+	if err := r.findErased(ctx); err != nil {
+		return r.outcome, err
+	}
 	missing := slices.Clone(r.Filter.Origins)
-	err := scan(ctx, r.Log, r.Filter, func(l deadletter.Letter, _ time.Time) error {
+	err := scan(ctx, r.Log, r.Filter, func(l deadletter.Letter, written time.Time) error {
 		missing = slices.DeleteFunc(missing, func(origin string) bool { return names(origin, l) })
-		if err := r.take(ctx, l); err != nil || len(r.held) < maxHeld && (r.heldKeys || len(r.held) < maxHeld/100) {
+		if err := r.take(ctx, l, written); err != nil || len(r.held) < maxHeld && (r.heldKeys || len(r.held) < maxHeld/100) {
 			return err
 		}
 		return r.flush(ctx)
@@ -175,7 +177,7 @@ func (r *Lease) Fence(ctx context.Context) (source string, token int64, err erro
 
 // take holds a letter's events for the next flush, or counts in the outcome why it leaves them out.
 // It fails if the schema registry is unavailable.
-func (r *Lease) take(ctx context.Context, l deadletter.Letter) error {
+func (r *Lease) take(ctx context.Context, l deadletter.Letter, written time.Time) error {
 	if l.Worker != checkpoints.Worker {
 		r.outcome.NotEvents[l.Worker]++
 		return nil
@@ -184,8 +186,20 @@ func (r *Lease) take(ctx context.Context, l deadletter.Letter) error {
 		r.outcome.Before++
 		return nil
 	}
+	owners, err := r.ownersOf(ctx, l, written)
+	if err == nil && written.UnixMilli() >= r.checked {
+		err = lookUp(ctx, r.erasures, owners)
+	}
+	if err != nil {
+		return err
+	}
+	if len(owners) > 0 && !slices.ContainsFunc(owners, func(o owner) bool { return !anyErased(r.erasures, []owner{o}) }) {
+		r.held = append(r.held, heldEntry{Entry: replays.Entry{Origin: l.Origin}})
+		r.outcome.Erased++
+		return nil
+	}
 	origin, _ := deadletter.ParseOrigin(l.Origin)
-	reader := r.readers[origin.Topic]
+	reader := r.readers.byTopic[origin.Topic]
 	if reader == nil {
 		r.stillBad(l.Origin, fmt.Errorf("events.topics does not list %s, so its mapping is unknown", origin.Topic))
 		return nil
@@ -200,7 +214,7 @@ func (r *Lease) take(ctx context.Context, l deadletter.Letter) error {
 	// Each event is marked by its own origin, so that the good ones count now even if others are still bad.
 	whole := true
 	for i := range items {
-		whole = r.takeItem(origin, &items[i]) && whole
+		whole = r.takeItem(origin, &items[i], written) && whole
 	}
 	if n := len(r.held); whole && (n == 0 || r.held[n-1].Origin != l.Origin) {
 		r.held = append(r.held, heldEntry{Entry: replays.Entry{Origin: l.Origin}})
@@ -209,7 +223,7 @@ func (r *Lease) take(ctx context.Context, l deadletter.Letter) error {
 }
 
 // takeItem is take for one event of the letter with the given origin. It reports false if the event must wait for a later replay.
-func (r *Lease) takeItem(origin deadletter.Origin, item *events.Item) bool {
+func (r *Lease) takeItem(origin deadletter.Origin, item *events.Item, written time.Time) bool {
 	element := origin
 	element.Place = events.Place{Element: item.Place.Element}.String()
 	if place := item.Place.String(); len(place) > len(origin.Place) {
@@ -220,6 +234,8 @@ func (r *Lease) takeItem(origin deadletter.Origin, item *events.Item) bool {
 	case r.taken.has(entry.Origin), item.Place.Video > 0 && r.taken.has(element.String()):
 		r.outcome.Before++
 		return true
+	case anyErased(r.erasures, []owner{ownerOf(&item.Event, written, true)}):
+		r.outcome.Erased++
 	case errors.Is(item.Err, events.ErrIgnored):
 		if r.Covers != nil {
 			return false

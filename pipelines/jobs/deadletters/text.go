@@ -74,6 +74,9 @@ func (o Outcome) String() string {
 	if o.Repeats+o.Ignored > 0 {
 		lines = append(lines, fmt.Sprintf("Not counted: %d repeats of other events, and %d that the mapping ignores.", o.Repeats, o.Ignored))
 	}
+	if o.Erased > 0 {
+		lines = append(lines, fmt.Sprintf("Not counted: %d of users who were erased.", o.Erased))
+	}
 	if o.Resumed > 0 {
 		lines = append(lines, fmt.Sprintf("%s also the last %d events of a replay that was cut short.", verb, o.Resumed))
 	}

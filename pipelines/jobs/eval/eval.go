@@ -41,8 +41,10 @@ func (o Options) baselines() (all []baseline) {
 
 // Options describe one replay.
 type Options struct {
-	Feed   feed.Settings
-	Priors index.Priors
+	// SeenTypes are the events that enter a user's history even without a position.
+	SeenTypes []string
+	Feed      feed.Settings
+	Priors    index.Priors
 	// Schema has the features and the filterable attrs, and says whether tags are folded. Its counters are replaced by
 	// those of the log, which must have been loaded with the same dimensions.
 	Schema index.Schema
@@ -194,7 +196,7 @@ func replay(ctx context.Context, log *Log, opts Options, clicks []event, visit f
 // popular returns the top videos in the order of a query. It leaves out what the user has watched, because the feed
 // does so too, and would otherwise win for that reason alone.
 func popular(ctx context.Context, w *world, user string, q index.Query, s feed.Settings) (ids []string, err error) {
-	watched, err := w.Watched(ctx, user, s.Watched)
+	watched, _, err := w.Watched(ctx, user, s.Watched)
 	if err != nil {
 		return nil, err
 	}

@@ -29,8 +29,8 @@ type event struct {
 	user, video int32 // indices into Log.users and Log.videos
 	playMS      uint32
 	counter     int8 // or -1 for a heartbeat
-	// watched is set if the event enters the user's watch history.
-	watched bool
+	// hasPosition is set if the event has a user and a position.
+	hasPosition bool
 	// attrs is an index into Log.attrs.
 	attrs uint16
 }
@@ -133,7 +133,7 @@ func (in *intake) putEvents(batch []kafka.Event) error {
 		}
 		in.log.events = append(in.log.events, event{
 			ts: e.TS, user: in.log.user(string(e.UserID)), video: in.log.video(string(e.VideoID)),
-			playMS: uint32(e.Counts[video.PlayMS]), counter: int8(e.Type), watched: e.HasPosition && len(e.UserID) > 0, attrs: attrs,
+			playMS: uint32(e.Counts[video.PlayMS]), counter: int8(e.Type), hasPosition: e.HasPosition && len(e.UserID) > 0, attrs: attrs,
 		})
 	}
 	return in.checkSize()

@@ -40,6 +40,8 @@ type world struct {
 	entries  []entry
 	// watched has each user's videos, oldest first, repeats included.
 	watched [][]int32
+	// seenTypes are the counters of the events that enter a history even without a position.
+	seenTypes []int
 
 	mu     sync.Mutex // guards the groups' orders and the entries' segmentValues, which searches bring up to date
 	groups map[groupKey]*group
@@ -65,6 +67,7 @@ func newWorld(log *Log, opts Options) (*world, error) {
 		shard: shardstate.NewMemory(func(string) bool { return true }), splitter: video.NewSplitter(schema.Features), panes: window.New(len(log.counters)),
 		log: log, schema: schema, priors: opts.Priors, sortKeys: index.SortKeys(log.counters, schema.Features), pending: log.events,
 		entries: make([]entry, len(log.videos)), watched: make([][]int32, len(log.users)), groups: map[groupKey]*group{},
+		seenTypes: log.counters.Indexes(opts.SeenTypes),
 	}
 	w.shard.Head.Counters = log.counters
 	reader := &features.Reader{Source: w.shard, Counters: log.counters, Features: schema.Features, Weights: opts.Weights}
@@ -134,7 +137,7 @@ func (w *world) apply(ev event, scratch *video.Event) {
 	if w.log.catalogued == 0 || int(ev.video) < w.log.catalogued {
 		w.publish(ev.video, time.UnixMilli(ev.ts).UTC())
 	}
-	if ev.watched {
+	if ev.hasPosition || ev.user != 0 && slices.Contains(w.seenTypes, int(ev.counter)) {
 		if list := w.watched[ev.user]; len(list) == 0 || list[len(list)-1] != ev.video {
 			w.watched[ev.user] = append(list, ev.video)
 		}
@@ -195,7 +198,7 @@ func lookUp[T any](w *world, ids []string, field func(*entry) *T) ([]*T, error) 
 	return found, nil
 }
 
-func (w *world) Watched(_ context.Context, user string, limit int) (ids []string, _ error) {
+func (w *world) Watched(_ context.Context, user string, limit int) (ids, hidden []string, _ error) {
 	seen := map[int32]bool{}
 	for _, n := range slices.Backward(w.watched[w.log.userOf[user]]) {
 		if len(ids) == limit {
@@ -205,7 +208,7 @@ func (w *world) Watched(_ context.Context, user string, limit int) (ids []string
 			seen[n], ids = true, append(ids, w.log.videos[n].ID)
 		}
 	}
-	return ids, nil
+	return ids, nil, nil
 }
 
 func (w *world) Describe(_ context.Context, ids []string) ([]*video.Video, error) {

@@ -15,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"freshet/internal/video"
 	"freshet/sinks/archive"
 )
 
@@ -31,6 +32,8 @@ type Options struct {
 	Format string
 	// Readers is how many token ranges are read at once.
 	Readers int
+	// Erasures asks for the erased users, in place of the entries.
+	Erasures bool
 	// Progress, if set, is called now and then with the number of entries so far.
 	Progress func(entries int64)
 }
@@ -52,37 +55,87 @@ func Write(ctx context.Context, from archive.Archive, to io.Writer, o Options) (
 		return 0, err
 	}
 	out := bufio.NewWriterSize(to, 256<<10)
-	write := jsonLines(out)
+	encode := jsonLines(out, o.Erasures)
 	if o.Format == CSV {
-		write = csvRows(out)
+		encode = csvRows(out, o.Erasures)
 	}
-	err = from.Scan(ctx, o.Readers, func(e archive.Entry) error {
+	write := func(e archive.Entry) error {
 		entries++
 		if entries%4096 == 0 && o.Progress != nil {
 			o.Progress(entries)
 		}
-		return write(e)
-	})
-	if err != nil {
+		return encode(e)
+	}
+	scan := scanPositions
+	if o.Erasures {
+		scan = scanErasures
+	}
+	if err := scan(ctx, from, o.Readers, write); err != nil {
 		return entries, err
 	}
 	return entries, out.Flush()
 }
 
-func jsonLines(out *bufio.Writer) func(archive.Entry) error {
+// scanPositions visits the latest position of each user in each video.
+func scanPositions(ctx context.Context, from archive.Archive, readers int, visit func(archive.Entry) error) error {
+	var last archive.Entry
+	var viewing video.Viewing
+	flush := func() error {
+		w, ok := viewing.Latest()
+		viewing = video.Viewing{}
+		if !ok {
+			return nil
+		}
+		return visit(archive.Entry{User: last.User, Watch: w})
+	}
+	err := from.Scan(ctx, readers, func(e archive.Entry) (err error) {
+		if !e.SameVideo(last) {
+			err = flush()
+		}
+		last = e
+		viewing.Add(e.Watch)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+func scanErasures(ctx context.Context, from archive.Archive, readers int, visit func(archive.Entry) error) error {
+	return from.Scan(ctx, readers, func(e archive.Entry) error {
+		if !e.IsErasure() {
+			return nil
+		}
+		return visit(e)
+	})
+}
+
+func jsonLines(out *bufio.Writer, erasures bool) func(archive.Entry) error {
 	type line struct {
 		User       string `json:"user_id"`
-		VideoID    string `json:"video_id"`
-		PositionMS int64  `json:"position_ms"`
+		VideoID    string `json:"video_id,omitempty"`
+		PositionMS *int64 `json:"position_ms,omitempty"`
 		TS         int64  `json:"ts"`
 	}
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
-	return func(e archive.Entry) error { return encoder.Encode(line{e.User, e.VideoID, e.PositionMS, e.TS}) }
+	if erasures {
+		return func(e archive.Entry) error { return encoder.Encode(line{User: e.User, TS: e.TS}) }
+	}
+	return func(e archive.Entry) error { return encoder.Encode(line{e.User, e.VideoID, &e.PositionMS, e.TS}) }
 }
 
-func csvRows(out *bufio.Writer) func(archive.Entry) error {
-	_, _ = out.WriteString("user_id,video_id,position_ms,ts\n") // the writer repeats an error on every later call
+// csvRows ignores an error in writing the header, since the writer repeats it on every later call.
+func csvRows(out *bufio.Writer, erasures bool) func(archive.Entry) error {
+	if erasures {
+		_, _ = out.WriteString("user_id,ts\n")
+		return func(e archive.Entry) error {
+			_, err := fmt.Fprintf(out, "%s,%d\n", Cell(e.User), e.TS)
+			return err
+		}
+	}
+	_, _ = out.WriteString("user_id,video_id,position_ms,ts\n")
 	return func(e archive.Entry) error {
 		_, err := fmt.Fprintf(out, "%s,%s,%d,%d\n", Cell(e.User), Cell(e.VideoID), e.PositionMS, e.TS)
 		return err
@@ -93,10 +146,23 @@ func csvRows(out *bufio.Writer) func(archive.Entry) error {
 // spreadsheet may start a new cell there. An id that a spreadsheet could run as a formula gets an apostrophe before it. So
 // does an id that starts with an apostrophe, so that dropping one leading apostrophe always gives the id back.
 func Cell(id string) string {
-	if first, _ := utf8.DecodeRuneInString(id); strings.ContainsRune("=+-@＝＋－＠'", first) || unicode.IsSpace(first) || unicode.IsControl(first) {
+	if needsApostrophe(id) {
 		id = "'" + id
 	}
 	return `"` + strings.ReplaceAll(id, `"`, `""`) + `"`
+}
+
+func needsApostrophe(id string) bool {
+	first, _ := utf8.DecodeRuneInString(id)
+	return strings.ContainsRune("=+-@＝＋－＠'", first) || unicode.IsSpace(first) || unicode.IsControl(first)
+}
+
+// ID returns the id in a cell's text, without the apostrophe that Cell may have put before it. Any other apostrophe stays.
+func ID(text string) string {
+	if id, found := strings.CutPrefix(text, "'"); found && needsApostrophe(id) {
+		return id
+	}
+	return text
 }
 
 // FormatOf returns the format that a file's name suggests.

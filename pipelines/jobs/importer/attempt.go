@@ -65,7 +65,7 @@ func (r *receipt) resumesWith(again bool) bool {
 // findEarlier returns the receipt of an earlier import of the file, or nil. If that import is unfinished and the file now gives
 // other events, because it has grown or is read differently, cause says so.
 func (r *eventImport) findEarlier(ctx context.Context) (_ *receipt, cause, err error) {
-	stored, err := r.log.Recall(ctx, receiptPrefix)
+	stored, err := r.log.Recall(ctx, ReceiptPrefix)
 	if err != nil {
 		return nil, nil, fmt.Errorf("look for an earlier import: %w", err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"freshet/internal/kafka"
 	"freshet/internal/video"
+	"freshet/pipelines/jobs/behaviour"
 	"freshet/sources/dates"
 	"freshet/sources/events"
 	"freshet/sources/files"
@@ -47,6 +48,7 @@ type eventImport struct {
 	in      *input
 	decoder *events.Decoder
 	ids     eventIDs
+	erased  *behaviour.Erasures
 	lines   []byte
 	summary Summary
 	// key is that of the events' receipt.
@@ -69,7 +71,7 @@ func newEventImport(opts Options) *eventImport {
 		opts.Counters = video.BuiltinCounters()
 	}
 	return &eventImport{
-		opts: opts, now: opts.now(), mapping: opts.eventMapping(),
+		opts: opts, now: opts.now(), mapping: opts.eventMapping(), erased: behaviour.NewErasures(opts.Archive),
 		summary: Summary{Kind: "events", Events: map[string]int64{}, reach: opts.Reach},
 		ids:     eventIDs{types: uint(len(opts.Counters)) + 1, own: map[[16]byte]uint32{}},
 	}
@@ -156,6 +158,9 @@ func (r *eventImport) firstPass(ctx context.Context) error {
 			if item.Err != nil {
 				continue
 			}
+			if err := r.erased.Note(ctx, item.UserID); err != nil {
+				return err
+			}
 			times.add(item.TS)
 			sum.add(r.canonical(&item.Event))
 			if len(item.ID) > 0 {
@@ -166,6 +171,9 @@ func (r *eventImport) firstPass(ctx context.Context) error {
 		}
 		return nil
 	})
+	if err == nil {
+		err = r.erased.Ask(ctx)
+	}
 	layout.Missing = worthReporting(layout.Missing, r.mapping)
 	r.key, r.summary.Layout = sum.key(), layout
 	if r.opts.ShiftToNow {
@@ -233,6 +241,11 @@ func (r *eventImport) encode(item *events.Item, position uint) ([]byte, error) {
 		return nil, errRepeat
 	}
 	item.TS += shift
+	// A shard may not know of an erasure. One that came after the import began it does know of, and a run that resumes must write the same events.
+	if at := r.erased.At(item.UserID); item.TS <= at && r.receipt != nil && at <= r.receipt.Started.UnixMilli() {
+		item.UserID, item.ID = nil, nil
+		r.summary.Erased++
+	}
 	// A second import of the same events replaces their own ids too, or aggregate might drop them as repeats.
 	if r.receipt != nil && (len(item.ID) == 0 || r.receipt.Resume.Twice) {
 		item.ID = r.ids.appendID(nil, position)

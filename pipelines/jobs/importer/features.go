@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"freshet/internal/video"
+	"freshet/pipelines/jobs/behaviour"
 	"freshet/sinks/topics/deltas"
 	"freshet/sources/events"
 	"freshet/sources/files"
@@ -47,7 +48,7 @@ type FeatureLog interface {
 // With an error, the Summary says how far it got.
 func Features(ctx context.Context, log FeatureLog, subject video.KeyKind, opts Options) (Summary, error) {
 	r := &featureImport{
-		idColumn: cmp.Or(opts.IDColumn, "id"), columns: map[string]*column{},
+		idColumn: cmp.Or(opts.IDColumn, "id"), columns: map[string]*column{}, erased: behaviour.NewErasures(opts.Archive),
 		summary: Summary{Kind: "features", DryRun: log == nil, Features: map[string][]string{}},
 	}
 	in, err := openInput(ctx, opts, files.Options{Columns: []files.Column{{Name: r.idColumn, Kind: files.ID, Required: true}}, Rest: true})
@@ -69,12 +70,20 @@ func Features(ctx context.Context, log FeatureLog, subject video.KeyKind, opts O
 		r.summary.Written += int64(len(keys))
 		return nil
 	}}
+	// The values are as old as the file, so a user who was erased since then does not come back.
 	at := opts.now().UnixMilli()
+	if written := in.modified.UnixMilli(); written > earliestTime {
+		at = min(at, written)
+	}
 	_, err = in.scan(ctx, func(record files.Record) error {
 		r.summary.Rows++
 		id, members, err := r.encode(record)
 		if err != nil {
 			r.summary.reject(record.Line, events.Place{}, err)
+			return nil
+		}
+		if r.erased.At([]byte(id)) >= at {
+			r.summary.Erased++
 			return nil
 		}
 		key := deltas.ImportKey(subject, id, at, members)
@@ -110,6 +119,7 @@ type featureImport struct {
 	idColumn string
 	// columns has every name in the file. Only those of a CSV file are given a type.
 	columns map[string]*column
+	erased  *behaviour.Erasures
 	summary Summary
 }
 
@@ -138,7 +148,10 @@ func (r *featureImport) split(record files.Record) (id string, values map[string
 // firstPass collects the names, and decides the type of each column of a CSV file.
 func (r *featureImport) firstPass(ctx context.Context, in *input, opts Options) (err error) {
 	r.summary.Layout, err = in.scan(ctx, func(record files.Record) error {
-		_, values, bad := r.split(record)
+		id, values, bad := r.split(record)
+		if err := r.erased.Note(ctx, []byte(id)); err != nil {
+			return err
+		}
 		if bad != nil {
 			clear(values) // the second pass reports the row
 		}
@@ -158,6 +171,9 @@ func (r *featureImport) firstPass(ctx context.Context, in *input, opts Options) 
 		}
 		return nil
 	})
+	if err == nil {
+		err = r.erased.Ask(ctx)
+	}
 	if err != nil || len(r.columns) == 0 {
 		return err
 	}

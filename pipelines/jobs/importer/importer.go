@@ -1,6 +1,6 @@
-// Package importer loads a file of videos, events or features into the log.
+// Package importer loads a file of videos, events or features into the log, or one of watch history into the archive.
 //
-// It reads the file twice. The first pass writes nothing: it finds faults of the whole file, the time
+// It reads a file for the log twice. The first pass writes nothing: it finds faults of the whole file, the time
 // to shift by and the events' fingerprint. The second writes in batches and reports the bad rows.
 package importer
 
@@ -10,6 +10,7 @@ import (
 
 	"freshet/internal/kafka"
 	"freshet/internal/video"
+	"freshet/sinks/archive"
 	"freshet/sources/events"
 	"freshet/sources/videos"
 )
@@ -49,6 +50,10 @@ type Options struct {
 	Counters video.Counters
 	// Reach is the deployment's longest horizon. The summary counts the events that are older.
 	Reach video.Reach
+	// Retention, unless zero, is the age past which the archive drops an entry of history.
+	Retention time.Duration
+	// Archive, if set, says which users are erased. Their events and features from before that are not imported as theirs.
+	Archive archive.Archive
 	// IDColumn, in a file of features, has the ids. It is "id" by default.
 	IDColumn string
 	// TextColumns, in a CSV file of features, are text whatever their cells look like.

@@ -9,13 +9,11 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"freshet/sources/dates"
 	"freshet/sources/files"
 )
-
-// passes is how often an import reads its input.
-const passes = 2
 
 // input is a file that can be read more than once. Every pass stops at the size that the file had when
 // it was opened, so a log that is still growing gives each the same rows.
@@ -26,12 +24,15 @@ type input struct {
 	tempLeft bool // file is a temporary copy that close must remove
 	format   files.Options
 	progress func(done, total int64)
-	pass     int64
+	// passes is how often the import reads it, and pass how often it has begun to.
+	passes, pass int64
+	// modified is when the file was last written, or zero for a pipe.
+	modified time.Time
 }
 
 func openInput(ctx context.Context, opts Options, format files.Options) (*input, error) {
 	format.DecimalMark = opts.DecimalMark
-	in := &input{name: opts.Path, progress: opts.Progress, format: format}
+	in := &input{name: opts.Path, progress: opts.Progress, format: format, passes: 2}
 	if opts.Path == "-" {
 		in.name = "standard input"
 		stdin := io.NopCloser(os.Stdin)
@@ -46,7 +47,7 @@ func openInput(ctx context.Context, opts Options, format files.Options) (*input,
 	case !info.Mode().IsRegular():
 		return in, in.spool(ctx, func() (io.ReadCloser, error) { return os.Open(opts.Path) })
 	}
-	in.size = info.Size()
+	in.size, in.modified = info.Size(), info.ModTime()
 	in.file, err = os.Open(opts.Path)
 	return in, err
 }
@@ -151,7 +152,7 @@ func (r *progressReader) Read(p []byte) (int, error) {
 	n, err := r.src.Read(p)
 	r.done += int64(n)
 	if n > 0 && r.in.progress != nil {
-		r.in.progress(r.done/passes, r.in.size)
+		r.in.progress(r.done/r.in.passes, r.in.size)
 	}
 	return n, err
 }

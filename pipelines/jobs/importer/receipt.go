@@ -15,7 +15,8 @@ import (
 
 const (
 	receiptFormat = 1
-	receiptPrefix = "import/events/"
+	// ReceiptPrefix starts the key of every receipt in the meta topic.
+	ReceiptPrefix = "import/events/"
 )
 
 // ErrImported matches, with errors.Is, the refusal of events that were imported before.
@@ -34,7 +35,7 @@ func (f *fingerprint) add(canonical []byte) {
 }
 
 func (f fingerprint) key() string {
-	return fmt.Sprintf("%s%016x%016x", receiptPrefix, f[0], f[1])
+	return fmt.Sprintf("%s%016x%016x", ReceiptPrefix, f[0], f[1])
 }
 
 // receipt is the stored record of an import. It is stored before the first write and again after

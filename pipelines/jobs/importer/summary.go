@@ -21,7 +21,7 @@ const shownRejections = 10
 
 // Summary is the result of an import.
 type Summary struct {
-	// Kind is "videos", "events" or "features".
+	// Kind is "videos", "events", "features" or "entries".
 	Kind string `json:"kind"`
 	// Rows leaves out blank rows, title rows and headers.
 	Rows int64 `json:"rows"`
@@ -39,6 +39,8 @@ type Summary struct {
 	PlayMS int64            `json:"play_ms,omitempty"`
 	// Expired counts the events that are older than the retention. They are written, and count in no horizon.
 	Expired int64 `json:"expired"`
+	// Erased counts the events that were imported without their user, or the rows of features that were left out, because the user was erased.
+	Erased int64 `json:"erased,omitempty"`
 	// Old counts the other events that are older than 7 days. They count only in the longer horizons.
 	Old int64 `json:"old,omitempty"`
 	// Features has the types of each name's values. Values counts those that are set, and Removals the empty ones.
@@ -145,7 +147,7 @@ func (s Summary) String() string {
 		lines = append(lines, fmt.Sprintf("  %-9s", label)+p.Sprintf(format, args...))
 	}
 	if s.Resumed > 0 {
-		add("resumed", "%d of the events had been written by an earlier run", s.Resumed)
+		add("resumed", "%d of the %s had been written by an earlier run", s.Resumed, s.Kind)
 	}
 	var types []string
 	for _, name := range slices.Sorted(maps.Keys(s.Events)) {
@@ -175,7 +177,14 @@ func (s Summary) String() string {
 	if s.ShiftHours == 0 {
 		hint = "; --shift-to-now moves an old log to the present"
 	}
-	if s.Expired > 0 {
+	if s.Erased > 0 && s.Kind == "features" {
+		add("erased", "%d rows were left out, since their users were erased after the file was written", s.Erased)
+	} else if s.Erased > 0 {
+		add("erased", "%d events count only for their videos, since their users have been erased", s.Erased)
+	}
+	if s.Expired > 0 && s.Kind == "entries" {
+		add("expired", "%d entries are older than cassandra.retention, and were left out", s.Expired)
+	} else if s.Expired > 0 {
 		days := map[video.Reach]int{video.Week: 7, video.Month: 30}[s.reach]
 		add("expired", "%d events are older than the %d-day retention and count in no statistics%s", s.Expired, days, hint)
 		hint = ""

@@ -15,14 +15,12 @@ import (
 // Unlike ReadEvents, it reads the file once and remembers nothing, so a file of any length takes the same memory.
 // It therefore keeps the repeats and shifts no time, and a fault of the whole file may show only after some visits.
 func VisitEvents(ctx context.Context, opts Options, visit func(*events.Item) error) (Summary, error) {
-	if show := opts.Progress; show != nil {
-		opts.Progress = func(done, total int64) { show(done*passes, total) }
-	}
 	r := newEventImport(opts)
 	if err := r.open(ctx); err != nil {
 		return r.summary, err
 	}
 	defer r.in.close()
+	r.in.passes = 1
 	layout, err := r.in.scan(ctx, func(record files.Record) error {
 		r.summary.Rows++
 		items := r.items(record, r.now.UnixMilli())

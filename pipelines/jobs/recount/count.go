@@ -36,7 +36,7 @@ func (p *pass) readNew(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for partition, at := range p.cut.checkpoints {
+	for partition, at := range p.cut.Checkpoints {
 		p.toRead += max(0, at.Offset-starts[partition])
 	}
 	// Freshet's own topic is read first, since it has events that belong with those of the re-keyed topics.
@@ -64,7 +64,7 @@ func (p *pass) readNew(ctx context.Context) error {
 // checkReadable refuses a mapping that can read nothing in a topic from which events were counted. That is far
 // more likely a mistake, such as a missing registry, than a wish to remove all of the topic's counts.
 func (p *pass) checkReadable() error {
-	for partition, at := range p.cut.checkpoints {
+	for partition, at := range p.cut.Checkpoints {
 		topic := partition.Topic
 		if reason := p.firstBad[topic]; reason != nil && !p.readable[topic] && topic != p.Log.Topics.Events && (at.Tally.Counted > 0 || at.Forwards) {
 			return fmt.Errorf("no event in %s can be read, though some were counted, so nothing was corrected: "+
@@ -77,7 +77,7 @@ func (p *pass) checkReadable() error {
 // partitions returns the cut's partitions by topic, in order.
 func (p *pass) partitions() map[string][]kafka.Partition {
 	byTopic := map[string][]kafka.Partition{}
-	for _, partition := range slices.SortedFunc(maps.Keys(p.cut.checkpoints), func(a, b kafka.Partition) int { return cmp.Compare(a.Number, b.Number) }) {
+	for _, partition := range slices.SortedFunc(maps.Keys(p.cut.Checkpoints), func(a, b kafka.Partition) int { return cmp.Compare(a.Number, b.Number) }) {
 		byTopic[partition.Topic] = append(byTopic[partition.Topic], partition)
 	}
 	return byTopic
@@ -124,7 +124,7 @@ func (p *pass) count(ctx context.Context, topic string, partitions []kafka.Parti
 		if err := cmp.Or(err, p.refuse(lost)); err != nil {
 			return err
 		}
-		from[partition], to[partition] = start, p.cut.checkpoints[partition].Offset
+		from[partition], to[partition] = start, p.cut.Checkpoints[partition].Offset
 	}
 	if err := p.Log.ScanByTime(ctx, from, to, func(record *kgo.Record) error { return c.add(ctx, record) }); err != nil {
 		return fmt.Errorf("read %s: %w", topic, err)
@@ -204,7 +204,7 @@ func (c *counter) keepLate(record *kgo.Record) error {
 	forwarded, err := rekeyed.Decode(slices.Clone(record.Value))
 	if errors.Is(err, wire.ErrMalformed) {
 		return nil
-	} else if err != nil || !c.cut.excludes(forwarded.Source, forwarded.SequenceID) {
+	} else if err != nil || !c.cut.Excludes(forwarded.Source, forwarded.SequenceID) {
 		return err
 	}
 	c.mu.Lock()
@@ -246,7 +246,7 @@ func (c *counter) merge() {
 // checkSameTopic fails if a topic was recreated since the cut. A reader finds its topic by name, and would not notice.
 func (p *pass) checkSameTopic(ctx context.Context, partition kafka.Partition) error {
 	topics, err := p.Log.Describe(ctx, partition.Topic)
-	if err == nil && topics[partition.Topic].ID.String() != p.cut.checkpoints[partition].TopicID {
+	if err == nil && topics[partition.Topic].ID.String() != p.cut.Checkpoints[partition].TopicID {
 		err = fmt.Errorf("%w: %s was deleted during the recount", ErrNotWhole, partition.Topic)
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 
 	"freshet/internal/kafka"
 	"freshet/internal/video"
+	"freshet/pipelines/jobs/behaviour"
 	"freshet/pipelines/jobs/deadletters"
 	"freshet/pipelines/jobs/verify"
 	"freshet/sinks/topics/deadletter"
@@ -32,7 +33,7 @@ type pass struct {
 	targets map[int]*target
 	loaded  span
 
-	cut cut
+	cut behaviour.Cut
 	// now is the reading, in epoch milliseconds, by which an event is too new.
 	now int64
 	// clock is the minute that decides which buckets are stored. No replica is ahead of it.
@@ -79,8 +80,8 @@ func (p *pass) load(ctx context.Context, n int) (buckets int, err error) {
 // anyone has written there since. So no dead letter from beyond the cut was replayed before the fence.
 func (p *pass) run(ctx context.Context) error {
 	lease, err := deadletters.Replay{
-		Log: p.Log, Topics: p.Topics, Registry: p.Registry, Counters: p.Counters, Features: p.Features,
-		DryRun: p.DryRun, Now: p.Now, Covers: p.coversLetter,
+		Letters:  deadletters.Letters{Log: p.Log, Topics: p.Topics, Registry: p.Registry, Counters: p.Counters, Archive: p.Archive},
+		Features: p.Features, DryRun: p.DryRun, Now: p.Now, Covers: p.coversLetter,
 	}.Begin(ctx)
 	if err != nil {
 		return err
@@ -133,7 +134,7 @@ func (p *pass) targetOf(id []byte) *target { return p.targets[video.ShardOf(id, 
 // coversLetter reports whether the pass counts a dead letter's event, for its video or for its user. Those may
 // be in different passes. The first of them replays the letter, and the other finds it among the old counts.
 func (p *pass) coversLetter(origin deadletter.Origin, e *events.Event) bool {
-	at := p.cut.checkpoints[origin.Partition]
+	at := p.cut.Checkpoints[origin.Partition]
 	ours := p.targetOf(e.VideoID) != nil || p.counted().Users && len(e.UserID) > 0 && p.targetOf(e.UserID) != nil
 	return at.TopicID == origin.TopicID && origin.Offset < at.Offset && p.covers(e) && ours
 }
@@ -182,7 +183,7 @@ func (p *pass) takeLease(ctx context.Context, lease *deadletters.Lease) error {
 	if err != nil {
 		return err
 	}
-	p.cut.offsets[replays] = token
+	p.cut.Offsets[replays] = token
 	_, topicID, _ := strings.Cut(replays, "@")
 	p.header = deltas.Header{Source: "recounts/0@" + topicID, SequenceID: video.SequenceID{Start: token, End: token + 1}}
 	return nil
@@ -217,7 +218,7 @@ func (p *pass) fold(ctx context.Context) error {
 				return fmt.Errorf("fold shard %d: %w", n, err)
 			}
 			for source, last := range r.SequenceIDs {
-				if p.cut.excludes(source, last.SequenceID) {
+				if p.cut.Excludes(source, last.SequenceID) {
 					return fmt.Errorf("shard %d has counts of %s that aggregate's checkpoint lacks: run the recount again once aggregate has caught up", n, source)
 				}
 			}
@@ -257,5 +258,5 @@ func (p *pass) beyondCut(record *kgo.Record) bool {
 		return false
 	}
 	h, ok := deltas.DecodeHeader(record.Value)
-	return ok && p.cut.excludes(h.Source, h.SequenceID)
+	return ok && p.cut.Excludes(h.Source, h.SequenceID)
 }

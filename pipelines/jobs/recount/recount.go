@@ -18,7 +18,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"freshet/internal/health"
 	"freshet/internal/kafka"
 	"freshet/internal/shardstate/viewers"
 	"freshet/internal/video"
@@ -34,7 +33,6 @@ const (
 	passBuckets = 4_000_000
 	// loadAttempts is how often a shard's snapshot is read. That fails if a newer one replaces it meanwhile.
 	loadAttempts = 3
-	pollEvery    = 200 * time.Millisecond
 )
 
 // Job is one recount.
@@ -149,19 +147,7 @@ func (j Job) startAt(minute, now int64) int64 {
 
 func timeOf(minute int64) time.Time { return time.Unix(60*minute, 0).UTC() }
 
-// until polls a condition, which returns what it is waiting for, or "" once it holds.
-func (j Job) until(ctx context.Context, condition func() (string, error)) error {
-	for {
-		waiting, err := condition()
-		if err != nil || waiting == "" {
-			return err
-		}
-		j.Progress(waiting, 0, 0)
-		if !health.Sleep(ctx, pollEvery) {
-			return fmt.Errorf("gave up %s: %w", waiting, context.Cause(ctx))
-		}
-	}
-}
+func (j Job) waiting(what string) { j.Progress(what, 0, 0) }
 
 // bucket returns the start of the bucket that holds a minute. A shard may keep counts for longer
 // than the job's features ask, but it has the same buckets as far back as a span can reach.

@@ -11,6 +11,7 @@ import (
 	"freshet/internal/kafka"
 	"freshet/internal/shardstate/viewers"
 	"freshet/internal/video"
+	"freshet/pipelines/jobs/behaviour"
 	"freshet/sinks/topics/deltas"
 )
 
@@ -109,7 +110,7 @@ func (p *pass) confirm(ctx context.Context, last map[int]video.SequenceID) error
 	if err != nil {
 		return err
 	}
-	return p.until(ctx, func() (string, error) {
+	return behaviour.Until(ctx, p.waiting, func() (string, error) {
 		states, err := p.Store.States(ctx)
 		if err != nil {
 			return fmt.Sprintf("waiting for Redis (%v)", err), nil

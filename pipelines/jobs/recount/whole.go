@@ -35,11 +35,11 @@ func (p *pass) checkWhole(ctx context.Context) (err error) {
 	// Of all the losses the latest is reported, so that the time in the remedy is good for every partition.
 	var latest loss
 	for partition, at := range p.readBy {
-		if _, inCut := p.cut.checkpoints[partition]; !inCut && at.After(latest.until) {
+		if _, inCut := p.cut.Checkpoints[partition]; !inCut && at.After(latest.until) {
 			latest = loss{at, fmt.Sprintf("events were counted from %s, which events.topics no longer lists or which no longer exists,", partition.Topic)}
 		}
 	}
-	for partition := range p.cut.checkpoints {
+	for partition := range p.cut.Checkpoints {
 		_, lost, err := p.retained(ctx, partition)
 		if err != nil {
 			return err
@@ -81,7 +81,10 @@ func (p *pass) edgeAfter(at time.Time) int64 {
 // retained returns the first offset that a partition still has, and what it has lost before that.
 func (p *pass) retained(ctx context.Context, partition kafka.Partition) (start int64, lost loss, err error) {
 	start, end, err := p.Log.Bounds(ctx, partition)
-	at := p.cut.checkpoints[partition]
+	at := p.cut.Checkpoints[partition]
+	if at.Restored > 0 {
+		lost = loss{time.UnixMilli(at.Restored), fmt.Sprintf("%s was restored from a backup, which lacks the records that were written", partition)}
+	}
 	if err != nil || start == 0 && at.Tally.Gaps == 0 {
 		return start, lost, err
 	}
@@ -98,6 +101,9 @@ func (p *pass) retained(ctx context.Context, partition kafka.Partition) (start i
 	}
 	if errors.Is(err, errFound) {
 		err = nil
+	}
+	if restored := time.UnixMilli(at.Restored); restored.After(lost.until) {
+		lost.until = restored
 	}
 	return start, lost, err
 }

@@ -31,6 +31,35 @@ type Replica struct {
 	shard int32
 }
 
+// NewReplica returns a replica of shard n in a Memory that has applied no record.
+func NewReplica(log *kafka.Log, n int, memory *shardstate.Memory) *Replica {
+	return &Replica{Memory: memory, log: log, shard: int32(n)}
+}
+
+// Load reads the shard's latest snapshot, if it has one. That fails if a newer one replaces it meanwhile.
+func (r *Replica) Load(ctx context.Context, logID string) error {
+	m, err := snapshot.Of(r.log, int(r.shard)).Latest(ctx, logID)
+	if err != nil {
+		return err
+	}
+	return r.load(ctx, m, true)
+}
+
+func (r *Replica) load(ctx context.Context, m *snapshot.Manifest, withAuthors bool) error {
+	if m == nil {
+		return nil
+	}
+	r.Head, r.SequenceIDs = m.Head, m.SequenceIDs
+	return snapshot.Of(r.log, int(r.shard)).Load(ctx, m, func(part shard.Part, values []snapshot.Value) error {
+		for _, v := range values {
+			if withAuthors || video.KindOf(v.ID) != video.AuthorKind {
+				r.Put(part, v.ID, v.Data)
+			}
+		}
+		return nil
+	})
+}
+
 // Replicate calls visit with each slice of shard n in turn, as of the shard's latest snapshot. Only the first slice
 // has the snapshot's authors, so an author's statistics are the sum over all slices that come from one snapshot.
 func Replicate(ctx context.Context, log *kafka.Log, logID string, n int, visit func(*Replica) error) error {
@@ -38,9 +67,8 @@ func Replicate(ctx context.Context, log *kafka.Log, logID string, n int, visit f
 }
 
 func replicate(ctx context.Context, log *kafka.Log, logID string, n int, sliceBytes int64, visit func(*Replica) error) error {
-	snapshots := snapshot.Of(log, n)
 	for slice, count := uint64(0), uint64(1); slice < count; slice++ {
-		m, err := snapshots.Latest(ctx, logID)
+		m, err := snapshot.Of(log, n).Latest(ctx, logID)
 		if err != nil {
 			return err
 		}
@@ -48,18 +76,8 @@ func replicate(ctx context.Context, log *kafka.Log, logID string, n int, sliceBy
 			count += uint64(m.Bytes / sliceBytes)
 		}
 		covers := func(id string) bool { return xxhash.Sum64String(id)>>32%count == slice }
-		r := &Replica{Memory: shardstate.NewMemory(covers), log: log, shard: int32(n)}
-		if m != nil {
-			r.Head, r.SequenceIDs = m.Head, m.SequenceIDs
-			err = snapshots.Load(ctx, m, func(part shard.Part, values []snapshot.Value) error {
-				for _, v := range values {
-					if slice == 0 || video.KindOf(v.ID) != video.AuthorKind {
-						r.Put(part, v.ID, v.Data)
-					}
-				}
-				return nil
-			})
-		}
+		r := NewReplica(log, n, shardstate.NewMemory(covers))
+		err = r.load(ctx, m, slice == 0)
 		if err == nil {
 			err = visit(r)
 		}

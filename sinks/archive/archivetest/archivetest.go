@@ -83,7 +83,7 @@ func (s subject) erase(user string, at int64) {
 // expect checks Load, and Get for the first few entries.
 func (s subject) expect(user string, erasedAt int64, watches ...video.Watch) {
 	s.Helper()
-	got, err := s.archive.Load(s.Context(), s.prefix+user, 0)
+	got, err := s.archive.Load(s.Context(), s.prefix+user, video.Everything, 0)
 	s.same("Load "+user, got, err, archive.History{ErasedAt: erasedAt, Watches: watches})
 	for _, w := range watches[:min(len(watches), 8)] {
 		got, err := s.archive.Get(s.Context(), s.prefix+user, w.VideoID)
@@ -162,7 +162,12 @@ func erasure(s subject) {
 	s.erase("newcomer", 10)
 	s.put("newcomer", old...)
 	s.expect("newcomer", s.epoch+10)
-	if seen := s.scan(2); len(seen) != 1 || !seen[archive.Entry{User: s.prefix + "u2", Watch: old[0]}] {
+	want := map[archive.Entry]bool{
+		{User: s.prefix + "u2", Watch: old[0]}:           true,
+		archive.Erasure(s.prefix+"u", s.epoch+11):        true,
+		archive.Erasure(s.prefix+"newcomer", s.epoch+10): true,
+	}
+	if seen := s.scan(2); !maps.Equal(seen, want) {
 		s.Errorf("Scan gave %v", seen)
 	}
 }
@@ -219,7 +224,7 @@ func longHistory(s subject) {
 	slices.SortFunc(watches, video.NewestFirst)
 	s.expect("u", 0, watches...)
 	for _, limit := range []int{1001, len(watches)} {
-		got, err := s.archive.Load(s.Context(), s.prefix+"u", limit)
+		got, err := s.archive.Load(s.Context(), s.prefix+"u", video.Everything, limit)
 		s.same(fmt.Sprint("Load ", limit), got, err, archive.History{Watches: watches[:limit]})
 	}
 	if n := len(s.scan(4)); n != len(watches) {
@@ -262,14 +267,15 @@ func model(s subject) {
 	}
 	s.check(group.Wait())
 
-	histories, live := map[string][]video.Watch{}, map[archive.Entry]bool{}
+	histories, stored := map[string][]video.Watch{}, map[archive.Entry]bool{}
 	for key, w := range best {
 		if user := key[0]; w.TS > erased[user] {
 			histories[user] = append(histories[user], w)
-			if !w.Deleted {
-				live[archive.Entry{User: user, Watch: w}] = true
-			}
+			stored[archive.Entry{User: user, Watch: w}] = true
 		}
+	}
+	for user, at := range erased {
+		stored[archive.Erasure(user, at)] = true
 	}
 	for n := range users {
 		user := fmt.Sprint(s.prefix, n)
@@ -277,8 +283,8 @@ func model(s subject) {
 		s.expect(fmt.Sprint(n), erased[user], histories[user]...)
 	}
 	for _, readers := range []int{1, 7} {
-		if seen := s.scan(readers); !maps.Equal(seen, live) {
-			s.Errorf("Scan with %d readers gave %d entries, not the model's %d", readers, len(seen), len(live))
+		if seen := s.scan(readers); !maps.Equal(seen, stored) {
+			s.Errorf("Scan with %d readers gave %d entries, not the model's %d", readers, len(seen), len(stored))
 		}
 	}
 }
@@ -297,7 +303,7 @@ func scanStops(s subject) {
 func cancelled(s subject) {
 	ctx, cancel := context.WithCancel(s.Context())
 	cancel()
-	_, loadErr := s.archive.Load(ctx, s.prefix, 0)
+	_, loadErr := s.archive.Load(ctx, s.prefix, video.Everything, 0)
 	for i, err := range []error{
 		loadErr,
 		s.archive.Put(ctx, []archive.Entry{{User: s.prefix, Watch: s.watch("v", 1, 0)}}),

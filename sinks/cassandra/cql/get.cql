@@ -1,1 +1,1 @@
-SELECT video_id, cell FROM watches WHERE user_id = ? AND video_id IN ('', ?)
+SELECT video_id, cell FROM watches WHERE user_id = ? AND video_id IN ?

@@ -93,6 +93,9 @@ type Checkpoint struct {
 	Receives bool `json:"receives,omitempty"`
 	// Features is the key of the rules whose features the partition is counted with, or empty if it has none.
 	Features string `json:"features,omitempty"`
+	// Restored is set in a partition of Freshet's own topic that a restore has filled with only the latest records.
+	// It is the time of the backup, in epoch milliseconds.
+	Restored int64 `json:"restored,omitempty"`
 }
 
 // LookBack is the range of records, ending at a checkpoint's offset, in which an event's earlier copy makes it a repeat.

@@ -40,6 +40,11 @@ func (s Store) Save(ctx context.Context, claim *kafka.Claim, c Checkpoint) error
 	return s.table.Put(ctx, keyOf(claim.Partition, claim.Generation), []byte(c.Commit().Metadata))
 }
 
+// Restore records a checkpoint in a deployment that has never run.
+func (s Store) Restore(ctx context.Context, p kafka.Partition, c Checkpoint) error {
+	return s.table.Put(ctx, keyOf(p, 0), []byte(c.Commit().Metadata))
+}
+
 // Latest returns the furthest checkpoint in the claim's partition. If there is none under the topic's
 // present id, it returns one under an earlier id, and if there is none at all, nil.
 func (s Store) Latest(ctx context.Context, claim *kafka.Claim) (*Checkpoint, error) {

@@ -8,7 +8,6 @@ package snapshot
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,8 +22,6 @@ import (
 const (
 	// Format 2 is for a shard that has had any feature, which Freshet's first release would drop.
 	format, featuresFormat = 1, 2
-	// pieceBytes ends a piece, so that any broker accepts it even with the largest row added.
-	pieceBytes = 256 << 10
 	// manifestKind marks a manifest. A piece has its shard.Part in the same position.
 	manifestKind = 0
 )
@@ -54,61 +51,6 @@ type Topic struct {
 // Of returns a shard's snapshots.
 func Of(log *kafka.Log, shard int) Topic {
 	return Topic{log, kafka.Partition{Topic: log.Topics.Snapshots, Number: int32(shard)}, func() {}}
-}
-
-// Save writes a snapshot of the values that scan yields, and returns its manifest. It deletes nothing.
-func (t Topic) Save(ctx context.Context, head shard.Head, ids shard.SequenceIDs,
-	scan func(context.Context, shard.Part, func(id, value string) error) error,
-) (*Manifest, error) {
-	m := &Manifest{Head: head, SequenceIDs: ids, id: rand.Text()}
-	version := byte(format)
-	if head.Features.Used {
-		version = featuresFormat
-	}
-	begin := func(kind shard.Part) []byte {
-		return wire.AppendUint(append(wire.AppendHeader(nil, version), byte(kind)), m.Pieces)
-	}
-	send := func(value []byte) error {
-		record := &kgo.Record{Topic: t.Partition.Topic, Partition: t.Partition.Number, Key: []byte(m.id), Value: value}
-		if err := t.log.Produce(ctx, record); err != nil {
-			return err
-		}
-		if m.End == 0 {
-			m.Start = record.Offset
-		}
-		m.End = record.Offset + 1
-		t.Progress()
-		return nil
-	}
-	var piece []byte
-	flush := func() error {
-		err := send(piece)
-		m.Pieces, m.Bytes, piece = m.Pieces+1, m.Bytes+int64(len(piece)), nil
-		return err
-	}
-	for _, part := range []shard.Part{shard.RowsPart, shard.StatsPart} {
-		err := scan(ctx, part, func(id, value string) error {
-			if piece == nil {
-				piece = begin(part)
-			}
-			piece = wire.AppendBytes(wire.AppendBytes(piece, id), value)
-			if len(piece) < pieceBytes {
-				return nil
-			}
-			return flush()
-		})
-		if err == nil && piece != nil {
-			err = flush()
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	manifest, err := json.Marshal(m)
-	if err != nil {
-		return nil, err
-	}
-	return m, send(wire.AppendBytes(begin(manifestKind), manifest))
 }
 
 // Latest returns the manifest of the complete snapshot of the given log that has the highest offsets, or nil.
