@@ -70,7 +70,7 @@ func followVideo(b *browser) {
 	b.await("#agreement .badge", func(text string) bool { return text == "They agree" || text == "Changes are waiting" })
 	b.await("#agreement td:last-child", isFigure)
 	b.choose(`#series [aria-label="Over"]`, "hour")
-	b.see("#series .column:nth-of-type(30)", "")
+	b.see("#series g:nth-of-type(150) .column", "")
 	for selector, text := range map[string]string{
 		"#totals th:last-child": "All time", "#totals": "Viewers: counted since", "#imported": "None imported",
 		"#dimensions tbody tr:last-child": "other", "#dimensions": "By surface: counted since",
@@ -99,7 +99,7 @@ func followUser(b *browser) {
 	b.see("#profile", "Users: counted since")
 	b.screenshot("user")
 	b.click("#history button:last-child")
-	b.see("#history button:enabled", "Newer")
+	b.see(`#history button[aria-disabled="false"]`, "Newer")
 	b.see("h1", b.click("#feed td a"))
 }
 
@@ -143,8 +143,9 @@ func showMarkupAsText(b *browser, d *testbed.Deployment) {
 func fitPhone(b *browser, name string) {
 	b.t.Helper()
 	b.resize(390, 800)
-	if b.eval(`() => document.documentElement.scrollWidth > innerWidth`) != "false" {
-		b.t.Errorf("%s: the page is wider than a phone", name)
+	if wide := b.eval(`() => [document.documentElement, ...document.querySelectorAll("main, main :is(section, div, dl)")]
+		.filter((e) => e.scrollWidth > e.clientWidth + 1).map((e) => e.closest("section")?.id ?? e.tagName)`); wide != "" {
+		b.t.Errorf("%s: on a phone, something is out of view in %s", name, wide)
 	}
 	b.screenshot(name)
 	b.resize(1360, 900)

@@ -179,7 +179,35 @@ func (b *browser) enter(selector, text string) {
 	b.see(selector, "")
 	b.eval(`(s) => document.querySelector(s).focus()`, selector)
 	b.call("Input.insertText", object{"text": text}, nil)
+	b.pressEnter()
+}
+
+func (b *browser) pressEnter() {
 	b.call("Input.dispatchKeyEvent", object{"type": "keyDown", "key": "Enter", "text": "\r", "windowsVirtualKeyCode": 13}, nil)
+}
+
+// touch taps the middle of an element.
+func (b *browser) touch(selector string) {
+	b.t.Helper()
+	var at object
+	testbed.Check(b.t, json.Unmarshal([]byte(b.eval(`(s) => {
+		document.querySelector(s).scrollIntoView({block: "center"});
+		const box = document.querySelector(s).getBoundingClientRect();
+		return JSON.stringify({x: box.x + box.width / 2, y: box.y + box.height / 2});
+	}`, selector)), &at))
+	b.call("Input.dispatchTouchEvent", object{"type": "touchStart", "touchPoints": []object{at}}, nil)
+	b.call("Input.dispatchTouchEvent", object{"type": "touchEnd", "touchPoints": []object{}}, nil)
+}
+
+// until waits for a function in the page to return a text.
+func (b *browser) until(function, want string) {
+	b.t.Helper()
+	testbed.Eventually(b.t, func() error {
+		if got := b.eval(function); got != want {
+			return fmt.Errorf("%s gives %q, want %q", function, got, want)
+		}
+		return nil
+	})
 }
 
 func (b *browser) choose(selector, value string) {

@@ -52,10 +52,13 @@ export function lines(options, points, series, limit) {
   })));
 }
 
-// columns draws a column for each bucket of {ts, value, title}. A bucket is step ms long.
-export function columns(options, buckets, step) {
+// columns draws a column for each bucket of {ts, value}, and marks the picked one. A bucket is step ms long.
+export function columns(options, buckets, step, picked) {
   const most = Math.max(0, ...buckets.map((b) => b.value));
-  return frame({ ...options, most }, (x, y) => buckets.map((b) =>
-    svg("rect", { class: "column", x: x(b.ts), y: y(b.value), width: 0.8 * (x(b.ts + step) - x(b.ts)), height: y(0) - y(b.value), rx: 1 },
-      svg("title", {}, b.title))));
+  return frame({ ...options, most }, (x, y) => buckets.map((b, i) => {
+    const place = { x: x(b.ts), width: x(b.ts + step) - x(b.ts) };
+    return svg("g", { class: i === picked ? "picked" : null },
+      b.value > 0 && svg("rect", { class: "column", ...place, width: 0.8 * place.width, y: y(b.value), height: y(0) - y(b.value), rx: 1 }),
+      svg("rect", { class: "target", "data-bucket": i, ...place, y: top, height: y(0) - top }));
+  }));
 }

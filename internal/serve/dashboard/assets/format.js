@@ -20,6 +20,13 @@ export const seconds = known((s) => {
   return s < 172800 ? `${Math.round(s / 3600)} h` : `${count(s / 86400)} days`;
 });
 
+// length formats a length of time in its two largest units, such as 2 h 28 min.
+export const length = known((ms) => {
+  const s = Math.floor(ms / 1000), m = Math.floor(s / 60);
+  if (s < 60) return seconds(ms / 1000);
+  return m < 60 ? `${m} min ${s % 60} s` : `${count(Math.floor(m / 60))} h ${m % 60} min`;
+});
+
 export const ago = known((time) => `${seconds(Math.max(0, Math.round((Date.now() - new Date(time)) / 1000)))} ago`);
 
 // position formats a playback position, such as 1:02:03.
@@ -37,4 +44,4 @@ export const clock = (ts) => new Date(ts).toLocaleTimeString("en-GB", { hour: "2
 export const instant = (ts) => new Date(ts).toLocaleTimeString("en-GB");
 export const day = (ts) => new Date(ts).toLocaleDateString("en-GB", { day: "numeric", month: "short" });
 export const exactly = (ts) => new Date(ts).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" });
-export const moment = (ts) => new Date(ts).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+export const moment = (ts) => new Date(ts).toLocaleString("en-GB", { day: "numeric", month: "short", year: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short" });

@@ -1,6 +1,7 @@
 // Draws the pipeline: a box for each stage, and between them the stores that join them.
 import { h, svg } from "./dom.js";
 import { compact, plural, rate, seconds } from "./format.js";
+import { badge, table } from "./parts.js";
 
 const width = 180, height = 72, across = 252, down = 84;
 
@@ -72,10 +73,20 @@ function box(stage, note) {
     ]);
 }
 
+// list takes the graph's place on a screen that is too narrow for it.
+const list = (stages, notes) => h("div", { class: "stages" }, table(stages.filter((s) => s.state !== "off"),
+  ["Stage", "", (s) => [s.name, " ", badge(tones[s.state], s.state)]],
+  ["Rate", "number", (s) => `${rate(s.rate)}/s`],
+  ["", "quiet", (s) => notes[s.name] ?? backlog(s)]));
+
 // graph draws the overview's stages. notes has, by stage name, a line to show in place of the backlog.
 export function graph(stages, notes) {
   const moving = Object.fromEntries(stages.map((s) => [s.name, s.rate > 0 && ["ok", "behind", "warning"].includes(s.state)]));
-  return h("div", { class: "graph" }, svg("svg", { viewBox: `0 0 ${4 * across + width + 2} ${2 * down + height + 2}` },
-    edges.filter(([from, to]) => from in moving && to in moving).map((e) => edge(e, moving[e[0]])),
-    stages.filter((s) => s.name in layout).map((s) => box(s, notes[s.name]))));
+  const known = stages.filter((s) => s.name in layout);
+  return [
+    h("div", { class: "graph" }, svg("svg", { viewBox: `0 0 ${4 * across + width + 2} ${2 * down + height + 2}` },
+      edges.filter(([from, to]) => from in moving && to in moving).map((e) => edge(e, moving[e[0]])),
+      known.map((s) => box(s, notes[s.name])))),
+    list(known, notes),
+  ];
 }

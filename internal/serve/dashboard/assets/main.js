@@ -1,9 +1,9 @@
 // Shows the page that the URL names, and passes each new overview to it.
+import { keepScroll, pageOf, restoreScroll, subject } from "./address.js";
 import { fill } from "./dom.js";
 import { showOutage, showVerdict } from "./health.js";
 import { homePage } from "./home.js";
 import { followOverview } from "./overview.js";
-import { pageOf } from "./parts.js";
 import { startTheme } from "./theme.js";
 import { userPage } from "./user.js";
 import { videoPage } from "./video.js";
@@ -13,34 +13,30 @@ let page, leave, overview, outage;
 
 const draw = () => page.draw?.(overview, outage);
 
-function decode(text) {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text; // the user typed a bare percent sign
-  }
-}
-
 function open() {
   leave?.abort();
   leave = new AbortController();
-  const [, kind, id] = location.hash.match(/^#\/(videos|users)\/(.+)$/) ?? [];
-  page = kind ? { videos: videoPage, users: userPage }[kind](leave.signal, decode(id)) : homePage(leave.signal);
+  const [kind, id] = subject();
+  page = kind ? { videos: videoPage, users: userPage }[kind](leave.signal, id) : homePage(leave.signal);
   document.title = page.title;
   fill(document.querySelector("main"), page.content);
-  scrollTo(0, 0);
   draw();
+  restoreScroll(leave.signal);
 }
 
 for (const form of document.querySelectorAll("nav form")) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    location.hash = pageOf(form.dataset.page, form.querySelector("input").value);
+    keepScroll();
+    const { value } = form.querySelector("input");
+    location.hash = pageOf(form.dataset.page, value.trim() || value); // a pasted id often brings a space along
     form.reset();
     document.activeElement.blur();
   });
 }
 startTheme(document.getElementById("theme"));
+history.scrollRestoration = "manual";
+addEventListener("click", ({ target }) => target.closest("a") && keepScroll());
 addEventListener("hashchange", open);
 open();
 

@@ -1,4 +1,5 @@
 // The pieces that pages are made of.
+import { pageOf } from "./address.js";
 import { poll } from "./api.js";
 import { h, refresh } from "./dom.js";
 
@@ -9,11 +10,24 @@ export const code = (text) => h("code", {}, text);
 export const prose = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? code(part) : part));
 export const notice = (tone, ...text) => h("p", { class: `notice ${tone}` }, text);
 export const empty = (title, ...hint) => h("div", { class: "empty" }, h("p", {}, title), hint.length > 0 && quiet(hint));
-export const tags = (list) => h("span", { class: "row" }, (list ?? []).map((tag) => h("span", { class: "tag" }, h("bdi", {}, tag))));
 
-export const pageOf = (kind, id) => `#/${kind}/${encodeURIComponent(id)}`;
+// tags shows the first few of a list, and says how many more there are.
+export const tags = (list, most = Infinity) => h("span", { class: "row" },
+  (list ?? []).slice(0, most).map((tag) => h("span", { class: "tag" }, h("bdi", {}, tag))),
+  list?.length > most && h("span", { class: "quiet" }, `+${list.length - most}`));
+
 export const titleOf = (video) => video.title || `Video ${video.id}`;
-export const videoLink = (video) => h("a", { href: pageOf("videos", video.id), title: titleOf(video) }, h("bdi", {}, titleOf(video)));
+
+// shorten cuts the middle from a long title, since it is the end that tells one episode from another.
+function shorten(title) {
+  const letters = [...title];
+  return letters.length > 100 ? `${letters.slice(0, 60).join("")} … ${letters.slice(-30).join("")}` : title;
+}
+
+export const videoLink = (video) => [
+  h("a", { href: pageOf("videos", video.id), title: titleOf(video) }, h("bdi", {}, shorten(titleOf(video)))),
+  video.episode != null && [" ", h("span", { class: "quiet short" }, `S${video.season ?? 1} E${video.episode}`)],
+];
 
 // figure is a labelled number. With a tone (a colour class), it is also the legend of a line or a bar.
 export const figure = (label, value, tone) =>
@@ -28,15 +42,12 @@ export const facts = (...pairs) =>
 export const bar = (...parts) =>
   h("div", { class: "bar" }, parts.map(([tone, share]) => h("span", { class: tone, style: { width: `${100 * Math.min(1, share || 0)}%` } })));
 
-// table takes each column as [heading, CSS class, function from a row to its cell].
+// table takes each column as [heading, CSS class, function from a row to its cell]. In a narrow panel, each row of a table
+// with many columns becomes a block in which the cells carry their headings.
 export const table = (rows, ...columns) =>
-  h("div", { class: "scroll" }, h("table", {},
+  h("div", { class: columns.length > 3 ? "scroll stacks" : "scroll" }, h("table", {},
     h("thead", {}, h("tr", {}, columns.map(([heading, kind]) => h("th", { class: kind, scope: "col" }, heading)))),
-    h("tbody", {}, rows.map((row, i) => h("tr", {}, columns.map(([, kind, cell]) => h("td", { class: kind }, cell(row, i))))))));
-
-// choice is a menu of [value, label] pairs.
-export const choice = (label, options, change) =>
-  h("select", { "aria-label": label, change }, options.map(([value, text]) => h("option", { value }, text)));
+    h("tbody", {}, rows.map((row, i) => h("tr", {}, columns.map(([heading, kind, cell]) => h("td", { class: kind, "data-heading": heading }, cell(row, i))))))));
 
 export class Panel {
   #body = h("div", { class: "body" }, empty(quiet("Loading…")));

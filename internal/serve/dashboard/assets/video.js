@@ -1,13 +1,13 @@
 // A video's page: what Redis holds of it, its series, its features and its author's, and whether the index agrees.
 import { about, poll } from "./api.js";
-import { columns } from "./chart.js";
+import { choice } from "./controls.js";
 import { h, refresh } from "./dom.js";
-import { amount, counted, dimension, imported, nameOf, noneImported, off, totals } from "./features.js";
-import { clock, count, day, exactly, moment, position, sentence } from "./format.js";
-import { badge, choice, code, empty, facts, notice, Panel, prose, quiet, table, tags, titleOf } from "./parts.js";
-import { horizonName } from "./top.js";
+import { counted, dimension, imported, noneImported, off, totals } from "./features.js";
+import { count, exactly, moment, position, sentence } from "./format.js";
+import { counterName, horizonName } from "./names.js";
+import { badge, code, empty, facts, notice, Panel, prose, quiet, table, tags, titleOf } from "./parts.js";
+import { seriesPanel } from "./series.js";
 
-const steps = { minute: { ms: 60_000, buckets: 60, time: clock }, hour: { ms: 3_600_000, buckets: 168, time: day } };
 const inRedis = { enabled: "Yes", disabled: "Yes, disabled", deleted: "No, deleted", unknown: "No" };
 
 // outside says how a video is outside its availability, if it is.
@@ -46,43 +46,18 @@ const video = (id, rest) => about("videos", id, rest).catch(async (error) => {
 });
 const none = () => empty("Nothing to show", "Redis does not hold this video.");
 
-function seriesPanel(signal, id) {
-  const reload = () => panel.load(make);
-  const counter = choice("Count", [["exposure", "exposure"]], reload);
-  const step = choice("Over", [["minute", "Last hour, by minute"], ["hour", "7 days, by hour"]], reload);
-  const panel = new Panel("series", "Series", "two-thirds", counter, step);
-
-  async function make() {
-    const name = counter.value, { ms, buckets, time } = steps[step.value];
-    const series = await video(id, `/series?step=${step.value}`);
-    if (!series) return none();
-    if (series.items.length === 0) return empty("No events in this period");
-    if (counter.length === 1) {
-      counter.append(...Object.keys(series.items[0]).filter((key) => key !== "start" && key !== name).map((key) => h("option", { value: key }, nameOf(key))));
-    }
-    const bars = series.items.map((item) => ({
-      ts: Date.parse(item.start), value: name === "play_ms" ? item[name] / 60_000 : item[name], title: `${moment(item.start)}: ${amount(name, item[name])}`,
-    }));
-    const to = Math.max(Math.floor(Date.now() / ms) * ms, bars.at(-1).ts) + ms, from = to - buckets * ms;
-    panel.note(name === "play_ms" && "in minutes");
-    return columns({ label: `${nameOf(name)} over time`, width: panel.width, height: 220, from, to, time }, bars.filter((b) => b.ts >= from), ms);
-  }
-  return panel.keep(signal, 3000, make);
-}
-
 // dimensionsPanel returns the panel of counts by dimension, and a function that draws it for a video or for null.
 function dimensionsPanel() {
   let shown;
-  const horizon = choice("Over", [], () => draw(shown));
+  const horizon = choice("over", "Over", ["7d"], horizonName, () => draw(shown), { more: true });
   const panel = new Panel("dimensions", "By dimension", "two-thirds", horizon);
   horizon.hidden = true;
 
   function draw(v) {
     [shown, horizon.hidden] = [v, !v?.by];
     if (!v?.by) return panel.show(v ? off(code("stats.dimensions"), " splits the counts by an attr of events, such as the surface.") : none());
-    if (horizon.length === 0) horizon.append(...Object.keys(v.stats).map((key) => h("option", { value: key, selected: key === "7d" ? "" : null }, horizonName(key))));
-    const over = horizon.value in v.stats ? horizon.value : "7d";
-    panel.show(Object.entries(v.by).map(([name, values]) => [dimension(name, values, over), counted(v.since, `by:${name}`)]));
+    horizon.offer(Object.keys(v.stats));
+    panel.show(Object.entries(v.by).map(([name, values]) => [dimension(name, values, horizon.value), counted(v.since, `by:${name}`)]));
   }
   return [panel, draw];
 }
@@ -112,7 +87,7 @@ const comparison = (a, held, over = "7d") => [
     a.in_index && held && outside(held) && " The index keeps a video outside its availability, and searches pass over it.",
     a.log_unread && " Kafka does not answer, so what waits there is not known."),
   held && table(Object.keys(held.stats[over]).filter((counter) => counter !== "play_ms" && counter !== "viewers"),
-    [horizonName(over), "", nameOf],
+    [horizonName(over), "", counterName],
     ["Redis", "number", (counter) => count(held.stats[over][counter])],
     ["Index", "number", (counter) => count(a.document?.stats?.[over]?.[counter])]),
 ];
@@ -131,6 +106,7 @@ export function videoPage(signal, id) {
   const agreement = new Panel("agreement", "Redis and the index", "third");
   const features = new Panel("imported", "Imported features", "third"), byAuthor = new Panel("author", "Author", "");
   const [dimensions, drawDimensions] = dimensionsPanel();
+  const series = seriesPanel(signal, async (step) => (await video(id, `/series?step=${step}`)) ?? { instead: none() });
   // The video's panels are drawn from one pair of answers, so that they agree with each other.
   poll(signal, 2000, async () => {
     const [{ value: v, reason: failure }, { value: a, reason: unchecked }] = await Promise.allSettled([video(id), agreementOf(id)]);
@@ -149,7 +125,7 @@ export function videoPage(signal, id) {
     title: `Video ${id} · Freshet`,
     content: [
       h("div", { class: "heading" }, quiet(h("a", { href: "#/" }, "Overview"), ` / Video ${id}`), title),
-      details.element, counts.element, agreement.element, seriesPanel(signal, id), features.element, dimensions.element, byAuthor.element,
+      details.element, counts.element, agreement.element, series, features.element, dimensions.element, byAuthor.element,
     ],
   };
 }
