@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [servers, chaos, upgrade]
+  build-tags: [servers, chaos, upgrade, example]
 linters:
   default: standard
   enable: [depguard, importas]

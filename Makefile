@@ -8,7 +8,7 @@ TESTFLAGS ?=
 export GOFLAGS += -gcflags=all=-dwarf=false '-gcflags=github.com/elastic/go-elasticsearch/v8/esapi=-dwarf=false -l'
 
 # The packages whose tests differ on real servers.
-SERVER_PACKAGES = $(shell grep -rlE --include='*_test.go' 'go:build servers|"freshet/internal/testing/testbed"' . | xargs -n1 dirname | sort -u | grep -vE 'chaos|eval|simulation|upgrade')
+SERVER_PACKAGES = $(shell grep -rlE --include='*_test.go' 'go:build servers|"freshet/internal/testing/testbed"' . | xargs -n1 dirname | sort -u | grep -vE 'chaos|example|eval|simulation|upgrade')
 
 # The tests that run on real servers in `make long`, and not in CI. `make test` runs these ones on the embedded backends:
 LONG_TESTS = TestFiftyPostsAtOnce TestAnnouncedBodiesHoldNoMemory TestAKilledImportResumes TestTheDemoDoesWhatItPrints \
@@ -23,16 +23,24 @@ LONG_TESTS = TestFiftyPostsAtOnce TestAnnouncedBodiesHoldNoMemory TestAKilledImp
 LONG_TESTS += TestDebeziumGivesTheSameIndexAsCapture TestRetentionOnRDS TestMemoryIsBoundedBehindAStalledSink \
 	TestThePageSaysWhatHappenedToAReindex TestNothingLooksLiveWhileTheProcessIsSilent TestTheHeaderWarnsOfLateInput \
 	TestTheHeaderWarnsWhileRecallsFail TestThePageNamesAWrongKafkaAddress TestThePagesOwnQueriesAreNotRecalls \
-	TestDeletedVideosAreNotCounted TestAVideosPageSaysWhenItIsUnavailable
+	TestBackupRestoreAndImportTakeTheSameMemoryAtTenTimesTheSize TestDeletedVideosAreNotCounted TestAVideosPageSaysWhenItIsUnavailable
 LONG_PATTERN = '^($(shell echo $(LONG_TESTS) | tr ' ' '|'))$$'
 
-.PHONY: build demo dist test test-servers test-upgrade test-race chaos long bench lint
+.PHONY: build demo example dist test test-example test-servers test-upgrade test-race chaos long bench lint
 
 build:
 	CGO_ENABLED=0 go build -o bin/freshet ./cmd/freshet
 
 demo: build
 	bin/freshet demo --config configs/demo.yaml
+
+# docs/tutorial.md goes through it. It has servers of its own, at the ports that example/freshet.yaml names.
+example: export FRESHET_SERVERS_PORT_OFFSET = 700
+example: export FRESHET_MYSQL_DSN = freshet:freshet@tcp(127.0.0.1:14006)/platform
+example: build
+	trap 'scripts/servers wipe; rm -rf bin/example-data' EXIT; trap 'exit 0' INT TERM; \
+	scripts/servers start kafka redis elasticsearch mysql cassandra && go run ./example setup && \
+	bin/freshet run --config example/freshet.yaml
 
 dist:
 	scripts/dist
@@ -44,6 +52,10 @@ test-servers: export FRESHET_SERVERS_KAFKA_TLS = 1
 test-servers:
 	scripts/servers start kafka redis elasticsearch opensearch mysql mariadb cassandra
 	eval "$$(scripts/servers env)" && go test -tags servers -count=1 -timeout 30m -skip $(LONG_PATTERN) $(TESTFLAGS) $(SERVER_PACKAGES)
+
+# It runs the commands of docs/tutorial.md.
+test-example:
+	go test -tags example -count=1 -timeout 20m $(TESTFLAGS) ./example
 
 # It builds the released commits from the repository's history.
 test-upgrade:
@@ -95,7 +107,7 @@ bench:
 
 lint:
 	go vet ./...
-	go vet -tags servers,chaos,upgrade ./...
+	go vet -tags servers,chaos,upgrade,example ./...
 	go vet -tags purego ./internal/fastpath
 	golangci-lint run
 	scripts/check-layers
