@@ -43,7 +43,7 @@ func TestTheImageAndComposeUseRealSettings(t *testing.T) {
 
 func TestTheManifestsUseRealSettingsAndRunEveryWorker(t *testing.T) {
 	const dir = "scripts/deploy/kubernetes/"
-	mounted, manual := t.TempDir(), deployFile(t, "docs/deploy.md")
+	mounted, manual := t.TempDir(), deployFile(t, "docs/production.md")
 	ca, err := os.ReadFile(testbed.Certs(t).CAFile)
 	testbed.Check(t, err)
 	put := func(name, text string) string {
@@ -53,7 +53,7 @@ func TestTheManifestsUseRealSettingsAndRunEveryWorker(t *testing.T) {
 	settings := regexp.MustCompile(`/run/secrets/freshet/[\w.-]+`).ReplaceAllStringFunc(deployFile(t, dir+"freshet.yaml"), func(path string) string {
 		name := filepath.Base(path)
 		if !strings.Contains(manual, "`"+name+"`") {
-			t.Errorf("docs/deploy.md does not list the secret's key %s", name)
+			t.Errorf("docs/production.md does not list the secret's key %s", name)
 		}
 		if name == "ca.pem" {
 			return put(name, string(ca))

@@ -15,7 +15,7 @@ import (
 	"freshet/sources/videos"
 )
 
-// documentedUser makes the account of docs/mysql.md, and returns a DSN with it in place of the administrator.
+// documentedUser makes the account of docs/catalogue.md, and returns a DSN with it in place of the administrator.
 func documentedUser(db *testbed.Database, dsn string) string {
 	db.Exec(fmt.Sprintf("CREATE USER %[1]s IDENTIFIED BY 'hush'; GRANT SELECT ON %[1]s.* TO %[1]s; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[1]s", db.Name))
 	return db.Name + ":hush" + dsn[strings.LastIndex(dsn, "@"):]

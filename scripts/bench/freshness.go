@@ -22,7 +22,7 @@ import (
 // A rising video has had risingHad likes in the last hour, and gets just over a tenth more.
 const risingHad, risingMore = 100, 11
 
-// freshness measures aggregate, stats and index in one process, with the settings of docs/index.md.
+// freshness measures aggregate, stats and index in one process, with the settings of docs/recall.md.
 func (r *rig) freshness(ctx context.Context) error {
 	d, topic, err := r.deployWithTopic(ctx)
 	if err != nil {

@@ -186,8 +186,8 @@ func TestSearchFieldsAreInTheAliasAndAreChecked(t *testing.T) {
 		v.ID, v.AvailableFrom = "2", time.Now().Add(time.Hour)
 		f.Put(target, w, indextest.Document(v, 1))
 
-		// The example of docs/index.md.
-		page, err := os.ReadFile("../../docs/index.md")
+		// The example of docs/recall.md.
+		page, err := os.ReadFile("../../docs/recall.md")
 		f.Must(err)
 		_, example, _ := strings.Cut(string(page), "```json\n")
 		example, _, _ = strings.Cut(example, "```")

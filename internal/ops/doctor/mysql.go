@@ -94,7 +94,7 @@ func (m MySQL) Exam() Exam {
 		if tablesErr != nil {
 			fix := "Check mysql.tables and videos.fields; freshet init lists the tables and guesses the fields."
 			if m.Settings.Query != "" {
-				fix = "Correct mysql.query; docs/joins.md says which queries can be followed."
+				fix = "Correct mysql.query; docs/catalogue.md says which queries can be followed."
 			}
 			what, remedy, hasRemedy := strings.Cut(tablesErr.Error(), "; ")
 			if hasRemedy {

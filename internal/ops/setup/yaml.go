@@ -129,7 +129,7 @@ func (w *writer) setting(name, key, inner string, choices []Choice, value, defau
 	return slices.Insert(body, 0, name+":")
 }
 
-const aboutQuery = "# One row for each video. A column fills the field that it is named after. Every table here is followed: see docs/joins.md."
+const aboutQuery = "# One row for each video. A column fills the field that it is named after. Every table here is followed: see docs/catalogue.md."
 
 // fitsBlock reports whether a block of YAML gives exactly this text.
 func fitsBlock(text string) bool {
