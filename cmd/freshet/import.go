@@ -46,7 +46,8 @@ func newImportCommand() *cobra.Command {
 		if err := b.openLog(cmd.Context()); err != nil {
 			return err
 		}
-		if args[0] == "events" && b.config.Stats.Features().Users {
+		// History knows of every erasure, and holds it against any event that keeps its time.
+		if args[0] == "events" && (b.config.Stats.Features().Users || options.ShiftToNow) {
 			var err error
 			if options.Archive, err = b.openErasures(cmd.Context()); err != nil {
 				return err

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -31,6 +32,18 @@ func (l *Log) Describe(ctx context.Context, names ...string) (map[string]Topic, 
 		return nil, err
 	}
 	return topicsOf(resp)
+}
+
+// DescribeTopicsOf describes the topics of some partitions.
+func DescribeTopicsOf[V any](ctx context.Context, log *Log, partitions map[Partition]V) (map[string]Topic, error) {
+	names := map[string]bool{}
+	for p := range partitions {
+		names[p.Topic] = true
+	}
+	if len(names) == 0 {
+		return nil, nil
+	}
+	return log.Describe(ctx, slices.Collect(maps.Keys(names))...)
 }
 
 // hedgeAfter is how long one broker has to describe topics before all of them are asked.

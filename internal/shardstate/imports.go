@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"freshet/internal/video"
+	"freshet/internal/wire"
 	"freshet/sinks/shard"
 	"freshet/sinks/topics/deadletter"
 	"freshet/window"
@@ -52,6 +53,9 @@ func (m *merger) setImported(value []byte, key video.Key) ([]byte, error) {
 	next, err := video.SetImported(value, members)
 	if errors.Is(err, video.ErrTooManyFeatures) {
 		reason := fmt.Sprintf("the features of %q were not imported: %v", key.ID, err)
+		if key.Kind == video.ImportedUserKind { // by this name the letter is hidden if the user is erased
+			members = fmt.Appendf(wire.AppendJSONBytes([]byte(`{"user_id":`), key.ID), `,"features":%s}`, members)
+		}
 		m.Letters = append(m.Letters, deadletter.Letter{Origin: m.originOf(key), Reason: reason, Value: members})
 		return value, nil
 	}

@@ -46,7 +46,8 @@ func CompareEpisodes(a, b Episode) int {
 		cmp.Compare(a.Published, b.Published), strings.Compare(a.ID, b.ID))
 }
 
-// IsCopyOf reports whether two videos of a show are the same episode. Those without a number never are.
+// IsCopyOf reports whether two videos of a show are the same episode. Those without a number never are, and nor are those
+// whose number is 0, which a column may have by default.
 func (e Episode) IsCopyOf(other Episode) bool {
-	return e.Season == other.Season && e.Number == other.Number && e.Number != unnumbered
+	return e.Season == other.Season && e.Number == other.Number && e.Number != unnumbered && e.Number != 0
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"freshet/internal/video"
 )
 
 // These are in seconds.
@@ -25,6 +27,22 @@ const (
 // hour. Entries with equal times then get equal expiries and TTLs, and a delete marker never expires before the entry that
 // it hides.
 type expiry struct{ from, ttl int64 }
+
+// seenFor is how long the mark of a click is kept, at most. A user has far more of those than positions, and every load reads them.
+const seenFor = 90 * 24 * time.Hour
+
+// of returns the settings by whose retention an entry or a mark expires.
+func (s Settings) of(w video.Watch, now time.Time) Settings {
+	if mark, _ := w.Mark(); mark != video.Seen || s.Retention > 0 && s.Retention <= seenFor {
+		return s
+	}
+	short := s
+	short.Retention = seenFor
+	if short.capped(now) {
+		return s
+	}
+	return short
+}
 
 func (s Settings) ttl() int64 { return int64(s.Retention/time.Second) + hour }
 

@@ -163,6 +163,17 @@ func TestFaults(t *testing.T) {
 			return nil
 		}))
 	})
+	t.Run("a click is kept for 90 days", func(t *testing.T) {
+		clicked := func(id string, days int) archive.Entry {
+			return archive.Entry{User: "clicker", Watch: video.Seen.At(id, now.AddDate(0, 0, -days).UnixMilli())}
+		}
+		put(t, direct, clicked("old", 91), clicked("recent", 89), entry("clicker", "played", 1, now.AddDate(0, 0, -91)))
+		var ttl int
+		testbed.Check(t, session.Query("SELECT TTL(cell) FROM "+table+" WHERE user_id = 'clicker' AND video_id = ?", video.Seen.Key("recent")).Scan(&ttl))
+		if got := load(t, direct, "clicker"); len(got) != 2 || ttl <= 0 || ttl > 26*3600 {
+			t.Errorf("%+v are kept, the click for %d s more", got, ttl)
+		}
+	})
 	t.Run("an erasure removes the cells", func(t *testing.T) {
 		put(t, direct, entry("private", "v", 1, now))
 		testbed.Check(t, direct.Erase(t.Context(), "private", now.UnixMilli()))

@@ -38,7 +38,7 @@ func (a *Archive) Put(ctx context.Context, entries []archive.Entry) error {
 	}
 	batches, clock := map[batchKey][]archive.Entry{}, time.Now()
 	for _, e := range entries {
-		x, keep, err := a.settings.expiryOf(e.TS, clock)
+		x, keep, err := a.settings.of(e.Watch, clock).expiryOf(e.TS, clock)
 		if err != nil {
 			return err
 		}

@@ -132,7 +132,7 @@ func TestABackupUnderTrafficMovesAnEmbeddedDeploymentTo64Shards(t *testing.T) {
 		t.Fatal("nothing was posted during the backup")
 	}
 	must(t, old, http.MethodDelete, "/v1/users/"+erasedAfter, "")
-	erasures := filepath.Join(t.TempDir(), "erasures.csv")
+	erasures := filepath.Join(t.TempDir(), "erasures.jsonl")
 	old.Run("history", "export", "--erasures", "-o", erasures)
 	check(t, running.Stop())
 
@@ -292,8 +292,22 @@ func TestARestoreOntoAnotherKafka(t *testing.T) {
 		check(t, running.Stop())
 	}
 	d := testbed.Embedded(t, settings)
-	fill(d, 2, 3, 4) // a copy with other offsets
+	fill(d, 3, 4) // a copy with other offsets
 	refused(t, d, "would count twice", "restore", dir)
+
+	// A deployment that has stopped reading the topic still knows that it has counts from it, and so does its own backup.
+	for range 2 {
+		d = testbed.Embedded(t, nil)
+		d.Run("restore", dir)
+		running := d.Start()
+		if d.Wait(); plays(d, "7") != 3 {
+			t.Errorf("without the topic there are %d plays, want 3", plays(d, "7"))
+		}
+		refused(t, d, "events were counted from "+topic, "backfill", "--recount", "--since", "1h")
+		dir = filepath.Join(t.TempDir(), "backup")
+		d.Run("backup", dir)
+		check(t, running.Stop())
+	}
 }
 
 func TestARestoreRefusesBeforeItWrites(t *testing.T) {

@@ -32,6 +32,9 @@ const (
 // Progress is told what a job is doing. The total is 0 if it is not known.
 type Progress func(step string, done, total int64)
 
+// step is one part of a backup or a restore.
+type step = func(context.Context) error
+
 // Job is one backup.
 type Job struct {
 	Log     *kafka.Log
@@ -88,7 +91,7 @@ type saving struct {
 //   - The shards are folded after the archive is read, so that they have every erasure that it has.
 //   - Freshet's own topic is copied last, so that it has every posted event whose position the archive has.
 func (s *saving) run(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{
+	for _, step := range []step{
 		s.loadSnapshots, s.takeCut, s.saveCut, s.saveHistory, s.saveCataloguePositions, s.foldShards, s.saveShards, s.saveOwnEvents,
 	} {
 		if err := step(ctx); err != nil {

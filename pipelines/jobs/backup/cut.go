@@ -2,8 +2,10 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,6 +20,8 @@ type cut struct {
 	behaviour.Cut
 	// before is where the deltas topic ended just before the checkpoints were read.
 	before kafka.Positions
+	// taken is a time at which all the checkpoints had been made.
+	taken time.Time
 }
 
 // skips reports whether a record of a shard's log lies beyond the cut. A command never does, so that the latest erasures are saved.
@@ -40,25 +44,37 @@ func (s *saving) takeCut(ctx context.Context) (err error) {
 	if s.cut.before, err = s.Log.Ends(ctx, s.Log.Topics.Deltas); err != nil {
 		return err
 	}
-	others, err := s.countedTopics(ctx)
+	unlisted, err := s.unlistedTopics(ctx)
 	if err != nil {
 		return err
 	}
+	own := s.Log.Topics.Events
 	cutter := behaviour.Cutter{Log: s.Log, Waiting: func(what string) { s.Progress(what, 0, 0) }}
-	if err := cutter.Add(ctx, s.cut.Cut, []string{s.Log.Topics.Events}, kafka.Positions{}); err != nil {
-		return err
+	for _, topics := range [][]string{{own}, slices.DeleteFunc(slices.Clone(s.Topics), func(name string) bool { return name == own })} {
+		if err := cutter.Add(ctx, s.cut.Cut, topics, kafka.Positions{}); err != nil {
+			return err
+		}
 	}
-	return cutter.Add(ctx, s.cut.Cut, others, kafka.Positions{})
+	ctx, cancel := context.WithTimeoutCause(ctx, unlistedPatience, errUnlisted)
+	defer cancel()
+	err = cutter.Add(ctx, s.cut.Cut, unlisted, kafka.Positions{})
+	s.cut.taken = s.Now()
+	return err
 }
 
-// countedTopics returns the user's topics that the job was given, and any other in which aggregate has a checkpoint for
+// unlistedPatience is how long a backup waits for a batch that is open in a topic which, as far as it knows, no worker reads.
+const unlistedPatience = time.Minute
+
+var errUnlisted = errors.New("a batch is open in that topic, which events.topics does not list. Run aggregate once with it, so that the batch is finished")
+
+// unlistedTopics returns the topics that the job was not given, and in which aggregate has a checkpoint for
 // every partition. So the backup is whole even if its configuration lacks a topic that the workers have.
-func (s *saving) countedTopics(ctx context.Context) ([]string, error) {
+func (s *saving) unlistedTopics(ctx context.Context) ([]string, error) {
 	committed, err := checkpoints.Committed(ctx, s.Log)
 	if err != nil {
 		return nil, err
 	}
-	topics, err := describeTopicsOf(ctx, s.Log, committed)
+	topics, err := kafka.DescribeTopicsOf(ctx, s.Log, committed)
 	if err != nil {
 		return nil, err
 	}
@@ -68,19 +84,8 @@ func (s *saving) countedTopics(ctx context.Context) ([]string, error) {
 			current[p.Topic]++
 		}
 	}
-	maps.DeleteFunc(current, func(name string, partitions int) bool { return partitions < topics[name].Partitions })
-	names := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(s.Topics), maps.Keys(current)))))
-	return slices.DeleteFunc(names, func(name string) bool { return name == s.Log.Topics.Events }), nil
-}
-
-// describeTopicsOf describes the topics of some partitions.
-func describeTopicsOf[V any](ctx context.Context, log *kafka.Log, partitions map[kafka.Partition]V) (map[string]kafka.Topic, error) {
-	names := map[string]bool{}
-	for p := range partitions {
-		names[p.Topic] = true
-	}
-	if len(names) == 0 {
-		return nil, nil
-	}
-	return log.Describe(ctx, slices.Collect(maps.Keys(names))...)
+	maps.DeleteFunc(current, func(name string, partitions int) bool {
+		return partitions < topics[name].Partitions || slices.Contains(s.Topics, name) || name == s.Log.Topics.Events
+	})
+	return slices.Collect(maps.Keys(current)), nil
 }

@@ -75,7 +75,7 @@ func (s *saving) savePartition(ctx context.Context, p kafka.Partition, end int64
 	stored := max(start, min(s.history[p].Offset, at.Offset))
 	from := max(start, min(stored, at.Offset-at.LookBack.Offsets))
 	if from > 0 {
-		at.Restored = s.manifest.Began.UnixMilli()
+		at.Restored = s.cut.taken.UnixMilli()
 	}
 	at.Offset -= from
 	at.LookBack.Offsets = min(at.LookBack.Offsets, at.Offset)

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -24,10 +25,16 @@ import (
 // lastOffsets is how many offsets are searched for a record, since some may be transaction markers.
 const lastOffsets = 16
 
-// saveCut notes the cut's checkpoints in the user's topics, and the rules that any of its checkpoints name.
+// saveCut notes the cut's checkpoints in the user's topics, and the rules that any of its checkpoints name. It also notes
+// those of topics that were counted once and are not read any more, since a recount must know that it lacks their events.
 func (s *saving) saveCut(ctx context.Context) error {
+	all, err := checkpoints.All(ctx, s.Log)
+	if err != nil {
+		return err
+	}
+	maps.Copy(all, s.cut.Checkpoints)
 	s.manifest.Rules = map[string]json.RawMessage{}
-	for p, at := range s.cut.Checkpoints {
+	for p, at := range all {
 		if _, saved := s.manifest.Rules[at.Features]; at.Features != "" && !saved {
 			rules, err := checkpoints.NewStore(s.Log).Rules(ctx, at.Features)
 			if err != nil {
@@ -38,9 +45,11 @@ func (s *saving) saveCut(ctx context.Context) error {
 		if p.Topic == s.Log.Topics.Events {
 			continue
 		}
-		last, err := lastRecord(ctx, s.Log, p, at.Offset-lastOffsets, at.Offset)
-		if err != nil {
-			return err
+		var last *backupdir.Witness
+		if _, inCut := s.cut.Checkpoints[p]; inCut {
+			if last, err = lastRecord(ctx, s.Log, p, at.Offset-lastOffsets, at.Offset); err != nil {
+				return err
+			}
 		}
 		s.addPosition(p.Topic, at.TopicID, backupdir.Position{
 			Worker: checkpoints.Worker, Partition: p.Number, Offset: at.Offset, Metadata: settled(at).Commit().Metadata, Last: last,
@@ -61,7 +70,7 @@ func (s *saving) saveCommits(ctx context.Context, worker string, decode kafka.De
 	if err != nil {
 		return nil, err
 	}
-	topics, err := describeTopicsOf(ctx, s.Log, commits)
+	topics, err := kafka.DescribeTopicsOf(ctx, s.Log, commits)
 	if err != nil {
 		return nil, err
 	}
@@ -152,22 +161,33 @@ func (r *restoring) isCopy(ctx context.Context, saved backupdir.Topic, found kaf
 
 // checkOnlyNewRecords refuses a topic that looks like a copy with other offsets, since it would be counted twice.
 func (r *restoring) checkOnlyNewRecords(ctx context.Context, saved backupdir.Topic, found kafka.Topic) error {
+	var latest time.Time
+	lastIn := map[int32]time.Time{}
 	for _, at := range saved.Positions {
-		if at.Last == nil || int(at.Partition) >= found.Partitions {
+		if at.Last == nil {
 			continue
 		}
-		p := kafka.Partition{Topic: saved.Name, Number: at.Partition}
+		lastIn[at.Partition] = at.Last.Written
+		if at.Last.Written.After(latest) {
+			latest = at.Last.Written
+		}
+	}
+	for number := int32(0); int(number) < found.Partitions && !latest.IsZero(); number++ {
+		p, firstNew := kafka.Partition{Topic: saved.Name, Number: number}, latest.Add(time.Millisecond)
+		if len(lastIn) == found.Partitions {
+			firstNew = cmp.Or(lastIn[number], latest).Add(time.Millisecond)
+		}
 		start, end, err := r.Log.Bounds(ctx, p)
 		if err != nil {
 			return err
 		}
-		newer, err := r.Log.OffsetAt(ctx, p, at.Last.Written)
+		newer, err := r.Log.OffsetAt(ctx, p, firstNew)
 		if err != nil {
 			return err
 		}
 		if start < end && (newer < 0 || newer > start) {
 			return fmt.Errorf("%s is not the topic that the backup was counted from, but it has records from before %s, which would count twice. "+
-				"Delete the records that were written up to then, and restore again", p, at.Last.Written.Format(time.RFC3339Nano))
+				"Delete the records before that time, and restore again", p, firstNew.Format(time.RFC3339Nano))
 		}
 	}
 	return nil

@@ -155,14 +155,14 @@ func (job Restore) Run(ctx context.Context) (Report, error) {
 	if err != nil {
 		return r.report, err
 	}
-	steps := []func(context.Context) error{
-		r.markBegun, r.restoreShards, r.restoreHistory, r.restoreLatestErasures, r.restoreOwnEvents,
-		r.restoreOwnPositions, r.restorePositions, r.restoreBinlogPosition, r.applyErasures, r.markFinished,
+	var steps []step
+	if !earlier.Loaded { // otherwise other commands may have written since, and only the erasures can be missing
+		steps = []step{
+			r.mark(false, false), r.restoreShards, r.restoreHistory, r.restoreLatestErasures, r.restoreOwnEvents,
+			r.restoreOwnPositions, r.restorePositions, r.restoreBinlogPosition,
+		}
 	}
-	if earlier.Finished { // that run may have been given other erasures, or none
-		steps = []func(context.Context) error{r.applyErasures}
-	}
-	for _, step := range steps {
+	for _, step := range append(steps, r.mark(true, false), r.applyErasures, r.mark(true, true)) {
 		if err := step(ctx); err != nil {
 			return r.report, fmt.Errorf("the restore is unfinished, so run it again: %w", err)
 		}

@@ -14,6 +14,7 @@ import (
 	"freshet/pipelines/jobs/verify"
 	"freshet/sinks/backupdir"
 	"freshet/sinks/shard"
+	"freshet/sinks/topics/catalog"
 	"freshet/sinks/topics/snapshot"
 )
 
@@ -162,5 +163,7 @@ func (r *restoring) restoreShards(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	// A shard whose log is empty has the version zero, which `status --wait` would take the index to have reached already.
+	_, err := catalog.MarkAll(ctx, r.Log)
+	return err
 }

@@ -24,8 +24,10 @@ const markerKey, markerFormat = "restore", 1
 type marker struct {
 	Format int `json:"format"`
 	// Backup is the manifest's id. It is empty if the deployment has no marker.
-	Backup   string `json:"backup"`
-	Finished bool   `json:"finished"`
+	Backup string `json:"backup"`
+	// Loaded is set once all of the backup is written, and Finished once the further erasures are too.
+	Loaded   bool `json:"loaded"`
+	Finished bool `json:"finished"`
 }
 
 func readMarker(ctx context.Context, log *kafka.Log) (m marker, _ error) {
@@ -39,12 +41,12 @@ func readMarker(ctx context.Context, log *kafka.Log) (m marker, _ error) {
 	return m, err
 }
 
-func (r *restoring) markBegun(ctx context.Context) error    { return r.mark(ctx, false) }
-func (r *restoring) markFinished(ctx context.Context) error { return r.mark(ctx, true) }
-
-func (r *restoring) mark(ctx context.Context, finished bool) error {
-	data, _ := json.Marshal(marker{markerFormat, r.manifest.ID, finished}) // numbers and strings always marshal
-	return r.Log.Table(r.Log.Topics.Meta).Put(ctx, markerKey, data)
+// mark returns the step that writes the marker.
+func (r *restoring) mark(loaded, finished bool) step {
+	return func(ctx context.Context) error {
+		data, _ := json.Marshal(marker{markerFormat, r.manifest.ID, loaded, finished}) // numbers and strings always marshal
+		return r.Log.Table(r.Log.Topics.Meta).Put(ctx, markerKey, data)
+	}
 }
 
 // hasRun reports whether the deployment's stats worker has ever run, as far as its group remembers.
@@ -82,19 +84,19 @@ func (r *restoring) checkTarget(ctx context.Context) (earlier marker, _ error) {
 	if err != nil {
 		return earlier, err
 	}
-	if own, exists := topics[r.Log.Topics.Events]; exists && own.Partitions < len(r.manifest.Events) {
-		return earlier, fmt.Errorf("the topic %s has %d partitions, and the backup needs %d: add partitions to it", r.Log.Topics.Events, own.Partitions, len(r.manifest.Events))
-	}
-	checks := []func(context.Context) error{
+	checks := []step{
 		func(ctx context.Context) error { return r.checkTopics(ctx, slices.Sorted(maps.Keys(topics))) }, r.checkRedis, r.checkIndex, r.checkArchive,
 	}
 	if earlier.Backup == r.manifest.ID {
-		checks = []func(context.Context) error{r.checkNeverRun, r.checkRedis, r.checkIndex}
+		checks = []step{r.checkNeverRun, r.checkRedis, r.checkIndex}
 	}
 	for _, check := range checks {
 		if err := check(ctx); err != nil {
 			return earlier, err
 		}
+	}
+	if own, exists := topics[r.Log.Topics.Events]; exists && own.Partitions != len(r.manifest.Events) {
+		return earlier, fmt.Errorf("the topic %s has %d partitions, and the backup needs %d, so that copies of an event meet: delete the topic if it is empty, or give another kafka.prefix", r.Log.Topics.Events, own.Partitions, len(r.manifest.Events))
 	}
 	return earlier, nil
 }

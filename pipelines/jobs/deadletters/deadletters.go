@@ -107,9 +107,9 @@ func (d Letters) List(ctx context.Context, filter Filter, limit int, all bool) (
 	}
 	list := Listing{Items: []Letter{}, WaitingByWorker: map[string]int64{}}
 	var newest []Letter
-	err := d.browse(ctx, filter, func(l Letter, _ error) {
+	err := d.browse(ctx, filter, false, func(l Letter) {
 		list.count(l, 1)
-		l.Raw, l.owners = nil, ownOnly(l.owners)
+		l.Raw = nil
 		if all || !l.Replayed {
 			newest = append(newest[max(0, len(newest)+1-limit-MaxLimit):], l)
 		}
@@ -153,17 +153,16 @@ func (list *Listing) count(l Letter, n int64) {
 
 // Show returns one letter with its record. If the origin lacks a topic's id and fits several, it is the latest.
 func (d Letters) Show(ctx context.Context, origin string) (found Letter, err error) {
-	var unknownOwners error
-	err = d.browse(ctx, Filter{Origins: []string{origin}}, func(l Letter, why error) { found, unknownOwners = l, why })
 	erasures := behaviour.NewErasures(d.Archive)
-	if err := cmp.Or(err, unknownOwners, lookUp(ctx, erasures, found.owners)); err != nil {
+	err = d.browse(ctx, Filter{Origins: []string{origin}}, true, func(l Letter) { found = l })
+	if err := cmp.Or(err, lookUp(ctx, erasures, found.owners)); err != nil {
 		return Letter{}, err
 	}
 	switch {
-	case found.Origin == "" || anyErased(erasures, ownOnly(found.owners)):
-		return Letter{}, errNoLetter(origin)
+	case found.Origin == "":
+		return found, errNoLetter(origin)
 	case anyErased(erasures, found.owners):
-		return Letter{}, fmt.Errorf("the record of %s is not shown, since it also holds events of a user who was erased", found.Origin)
+		return Letter{}, fmt.Errorf("the record of %s is not shown, since it holds data of a user who was erased", origin)
 	case utf8.Valid(found.Raw):
 		found.Value = string(found.Raw)
 	default:
@@ -178,8 +177,8 @@ func errNoLetter(origin string) error {
 }
 
 // browse is scan that also says whether each letter has been replayed, which those of an unfinished batch have not,
-// and whose it is. If the schema registry is unavailable, visit is given that error in place of the owners.
-func (d Letters) browse(ctx context.Context, filter Filter, visit func(Letter, error)) error {
+// and whose it is. With whole set, the owners are those of all the events in a letter's record.
+func (d Letters) browse(ctx context.Context, filter Filter, whole bool, visit func(Letter)) error {
 	readers, err := d.newReaders()
 	if err != nil {
 		return err
@@ -195,11 +194,14 @@ func (d Letters) browse(ctx context.Context, filter Filter, visit func(Letter, e
 		}
 	}
 	return scan(ctx, d.Log, filter, func(l deadletter.Letter, at time.Time) error {
-		owners, err := readers.owners(ctx, l, at, video.MaxEpochMS)
+		owners, err := readers.owners(ctx, l, at, video.MaxEpochMS, whole)
+		if err != nil {
+			return fmt.Errorf("find out whose the letters are: %w", err)
+		}
 		visit(Letter{
 			Origin: l.Origin, Time: at.UTC(), Worker: l.Worker, Reason: l.Reason, Size: l.Size, Raw: l.Value,
 			Replayed: taken.has(l.Origin) && !unsent[l.Origin], owners: owners,
-		}, err)
+		})
 		return nil
 	})
 }

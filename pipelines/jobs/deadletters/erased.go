@@ -3,12 +3,14 @@ package deadletters
 // The topic keeps a letter until it expires, even if its user is erased. This file finds such letters, so that they are neither shown nor replayed.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"freshet/pipelines/jobs/behaviour"
+	"freshet/pipelines/stats"
 	"freshet/sinks/topics/checkpoints"
 	"freshet/sinks/topics/deadletter"
 	"freshet/sources/events"
@@ -20,50 +22,50 @@ type owner struct {
 	user []byte
 	// since is the time of their event or, if that is later or unknown, of the letter. An erasure from then on covers the event.
 	since int64
-	// own is set if the letter is about their event, and not about another in the same record.
-	own bool
 }
 
-func ownerOf(e *events.Event, written time.Time, own bool) owner {
+func ownerOf(e *events.Event, written time.Time) owner {
 	since := written.UnixMilli()
 	if e.TS > 0 {
 		since = min(since, e.TS)
 	}
-	return owner{slices.Clone(e.UserID), since, own}
+	return owner{slices.Clone(e.UserID), since}
 }
 
-// owners returns the users of a letter's record, as far as they can be read. It fails only if the schema registry is unavailable.
-func (r *readers) owners(ctx context.Context, l deadletter.Letter, written time.Time, now int64) (all []owner, _ error) {
+// owners returns the users of the events that a letter is about, as far as they can be read. With whole
+// set, it returns those of all the events in its record. It fails only if the schema registry is unavailable.
+func (r *readers) owners(ctx context.Context, l deadletter.Letter, written time.Time, now int64, whole bool) (all []owner, _ error) {
 	origin, _ := deadletter.ParseOrigin(l.Origin)
-	if l.Worker != checkpoints.Worker || r.Archive == nil {
+	if r.Archive == nil || l.Worker != checkpoints.Worker && l.Worker != stats.Name {
 		return nil, nil
 	}
-	reader := r.byTopic[origin.Topic]
-	if reader == nil {
-		reader = r.canonical
+	reader := cmp.Or(r.byTopic[origin.Topic], r.canonical)
+	var items []events.Item
+	if l.Worker == checkpoints.Worker {
+		var err error
+		if items, err = reader.decode(ctx, origin, l.Value, now); errors.Is(err, registry.ErrUnavailable) {
+			return nil, err
+		}
 	}
-	items, err := reader.decode(ctx, origin, l.Value, now)
-	if errors.Is(err, registry.ErrUnavailable) {
-		return nil, err
+	if !whole {
+		items = itemsAt(items, placeOf(origin))
 	}
-	at := placeOf(origin)
 	for i := range items {
-		e, own := &items[i].Event, holds(at, items[i].Place) || holds(items[i].Place, at)
-		// Most envelopes have one user, so the same owner is listed once in a row.
-		if o := ownerOf(e, written, own); len(e.UserID) > 0 && (len(all) == 0 || !o.addsNothingTo(all[len(all)-1])) {
+		// Most envelopes have one user, who is then listed once.
+		switch o, last := ownerOf(&items[i].Event, written), len(all)-1; {
+		case len(o.user) == 0:
+		case last >= 0 && slices.Equal(all[last].user, o.user):
+			all[last].since = min(all[last].since, o.since)
+		default:
 			all = append(all, o)
 		}
 	}
-	if len(all) == 0 {
+	if len(all) == 0 && (whole || len(items) == 0 || items[0].Place == events.Place{}) {
 		for _, user := range reader.decoder.UsersNamed(l.Value) {
-			all = append(all, ownerOf(&events.Event{UserID: []byte(user)}, written, true))
+			all = append(all, owner{[]byte(user), written.UnixMilli()})
 		}
 	}
 	return all, nil
-}
-
-func (o owner) addsNothingTo(other owner) bool {
-	return slices.Equal(o.user, other.user) && o.since >= other.since && (other.own || !o.own)
 }
 
 // lookUp asks the archive about some owners, so that anyErased can be called with them.
@@ -80,16 +82,6 @@ func anyErased(erasures *behaviour.Erasures, owners []owner) bool {
 	return slices.ContainsFunc(owners, func(o owner) bool { return erasures.At(o.user) >= o.since })
 }
 
-func ownOnly(owners []owner) []owner {
-	return slices.DeleteFunc(slices.Clone(owners), func(o owner) bool { return !o.own })
-}
-
-// ownersOf returns the users of the events that a letter is about.
-func (r *Lease) ownersOf(ctx context.Context, l deadletter.Letter, written time.Time) ([]owner, error) {
-	owners, err := r.readers.owners(ctx, l, written, r.now)
-	return ownOnly(owners), err
-}
-
 // findErased looks up the users of all the letters that are to be replayed. Doing that for one letter at a time would take many times as long.
 func (r *Lease) findErased(ctx context.Context) error {
 	if r.Archive == nil {
@@ -99,7 +91,7 @@ func (r *Lease) findErased(ctx context.Context) error {
 		if r.taken.has(l.Origin) {
 			return nil
 		}
-		owners, err := r.ownersOf(ctx, l, written)
+		owners, err := r.readers.owners(ctx, l, written, r.now, false)
 		for i := 0; i < len(owners) && err == nil; i++ {
 			err = r.erasures.Note(ctx, owners[i].user)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"freshet/internal/testing/testbed"
 	"freshet/sinks/archive/archivetest"
+	"freshet/sinks/topics/deadletter"
 )
 
 func TestAnErasedUsersLettersAreNeitherShownNorReplayed(t *testing.T) {
@@ -22,6 +23,7 @@ func TestAnErasedUsersLettersAreNeitherShownNorReplayed(t *testing.T) {
 	r.send(
 		letter("app/0/0", by("7", before, "view")), letter("app/0/1", by(`"7"`, before, "never known")),
 		letter("app/0/2", `{"ts":"soon","user_id":7}`), letter("app/0/3", `{"user_id": "7", "video_id":"1","ty`),
+		deadletter.Letter{Worker: "stats", Origin: "deltas/0/1#37", Value: []byte(`{"user_id":"7","features":{"age":30}}`)},
 		letter("gone/0/0", by("7", before, "view")),
 		letter("app/0/4#1", shared), letter("app/0/4#2", shared), letter("app/0/5", by(`"ann"`, before, "view")),
 	)
@@ -38,7 +40,7 @@ func TestAnErasedUsersLettersAreNeitherShownNorReplayed(t *testing.T) {
 	if got := strings.Join(origins, " "); got != "app/0/7 app/0/5 app/0/4#2" || list.Waiting != 3 {
 		t.Errorf("the list has %s, and %d waiting", got, list.Waiting)
 	}
-	for _, origin := range []string{"app/0/0", "app/0/1", "app/0/2", "app/0/3", "gone/0/0", "app/0/4#1", "app/0/4#2", "app/0/6"} {
+	for _, origin := range []string{"app/0/0", "app/0/1", "app/0/2", "app/0/3", "gone/0/0", "deltas/0/1", "app/0/4#1", "app/0/4#2", "app/0/6"} {
 		if l, err := r.Show(t.Context(), origin); err == nil || len(l.Raw) > 0 {
 			t.Errorf("%s is shown: %+v", origin, l)
 		}

@@ -71,6 +71,14 @@ func (t *topicReader) letter(ctx context.Context, l deadletter.Letter, origin de
 	if err != nil {
 		return nil, err
 	}
+	if found := itemsAt(items, at); found != nil {
+		return found, nil
+	}
+	return nil, fmt.Errorf("under the present mapping, the record has no event at %s", origin.Place)
+}
+
+// itemsAt returns those of a record's items that are at a place, or nil.
+func itemsAt(items []events.Item, at events.Place) []events.Item {
 	first, _ := slices.BinarySearchFunc(items, at, func(item events.Item, at events.Place) int { return comparePlaces(item.Place, at) })
 	end := first
 	for end < len(items) && holds(at, items[end].Place) {
@@ -78,11 +86,11 @@ func (t *topicReader) letter(ctx context.Context, l deadletter.Letter, origin de
 	}
 	switch {
 	case end > first:
-		return items[first:end], nil
+		return items[first:end]
 	case first > 0 && holds(items[first-1].Place, at) && items[first-1].Err != nil: // all that surrounds the place is bad or ignored
-		return items[first-1 : first], nil
+		return items[first-1 : first]
 	}
-	return nil, fmt.Errorf("under the present mapping, the record has no event at %s", origin.Place)
+	return nil
 }
 
 func placeOf(origin deadletter.Origin) (at events.Place) {

@@ -186,28 +186,28 @@ func (r *Lease) take(ctx context.Context, l deadletter.Letter, written time.Time
 		r.outcome.Before++
 		return nil
 	}
-	owners, err := r.ownersOf(ctx, l, written)
+	owners, err := r.readers.owners(ctx, l, written, r.now, false)
 	if err == nil && written.UnixMilli() >= r.checked {
 		err = lookUp(ctx, r.erasures, owners)
 	}
 	if err != nil {
 		return err
 	}
-	if len(owners) > 0 && !slices.ContainsFunc(owners, func(o owner) bool { return !anyErased(r.erasures, []owner{o}) }) {
+	origin, _ := deadletter.ParseOrigin(l.Origin)
+	var items []events.Item
+	if reader := r.readers.byTopic[origin.Topic]; reader != nil {
+		items, err = reader.letter(ctx, l, origin, r.now)
+	} else {
+		err = fmt.Errorf("events.topics does not list %s, so its mapping is unknown", origin.Topic)
+	}
+	switch {
+	case errors.Is(err, registry.ErrUnavailable):
+		return err
+	case len(items) <= 1 && anyErased(r.erasures, owners): // takeItem judges each of several by itself
 		r.held = append(r.held, heldEntry{Entry: replays.Entry{Origin: l.Origin}})
 		r.outcome.Erased++
 		return nil
-	}
-	origin, _ := deadletter.ParseOrigin(l.Origin)
-	reader := r.readers.byTopic[origin.Topic]
-	if reader == nil {
-		r.stillBad(l.Origin, fmt.Errorf("events.topics does not list %s, so its mapping is unknown", origin.Topic))
-		return nil
-	}
-	items, err := reader.letter(ctx, l, origin, r.now)
-	if errors.Is(err, registry.ErrUnavailable) {
-		return err
-	} else if err != nil {
+	case err != nil:
 		r.stillBad(l.Origin, err)
 		return nil
 	}
@@ -234,7 +234,7 @@ func (r *Lease) takeItem(origin deadletter.Origin, item *events.Item, written ti
 	case r.taken.has(entry.Origin), item.Place.Video > 0 && r.taken.has(element.String()):
 		r.outcome.Before++
 		return true
-	case anyErased(r.erasures, []owner{ownerOf(&item.Event, written, true)}):
+	case anyErased(r.erasures, []owner{ownerOf(&item.Event, written)}):
 		r.outcome.Erased++
 	case errors.Is(item.Err, events.ErrIgnored):
 		if r.Covers != nil {

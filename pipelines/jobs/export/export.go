@@ -43,6 +43,9 @@ func (o Options) Validate() error {
 	if o.Format != JSONLines && o.Format != CSV {
 		return fmt.Errorf("the format is %q; use %s or %s", o.Format, JSONLines, CSV)
 	}
+	if o.Erasures && o.Format == CSV {
+		return errors.New("erasures are exported as JSON Lines, since a restore must read each id exactly")
+	}
 	if o.Readers < 1 || o.Readers > maxReaders {
 		return fmt.Errorf("readers is %d; it must be from 1 to %d", o.Readers, maxReaders)
 	}
@@ -57,7 +60,7 @@ func Write(ctx context.Context, from archive.Archive, to io.Writer, o Options) (
 	out := bufio.NewWriterSize(to, 256<<10)
 	encode := jsonLines(out, o.Erasures)
 	if o.Format == CSV {
-		encode = csvRows(out, o.Erasures)
+		encode = csvRows(out)
 	}
 	write := func(e archive.Entry) error {
 		entries++
@@ -126,16 +129,8 @@ func jsonLines(out *bufio.Writer, erasures bool) func(archive.Entry) error {
 	return func(e archive.Entry) error { return encoder.Encode(line{e.User, e.VideoID, &e.PositionMS, e.TS}) }
 }
 
-// csvRows ignores an error in writing the header, since the writer repeats it on every later call.
-func csvRows(out *bufio.Writer, erasures bool) func(archive.Entry) error {
-	if erasures {
-		_, _ = out.WriteString("user_id,ts\n")
-		return func(e archive.Entry) error {
-			_, err := fmt.Fprintf(out, "%s,%d\n", Cell(e.User), e.TS)
-			return err
-		}
-	}
-	_, _ = out.WriteString("user_id,video_id,position_ms,ts\n")
+func csvRows(out *bufio.Writer) func(archive.Entry) error {
+	_, _ = out.WriteString("user_id,video_id,position_ms,ts\n") // the writer repeats an error on every later call
 	return func(e archive.Entry) error {
 		_, err := fmt.Fprintf(out, "%s,%s,%d,%d\n", Cell(e.User), Cell(e.VideoID), e.PositionMS, e.TS)
 		return err

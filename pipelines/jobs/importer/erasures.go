@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"freshet/sinks/archive"
-	"freshet/sources/events"
 	"freshet/sources/files"
 )
 
@@ -14,7 +13,6 @@ type Erasures struct{ rows *userRows }
 
 // OpenErasures opens a file with the columns user_id and ts. It fails if any row is bad, since passing over one would bring a user back.
 func OpenErasures(ctx context.Context, opts Options) (*Erasures, error) {
-	opts.Events = events.Mapping{Fields: events.Fields{VideoID: "user_id"}} // the decoder needs a video
 	rows, err := openRows(ctx, opts, opts.positionsMapping(), "ts")
 	if err != nil {
 		return nil, err

@@ -240,9 +240,10 @@ func (r *eventImport) encode(item *events.Item, position uint) ([]byte, error) {
 	case r.ids.isRepeat(&item.Event):
 		return nil, errRepeat
 	}
+	earliest := min(item.TS, item.TS+shift)
 	item.TS += shift
 	// A shard may not know of an erasure. One that came after the import began it does know of, and a run that resumes must write the same events.
-	if at := r.erased.At(item.UserID); item.TS <= at && r.receipt != nil && at <= r.receipt.Started.UnixMilli() {
+	if at := r.erased.At(item.UserID); earliest <= at && r.receipt != nil && at <= r.receipt.Started.UnixMilli() {
 		item.UserID, item.ID = nil, nil
 		r.summary.Erased++
 	}

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -19,14 +20,14 @@ type userRows struct {
 	in      *input
 	decoder *events.Decoder
 	names   events.Fields
-	// needsPosition is set if a row without one is bad.
-	needsPosition bool
+	// ofVideos is set if each row has a video and a position, and not just a user and a time.
+	ofVideos bool
 	now           int64
 }
 
 // openRows opens a file that has the user's column, and the other required ones.
 func openRows(ctx context.Context, opts Options, m events.Mapping, required ...string) (_ *userRows, err error) {
-	r := &userRows{names: m.Names(), now: opts.now().UnixMilli(), needsPosition: slices.Contains(required, m.Names().PositionMS)}
+	r := &userRows{names: m.Names(), now: opts.now().UnixMilli(), ofVideos: slices.Contains(required, m.Names().PositionMS)}
 	if _, err = dates.NewParser(opts.TimeZone, opts.DateOrder); err != nil {
 		return nil, err // a flag is at fault, not the mapping
 	}
@@ -63,7 +64,11 @@ func (r *userRows) decode(record files.Record) (archive.Entry, error) {
 	if record.Err != nil {
 		return archive.Entry{}, record.Err
 	}
-	items := r.decoder.Events(record.JSON, r.now)
+	row := record.JSON
+	if members, isObject := bytes.CutPrefix(row, []byte("{")); isObject && !r.ofVideos {
+		row = append([]byte(`{"video_id":"any",`), members...) // the decoder needs one
+	}
+	items := r.decoder.Events(row, r.now)
 	switch e := &items[0]; {
 	case e.Place != events.Place{}:
 		return archive.Entry{}, errors.New("the row is a list; write one entry in each")
@@ -71,7 +76,7 @@ func (r *userRows) decode(record files.Record) (archive.Entry, error) {
 		return archive.Entry{}, e.Err
 	case len(e.UserID) == 0:
 		return archive.Entry{}, fmt.Errorf("%s is missing", r.names.UserID)
-	case r.needsPosition && !e.HasPosition:
+	case r.ofVideos && !e.HasPosition:
 		return archive.Entry{}, fmt.Errorf("%s is missing", r.names.PositionMS)
 	}
 	e := archive.Entry{User: string(items[0].UserID), Watch: video.Watch{VideoID: string(items[0].VideoID), PositionMS: items[0].PositionMS, TS: items[0].TS}}

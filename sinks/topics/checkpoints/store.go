@@ -35,6 +35,16 @@ func keyOf(p kafka.Partition, generation int32) string {
 	return fmt.Sprintf("%s%s/%d", checkpointPrefix, p, generation%slots)
 }
 
+// partitionOf is the inverse of keyOf. It reports false for any other key of the store.
+func partitionOf(key string) (kafka.Partition, bool) {
+	parts := strings.Split(key, "/")
+	if len(parts) != 4 || parts[0]+"/" != checkpointPrefix {
+		return kafka.Partition{}, false
+	}
+	number, err := strconv.ParseInt(parts[2], 10, 32)
+	return kafka.Partition{Topic: parts[1], Number: int32(number)}, err == nil
+}
+
 // Save records a checkpoint that the claim has committed.
 func (s Store) Save(ctx context.Context, claim *kafka.Claim, c Checkpoint) error {
 	return s.table.Put(ctx, keyOf(claim.Partition, claim.Generation), []byte(c.Commit().Metadata))
@@ -52,17 +62,48 @@ func (s Store) Latest(ctx context.Context, claim *kafka.Claim) (*Checkpoint, err
 	if err != nil {
 		return nil, err
 	}
-	var latest *Checkpoint
+	return latestOf(entries, claim.Partition, claim.TopicID)
+}
+
+func latestOf(entries map[string][]byte, p kafka.Partition, topic kafka.TopicID) (latest *Checkpoint, _ error) {
 	for slot := range int32(slots) {
-		c, ok, err := Parse(string(entries[keyOf(claim.Partition, slot)]))
+		c, ok, err := Parse(string(entries[keyOf(p, slot)]))
 		if err != nil {
 			return nil, err
 		}
-		if ok && (latest == nil || c.after(*latest, claim.TopicID.String())) {
+		if ok && (latest == nil || c.after(*latest, topic.String())) {
 			latest = &c
 		}
 	}
 	return latest, nil
+}
+
+// All returns the Latest checkpoint of every partition that has ever had one.
+func All(ctx context.Context, log *kafka.Log) (map[kafka.Partition]Checkpoint, error) {
+	entries, err := log.Table(log.Topics.Checkpoints).List(ctx, checkpointPrefix)
+	if err != nil {
+		return nil, err
+	}
+	all := map[kafka.Partition]Checkpoint{}
+	for key := range entries {
+		if p, ok := partitionOf(key); ok {
+			all[p] = Checkpoint{}
+		}
+	}
+	topics, err := kafka.DescribeTopicsOf(ctx, log, all)
+	if err != nil {
+		return nil, err
+	}
+	for p := range all {
+		if latest, err := latestOf(entries, p, topics[p.Topic].ID); err != nil {
+			return nil, err
+		} else if latest == nil {
+			delete(all, p)
+		} else {
+			all[p] = *latest
+		}
+	}
+	return all, nil
 }
 
 // list returns the entries under a prefix. A process's claims all start together, and share one read of the topic.
@@ -85,8 +126,8 @@ func (c Checkpoint) after(other Checkpoint, topicID string) bool {
 func ReadBy(ctx context.Context, log *kafka.Log) (map[kafka.Partition]time.Time, error) {
 	times := map[kafka.Partition]time.Time{}
 	err := log.Scan(ctx, kafka.Partition{Topic: log.Topics.Checkpoints}, func(record *kgo.Record) error {
-		parts := strings.Split(string(record.Key), "/")
-		if len(parts) != 4 || parts[0]+"/" != checkpointPrefix {
+		p, ok := partitionOf(string(record.Key))
+		if !ok {
 			return nil
 		}
 		c, ours, err := Parse(string(record.Value))
@@ -98,8 +139,7 @@ func ReadBy(ctx context.Context, log *kafka.Log) (map[kafka.Partition]time.Time,
 		if millis := max(c.Recent.At, c.GapAt, c.Sent.Since); millis > 0 && c.Open == nil {
 			at = time.UnixMilli(millis)
 		}
-		number, _ := strconv.ParseInt(parts[2], 10, 32)
-		if p := (kafka.Partition{Topic: parts[1], Number: int32(number)}); at.After(times[p]) {
+		if at.After(times[p]) {
 			times[p] = at
 		}
 		return nil

@@ -5,6 +5,7 @@ import { bytes, capital, compact, count, plural } from "./format.js";
 import { badge, empty, figure, figures, notice, Panel, quiet, table } from "./parts.js";
 
 const tones = { whole: "blue", resuming: "violet", rebuilding: "warn" };
+const nameOf = (phase) => (phase === "whole" ? "ready" : phase);
 
 function map(shards, statsProcesses) {
   if (shards.length === 0) return empty("Redis does not answer");
@@ -13,10 +14,10 @@ function map(shards, statsProcesses) {
   const sizes = shards.map((s) => s.videos ?? NaN), most = Math.max(...sizes), least = Math.min(...sizes);
   const phases = Object.entries(tones).map(([phase, tone]) => [phase, tone, shards.filter((s) => s.phase === phase).length]);
   return [
-    figures(phases.map(([phase, tone, n]) => figure(capital(phase), count(n), tone))),
+    figures(phases.map(([phase, tone, n]) => figure(capital(nameOf(phase)), count(n), tone))),
     h("div", { class: "shards" }, shards.map((s) => h("span", {
       class: tones[s.phase], style: { opacity: s.phase === "whole" ? 0.2 + 0.8 * (s.videos / most || 0) : 1 },
-      title: `Shard ${s.shard}, ${s.phase}: ${plural(s.videos, "video")}, lag ${count(s.lag)}, ${count(s.due)} due for the index`,
+      title: `Shard ${s.shard}, ${nameOf(s.phase)}: ${plural(s.videos, "video")}, lag ${count(s.lag)}, ${count(s.due)} due for the index`,
     }))),
     most === 0 && quiet("No shard holds a video."),
     most > 0 && quiet(`Each holds ${least === most ? "" : `${count(least)} to `}${plural(most, "video")}; a stronger colour is more.`),
