@@ -22,7 +22,7 @@ type userRows struct {
 	names   events.Fields
 	// ofVideos is set if each row has a video and a position, and not just a user and a time.
 	ofVideos bool
-	now           int64
+	now      int64
 }
 
 // openRows opens a file that has the user's column, and the other required ones.
