@@ -159,8 +159,8 @@ func TestABackupUnderTrafficMovesAnEmbeddedDeploymentTo64Shards(t *testing.T) {
 
 	d.Post("/v1/events", m.lines(acknowledged-200, rows)...)
 	must(t, d, http.MethodPut, "/v1/users/viewer/history/deleted", fmt.Sprintf(`{"position_ms":5,"ts":%d}`, time.Now().Add(-time.Hour).UnixMilli()))
-	if s := d.Wait(); s.Events.Repeats == 0 || s.Shards.Shards != 64 {
-		t.Errorf("the status has %+v and %+v", s.Events, s.Shards)
+	if s := d.Wait(); s.Events.Repeats == 0 || s.Stats.Shards != 64 {
+		t.Errorf("the status has %+v and %+v", s.Events, s.Stats)
 	}
 	m.byUser[erasedBefore], m.byUser[erasedAfter] = nil, nil
 	m.compare(t, d, 10)

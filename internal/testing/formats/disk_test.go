@@ -171,7 +171,7 @@ var diskFormats = []Format{{
 				return err
 			})
 			hits, indexErr := searchIndex(t, x)
-			h, err := a.Load(t.Context(), "712", 0)
+			h, err := a.Load(t.Context(), "712", video.Everything, 0)
 			got = append(got, hits, h)
 			return errors.Join(logErr, indexErr, err)
 		})

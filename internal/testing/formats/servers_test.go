@@ -12,6 +12,7 @@ import (
 
 	. "freshet/internal/testing/formats" //nolint:staticcheck // these are its own tests
 	"freshet/internal/testing/testbed"
+	"freshet/internal/video"
 	"freshet/sinks/elastic"
 )
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,23 +42,23 @@ func (a processArchive) Put(_ context.Context, entries []archive.Entry) error {
 	})
 }
 
-func (a processArchive) Load(_ context.Context, user string, _ int) (archive.History, error) {
-	return a.read(user, "")
+func (a processArchive) Load(_ context.Context, user string, list video.List, _ int) (archive.History, error) {
+	return a.read(user, list, "")
 }
 
 func (a processArchive) Get(_ context.Context, user, videoID string) (archive.History, error) {
-	return a.read(user, videoID)
+	return a.read(user, video.Everything, videoID)
 }
 
 // read answers slowly, so that writes fall between what hydration reads and what it stores.
-func (a processArchive) read(user, only string) (archive.History, error) {
-	c, found := a.p.w.archive, archive.Collector{}
+func (a processArchive) read(user string, list video.List, only string) (archive.History, error) {
+	c, found := a.p.w.archive, archive.Collector{List: list}
 	c.mu.Lock()
 	row := maps.Clone(c.byUser[user])
 	c.mu.Unlock()
 	time.Sleep(300 * time.Millisecond)
 	for id, cell := range row {
-		if only == "" || id == only {
+		if only == "" || slices.Contains(video.Keys(only), id) {
 			check(a.p.w.t, found.Add(id, []byte(cell)))
 		}
 	}

@@ -35,6 +35,11 @@ type event struct {
 	attrs uint16
 }
 
+// entersHistory reports whether the event's video counts as watched by its user, given the counters of the seen types.
+func (e event) entersHistory(seenTypes []int) bool {
+	return e.hasPosition || e.user != 0 && slices.Contains(seenTypes, int(e.counter))
+}
+
 // Log is a catalogue and its events, in time order.
 type Log struct {
 	counters video.Counters

@@ -161,9 +161,10 @@ func (t *tally) notes() []string {
 	if t.unlisted == t.clicks {
 		notes = append(notes, fmt.Sprintf("No click has a value of %s that stats.dimensions lists: check events.attrs in the mapping.", t.opts.by()))
 	}
-	if t.newUsers == t.clicks && !slices.ContainsFunc(t.log.events, func(e event) bool { return e.watched }) {
-		notes = append(notes, "No event has both user_id and position_ms, so nobody has a history and every feed is a new user's. "+
-			"With user in stats.of, a taste needs only user_id.")
+	seen := t.log.counters.Indexes(t.opts.SeenTypes)
+	if t.newUsers == t.clicks && !slices.ContainsFunc(t.log.events, func(e event) bool { return e.entersHistory(seen) }) {
+		notes = append(notes, "No event with a user_id has position_ms or is one of history.seen_types, "+
+			"so nobody has a history and every feed is a new user's.")
 	}
 	for _, stage := range slices.Sorted(maps.Keys(t.degraded)) {
 		notes = append(notes, fmt.Sprintf("The %s failed in %d feeds, first with: %s", stage, t.degraded[stage], t.firstFault[stage]))

@@ -137,7 +137,7 @@ func (w *world) apply(ev event, scratch *video.Event) {
 	if w.log.catalogued == 0 || int(ev.video) < w.log.catalogued {
 		w.publish(ev.video, time.UnixMilli(ev.ts).UTC())
 	}
-	if ev.hasPosition || ev.user != 0 && slices.Contains(w.seenTypes, int(ev.counter)) {
+	if ev.entersHistory(w.seenTypes) {
 		if list := w.watched[ev.user]; len(list) == 0 || list[len(list)-1] != ev.video {
 			w.watched[ev.user] = append(list, ev.video)
 		}
