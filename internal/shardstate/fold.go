@@ -35,7 +35,7 @@ const (
 )
 
 var errTooManyTypes = health.Stop("more than %d event types have been used over this deployment's life: "+
-	"start a new one under another kafka.prefix", shard.MaxCounters)
+	"take the latest ones out of the configuration, and `freshet restore` a backup from before them under another kafka.prefix", shard.MaxCounters)
 
 // BatchSize returns how many videos and users one fold of a shard should change.
 func BatchSize(head *shard.Head) int {
