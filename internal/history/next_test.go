@@ -111,7 +111,7 @@ func TestMarksLeaveTheHistoryAsItWas(t *testing.T) {
 				stored = w
 			case n == 2: // as the release wrote it
 				stored = w
-			case n < 6:
+			case 2 < n && n < 6:
 				stored = []video.Mark{video.Completed, video.Seen, video.Hidden}[n-3].At(id, ts)
 			}
 			if mark, _ := stored.Mark(); mark <= video.Restarted {

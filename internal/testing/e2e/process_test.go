@@ -147,7 +147,7 @@ func TestCommandsNameTheirMistakes(t *testing.T) {
 	for reason, args := range map[string][]string{
 		"the workers are content, capture": {"run", "aggregator"},
 		"is not running":                   {"status"},
-		"videos, events or features":       {"import", "clicks", "a.csv"},
+		"videos, events, features or history":       {"import", "clicks", "a.csv"},
 		"no such file":                     {"import", "events", "missing.csv"},
 		"window.flush_every":               {"run", "--window.flush_every", "soon"},
 		"mysql.dsn is not":                 {"run", "--mysql.tables", "clips"},

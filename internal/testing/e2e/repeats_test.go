@@ -60,7 +60,7 @@ func (r *recount) uploads(t *testing.T) (uploads []upload) {
 	for _, user := range slices.Sorted(maps.Keys(open)) {
 		uploads = append(uploads, *open[user])
 	}
-	if listed < 1000 {
+	if listed < len(r.video)/200 {
 		t.Fatalf("only %d impressions joined a list", listed)
 	}
 	return uploads

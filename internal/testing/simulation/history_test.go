@@ -36,6 +36,9 @@ func (a processArchive) Put(_ context.Context, entries []archive.Entry) error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		for _, e := range entries {
+			if c.byUser[e.User] == nil {
+				c.byUser[e.User] = map[string]string{}
+			}
 			c.byUser[e.User][e.VideoID] = max(c.byUser[e.User][e.VideoID], string(archive.Cell(e.Watch)))
 		}
 		return nil

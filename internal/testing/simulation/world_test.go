@@ -113,9 +113,6 @@ func newWorld(t *testing.T, r *rand.Rand, plot plot, trace io.Writer, tally *tal
 	w.redis.direct = w.redis.connect()
 	t.Cleanup(func() { check(t, w.redis.direct.Close()) })
 	w.archive = &cells{byUser: map[string]map[string]string{}}
-	for _, user := range users {
-		w.archive.byUser[user] = map[string]string{}
-	}
 	w.kafka.Brokers, w.kafka.Shards, w.kafka.EventPartitions, w.kafka.SessionTimeout = cluster.ListenAddrs(), 2, 2, sessionTimeout
 	w.kafka.Options = []kgo.Opt{kgo.Dialer(w.network.DialContext), kgo.ProducerBatchCompression()}
 	w.client, w.logID = testbed.Log(t, w.kafka)

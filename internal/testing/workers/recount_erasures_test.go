@@ -15,7 +15,7 @@ type erasedUsers struct {
 	at map[string]int64
 }
 
-func (a erasedUsers) Load(_ context.Context, user string, _ video.List, _ int) (archive.History, error) {
+func (a erasedUsers) Get(_ context.Context, user, _ string) (archive.History, error) {
 	return archive.History{ErasedAt: a.at[user]}, nil
 }
 
