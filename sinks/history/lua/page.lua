@@ -59,7 +59,10 @@ while want > 0 and rank < size do
   for i, ending in ipairs(endings) do
     local id, entry, restarted, completed = fields[3 * i - 2], values[3 * i - 2] or NONE, mark(values[3 * i - 1]), mark(values[3 * i])
     local own = ending ~= '' and values[3 * i - (ending == RESTARTED and 1 or 0)]
-    if own and mark(own) == NONE then id, ending, entry, restarted, completed = names[i], '', own, NONE, NONE end
+    if own and mark(own) == NONE then
+      id, ending, entry = names[i], '', own
+      restarted, completed = mark(redis.call('HGET', hash, id .. RESTARTED)), mark(redis.call('HGET', hash, id .. COMPLETED))
+    end
     if ARGV[2] ~= '1' then completed = NONE end
     if want > 0 and latest(entry, restarted, completed) == ending then
       ids[#ids + 1], cells[#cells + 1], want = id, entry .. restarted .. completed, want - 1
