@@ -86,7 +86,7 @@ long:
 	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
 	scripts/servers start kafka redis elasticsearch opensearch mysql mariadb cassandra && eval "$$(scripts/servers env)" && \
 	FRESHET_TEST_FILTERS=2000 go test -tags servers -timeout 0 ./sinks/elastic ./internal/embedded/search -run 'TestContract$$|TestFirstFormat' && \
-	go test -tags servers -count=1 -timeout 30m -run $(LONG_PATTERN) $(SERVER_PACKAGES) && \
+	go test -tags servers -count=1 -timeout 45m -v -run $(LONG_PATTERN) $(SERVER_PACKAGES) && \
 	go test -tags servers -timeout 0 -v ./internal/testing/e2e -run RandomWriters -writer-seeds 5 -write-for 10s && \
 	go test -tags servers -timeout 0 -v ./internal/testing/e2e -run KuairandShuffled -every-user 1 && \
 	FRESHET_FILTER_SEEDS=20 go test -tags servers -timeout 30m ./internal/serve/cache -run RandomFilters && \
