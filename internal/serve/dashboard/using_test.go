@@ -32,7 +32,8 @@ func TestUsingTheDashboard(t *testing.T) {
 	for name, page := range map[string]string{"home": "#/", "video": "#/videos/" + longID, "user": "#/users/" + longID} {
 		b.open("about:blank")
 		b.open(d.URL("/" + page))
-		b.until(`() => document.querySelector("main").textContent.match(/^$|Loading…/)?.[0].length`, "")
+		b.see("main section", "")
+		b.await("main", func(text string) bool { return !strings.Contains(text, "Loading…") })
 		b.screenshot("using-" + name)
 		fitPhone(b, "using-"+name+"-narrow")
 	}
