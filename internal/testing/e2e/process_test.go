@@ -145,12 +145,12 @@ func TestCommandsNameTheirMistakes(t *testing.T) {
 	t.Parallel()
 	d := testbed.Deploy(t, map[string]string{"kafka.brokers": ""})
 	for reason, args := range map[string][]string{
-		"the workers are content, capture": {"run", "aggregator"},
-		"is not running":                   {"status"},
-		"videos, events, features or history":       {"import", "clicks", "a.csv"},
-		"no such file":                     {"import", "events", "missing.csv"},
-		"window.flush_every":               {"run", "--window.flush_every", "soon"},
-		"mysql.dsn is not":                 {"run", "--mysql.tables", "clips"},
+		"the workers are content, capture":    {"run", "aggregator"},
+		"is not running":                      {"status"},
+		"videos, events, features or history": {"import", "clicks", "a.csv"},
+		"no such file":                        {"import", "events", "missing.csv"},
+		"window.flush_every":                  {"run", "--window.flush_every", "soon"},
+		"mysql.dsn is not":                    {"run", "--mysql.tables", "clips"},
 	} {
 		if _, err := d.Try(args...); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("%v gave %v, want %q", args, err, reason)

@@ -17,7 +17,7 @@ import (
 	"freshet/pipelines/capture"
 	"freshet/pipelines/changes"
 	"freshet/pipelines/content"
-	"freshet/pipelines/history"
+	historyworker "freshet/pipelines/history"
 	"freshet/sinks/archive"
 	"freshet/sinks/backupdir"
 )
@@ -102,7 +102,7 @@ func (s *saving) run(ctx context.Context) error {
 }
 
 func (s *saving) saveHistory(ctx context.Context) (err error) {
-	if s.history, err = s.saveCommits(ctx, history.Name, kafka.DecodePlain); err != nil {
+	if s.history, err = s.saveCommits(ctx, historyworker.Name, kafka.DecodePlain); err != nil {
 		return err
 	}
 	var done int64

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/kafka"
-	"freshet/pipelines/history"
+	historyworker "freshet/pipelines/history"
 	"freshet/pipelines/jobs/importer"
 	"freshet/sinks/backupdir"
 	"freshet/sinks/topics/checkpoints"
@@ -146,7 +146,7 @@ func (r *restoring) restoreOwnPositions(ctx context.Context) error {
 	if err := r.Log.SetCommitted(ctx, checkpoints.Worker, counted); err != nil {
 		return err
 	}
-	if err := r.Log.SetCommitted(ctx, history.Name, stored); err != nil {
+	if err := r.Log.SetCommitted(ctx, historyworker.Name, stored); err != nil {
 		return err
 	}
 	var receipts []*kgo.Record
