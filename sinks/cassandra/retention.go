@@ -19,7 +19,8 @@ const (
 	clockRoom = 24 * hour
 )
 
-// expiry is how a write says when its cells expire: ttl seconds after the epoch second from. The zero expiry means never.
+// expiry is how a write says when its cells expire: ttl seconds after the epoch second from, or after the write if that is 0.
+// The zero expiry means never.
 //
 // If two expiring cells have the same timestamp, Cassandra prefers the later expiry and then the shorter TTL, before it
 // compares the bytes (Cells.resolveRegular). With a TTL counted from the server's clock, the last write would win such a
@@ -31,17 +32,17 @@ type expiry struct{ from, ttl int64 }
 // seenFor is how long the mark of a click is kept, at most. A user has far more of those than positions, and every load reads them.
 const seenFor = 90 * 24 * time.Hour
 
-// of returns the settings by whose retention an entry or a mark expires.
-func (s Settings) of(w video.Watch, now time.Time) Settings {
-	if mark, _ := w.Mark(); mark != video.Seen || s.Retention > 0 && s.Retention <= seenFor {
-		return s
+// expiryOfWatch is expiryOf for an entry or a mark.
+func (s Settings) expiryOfWatch(w video.Watch, now time.Time) (x expiry, keep bool, err error) {
+	short := Settings{Retention: seenFor}
+	if mark, _ := w.Mark(); mark != video.Seen || s.Retention > 0 && s.Retention <= seenFor || short.capped(now) {
+		return s.expiryOf(w.TS, now)
 	}
-	short := s
-	short.Retention = seenFor
-	if short.capped(now) {
-		return s
+	x, keep, err = short.expiryOf(w.TS, now)
+	if s.Retention == 0 { // the protocol then cannot state a time, which does no harm, since marks that tie are equal
+		x = expiry{ttl: x.from + x.ttl - now.Unix()}
 	}
-	return short
+	return x, keep, err
 }
 
 func (s Settings) ttl() int64 { return int64(s.Retention/time.Second) + hour }

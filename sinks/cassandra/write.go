@@ -38,7 +38,7 @@ func (a *Archive) Put(ctx context.Context, entries []archive.Entry) error {
 	}
 	batches, clock := map[batchKey][]archive.Entry{}, time.Now()
 	for _, e := range entries {
-		x, keep, err := a.settings.of(e.Watch, clock).expiryOf(e.TS, clock)
+		x, keep, err := a.settings.expiryOfWatch(e.Watch, clock)
 		if err != nil {
 			return err
 		}
@@ -56,7 +56,7 @@ func (a *Archive) Put(ctx context.Context, entries []archive.Entry) error {
 					return err
 				}
 				batch := session.Batch(gocql.UnloggedBatch).Consistency(a.write)
-				if key.ttl > 0 {
+				if key.from > 0 {
 					batch.WithNowInSeconds(int(key.from))
 				}
 				for _, e := range part {
