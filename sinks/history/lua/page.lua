@@ -46,26 +46,27 @@ local function latest(entry, restarted, completed)
   return ending
 end
 
--- A video is listed when its latest cell comes up. The step doubles, to get past long runs of other cells.
-local ids, cells, step = {}, {}, math.min(want, 1024)
+-- A video is listed when its latest cell comes up. Marks that are older than its entry say nothing, so on a first page
+-- only the videos with a later mark need more than one cell. The step doubles, to get past long runs of other cells.
+local ids, cells, listed, marked, step = {}, {}, {}, {}, math.min(want, 1024)
 while want > 0 and rank < size do
-  local names, endings, fields = redis.call('ZREVRANGE', byTime, rank, rank + step - 1), {}, {}
-  for i, id in ipairs(names) do
-    local ending = string.sub(id, -2)
-    if #id > 2 and (ending == RESTARTED or ending == COMPLETED) then id = string.sub(id, 1, -3) else ending = '' end
-    endings[i], fields[3 * i - 2], fields[3 * i - 1], fields[3 * i] = ending, id, id .. RESTARTED, id .. COMPLETED
-  end
-  local values = redis.call('HMGET', hash, unpack(fields))
-  for i, ending in ipairs(endings) do
-    local id, entry, restarted, completed = fields[3 * i - 2], values[3 * i - 2] or NONE, mark(values[3 * i - 1]), mark(values[3 * i])
-    local own = ending ~= '' and values[3 * i - (ending == RESTARTED and 1 or 0)]
-    if own and mark(own) == NONE then
-      id, ending, entry = names[i], '', own
-      restarted, completed = mark(redis.call('HGET', hash, id .. RESTARTED)), mark(redis.call('HGET', hash, id .. COMPLETED))
+  local names = redis.call('ZREVRANGE', byTime, rank, rank + step - 1)
+  for i, entry in ipairs(redis.call('HMGET', hash, unpack(names))) do
+    local id, ending, restarted, completed = names[i], '', NONE, NONE
+    local tail = mark(entry) ~= NONE and #id > 2 and string.sub(id, -2)
+    if tail == RESTARTED or tail == COMPLETED then
+      id, ending = string.sub(id, 1, -3), tail
+      marked[id] = true
     end
-    if ARGV[2] ~= '1' then completed = NONE end
-    if want > 0 and latest(entry, restarted, completed) == ending then
-      ids[#ids + 1], cells[#cells + 1], want = id, entry .. restarted .. completed, want - 1
+    if want > 0 and not listed[id] then
+      if marked[id] or ARGV[3] then
+        local all = redis.call('HMGET', hash, id, id .. RESTARTED, id .. COMPLETED)
+        entry, restarted, completed = all[1], mark(all[2]), mark(ARGV[2] == '1' and all[3])
+      end
+      entry = entry or NONE
+      if latest(entry, restarted, completed) == ending then
+        ids[#ids + 1], cells[#cells + 1], listed[id], want = id, entry .. restarted .. completed, true, want - 1
+      end
     end
   end
   rank = rank + step
