@@ -26,7 +26,7 @@ LONG_TESTS += TestDebeziumGivesTheSameIndexAsCapture TestRetentionOnRDS TestMemo
 	TestBackupRestoreAndImportTakeTheSameMemoryAtTenTimesTheSize TestDeletedVideosAreNotCounted TestAVideosPageSaysWhenItIsUnavailable
 LONG_PATTERN = '^($(shell echo $(LONG_TESTS) | tr ' ' '|'))$$'
 
-.PHONY: build demo example dist test test-example test-servers test-upgrade test-race chaos long bench lint
+.PHONY: build demo example dist test test-example test-servers test-upgrade test-race chaos long long-embedded long-servers bench lint
 
 build:
 	CGO_ENABLED=0 go build -o bin/freshet ./cmd/freshet
@@ -76,6 +76,11 @@ chaos:
 
 # The checks that take too long for CI.
 long:
+	$(MAKE) long-embedded
+	$(MAKE) long-servers
+	$(MAKE) chaos
+
+long-embedded:
 	go test -timeout 0 ./internal/testing/simulation -seeds 10000
 	go test -timeout 0 ./internal/testing/workers -run 'ModelsFigures|OverLiveFeatures' -recount-seeds 100
 	for fuzzer in FuzzUnpack FuzzLZ4 FuzzShapes; do \
@@ -83,6 +88,8 @@ long:
 	scripts/mutants
 	go test -timeout 0 -v ./internal/testing/e2e -run 'KillsDuring|FiftyPostsAtOnce' -parallel 1 -kills 200 -full-posts
 	FRESHET_TEST_KAFKA= scripts/old-readers snapshot embedded-log
+
+long-servers:
 	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
 	scripts/servers start kafka redis elasticsearch opensearch mysql mariadb cassandra && eval "$$(scripts/servers env)" && \
 	FRESHET_TEST_FILTERS=2000 go test -tags servers -timeout 0 ./sinks/elastic ./internal/embedded/search -run 'TestContract$$|TestFirstFormat' && \
@@ -95,7 +102,6 @@ long:
 	go test -tags servers -v ./sinks/shard -run Slices -rows 1500000 && \
 	go test -tags servers -v ./internal/testing/workers -run AFloodOfUnknownIDs -strays 1000000 && \
 	scripts/old-readers
-	$(MAKE) chaos
 
 # Its servers have the optimising compiler and larger heaps. docs/performance.md lists the BENCHFLAGS.
 bench: export FRESHET_SERVERS_PORT_OFFSET ?= 600
