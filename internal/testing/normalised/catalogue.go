@@ -45,7 +45,7 @@ type Catalogue struct {
 	size  Size
 }
 
-// Size bounds a catalogue. The writers keep it at about that size however long they run.
+// Size bounds a catalogue. The writers keep the videos at about that number however long they run.
 type Size struct {
 	// Videos is the number of ordinary videos' ids, which count from "0". About four in five are in use at a time.
 	// Each author, show and tag has a few of these videos.

@@ -219,10 +219,15 @@ func (w *writer) video() int {
 	return w.used(videoKey)
 }
 
-// free returns an ordinary value that no row has. It gives up after a few tries.
+// free returns an ordinary value that no row has. It gives up after a few tries. Most plans delete no tags
+// and no shows, so their keys run out, and the last try for one of those is beyond the usual bound.
 func (w *writer) free(c column) int {
-	for range 6 {
+	const tries = 6
+	for try := 1; try <= tries; try++ {
 		n := w.IntN(w.size.bound(c))
+		if try == tries && (c == tagKey || c == showKey) {
+			n = w.IntN(prolific)
+		}
 		if w.read("SELECT COUNT(*) FROM "+c.table+" WHERE "+c.name+" = ?", fmt.Sprint(n)) == 0 {
 			return n
 		}
