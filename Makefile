@@ -87,7 +87,7 @@ long-embedded:
 		go test ./internal/fastpath -run '^$$' -fuzz "^$$fuzzer$$" -fuzztime 60s -fuzzminimizetime 1s || exit; done
 	scripts/mutants
 	go test -timeout 0 -v ./internal/testing/e2e -run 'KillsDuring|FiftyPostsAtOnce' -parallel 1 -kills 200 -full-posts
-	FRESHET_TEST_KAFKA= scripts/old-readers snapshot embedded-log
+	FRESHET_TEST_KAFKA= scripts/old-readers snapshot catalog embedded-log
 
 long-servers:
 	trap 'scripts/servers wipe' EXIT; trap 'exit 1' INT TERM; \
