@@ -70,7 +70,8 @@ func followVideo(b *browser) {
 	b.await("#agreement .badge", func(text string) bool { return text == "They agree" || text == "Changes are waiting" })
 	b.await("#agreement td:last-child", isFigure)
 	b.choose(`#series [aria-label="Over"]`, "hour")
-	b.see("#series g:nth-of-type(150) .column", "")
+	b.see(`#series [data-bucket="167"]`, "")
+	b.see("#series .column", "")
 	for selector, text := range map[string]string{
 		"#totals th:last-child": "All time", "#totals": "Viewers: counted since", "#imported": "None imported",
 		"#dimensions tbody tr:last-child": "other", "#dimensions": "By surface: counted since",
