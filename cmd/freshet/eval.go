@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -65,7 +64,7 @@ func newEvalCommand() *cobra.Command {
 		}
 		bar = newProgress(cmd, "replaying")
 		options.Feed, options.Priors, options.Progress = b.config.Feed, b.config.Index.Priors, bar.set
-		options.SeenTypes = slices.Concat(b.config.History.Worker.SeenTypes, b.config.History.Worker.FinishedTypes)
+		options.SeenTypes = b.config.History.Worker.TypesWithoutPosition()
 		report, err := eval.Run(cmd.Context(), log, options)
 		bar.done()
 		if err != nil {

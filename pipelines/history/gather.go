@@ -38,7 +38,7 @@ type gatherer struct {
 
 func (p *partition) newGatherer() (*gatherer, error) {
 	topic := p.claim.Partition.Topic
-	decoder, err := events.NewPositionsDecoder(p.Topics[topic], p.Counters, slices.Concat(p.Settings.SeenTypes, p.Settings.FinishedTypes)...)
+	decoder, err := events.NewPositionsDecoder(p.Topics[topic], p.Counters, p.Settings.TypesWithoutPosition()...)
 	return &gatherer{
 		partition: p, decoder: decoder, schemas: registry.Reader{Client: p.Registry, Topic: topic, Mapping: p.Topics[topic]},
 		seen: p.Counters.Indexes(p.Settings.SeenTypes), finished: p.Counters.Indexes(p.Settings.FinishedTypes),

@@ -45,6 +45,11 @@ func Defaults() Settings {
 	return Settings{FlushEvery: time.Second, Batch: 50_000, SeenTypes: []string{"click", "play"}}
 }
 
+// TypesWithoutPosition returns the types of event that enter a user's history even if they have no position.
+func (s Settings) TypesWithoutPosition() []string {
+	return slices.Concat(s.SeenTypes, s.FinishedTypes)
+}
+
 // Worker stores the playback positions in the partitions that its group gives it, each on a goroutine of its own.
 // Writing a position twice changes nothing, so the worker simply commits its offset after it has written.
 type Worker struct {
