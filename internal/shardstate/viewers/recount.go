@@ -2,6 +2,7 @@ package viewers
 
 // A sketch cannot be corrected by a difference, so a recount sends new sketches. The shard replaces a bucket's sketch if it
 // is still the one that the recount saw. If a late event has changed it since, the two are merged, so that no viewer is lost.
+// A viewer whom the old sketch already had does not change it, so the recount sends such late viewers again afterwards.
 
 import (
 	"bytes"

@@ -27,6 +27,11 @@ var (
 	seeds     = flag.Uint64("seeds", 0, "how many seeds to run (default 160, and 16 under the race detector)")
 )
 
+// rareSeeds reach races that thousands of other seeds do not. Each has a mutant in scripts/mutants, which shows that it still does.
+var rareSeeds = []uint64{
+	7369, // a viewer whom a recount takes out plays just before the correction arrives
+}
+
 func TestSimulation(t *testing.T) {
 	first, n := max(1, *firstSeed), *seeds
 	switch {
@@ -44,15 +49,22 @@ func TestSimulation(t *testing.T) {
 
 	var taken atomic.Uint64
 	tally := &tally{counts: map[action]int{}}
+	run := func(seed uint64) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			defer time.AfterFunc(testbed.Patience, func() { hung(seed) }).Stop()
+			synctest.Test(t, func(t *testing.T) { simulate(t, seed, tally) })
+		})
+	}
+	if *firstSeed == 0 {
+		for _, seed := range slices.Repeat(rareSeeds, 3) { // a seed does not fix the order of goroutines
+			run(seed)
+		}
+	}
 	var running sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		running.Go(func() {
 			for i := taken.Add(1); i <= n && !t.Failed(); i = taken.Add(1) {
-				seed := first + i - 1
-				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-					defer time.AfterFunc(testbed.Patience, func() { hung(seed) }).Stop()
-					synctest.Test(t, func(t *testing.T) { simulate(t, seed, tally) })
-				})
+				run(first + i - 1)
 			}
 		})
 	}

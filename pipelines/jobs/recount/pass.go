@@ -210,7 +210,7 @@ func (p *pass) fold(ctx context.Context) error {
 			r.Skips = func(record *kgo.Record) bool {
 				skips := p.beyondCut(record)
 				if skips {
-					t.unfolded = min(t.unfolded, record.Offset)
+					t.unread = min(t.unread, record.Offset)
 				}
 				return skips
 			}
@@ -242,7 +242,7 @@ func (p *pass) readOld(ctx context.Context) error {
 		return errWidened
 	}
 	for _, t := range p.targets {
-		t.since, t.unfolded = t.replicas[0].Head.Features.Since, min(t.unfolded, t.replicas[0].Head.Offsets.Deltas)
+		t.since, t.unread = t.replicas[0].Head.Features.Since, min(t.unread, t.replicas[0].Head.Offsets.Deltas)
 		for _, r := range t.replicas {
 			if err := p.takeOld(t, r); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package recount
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"freshet/internal/video"
 	"freshet/pipelines/jobs/behaviour"
 	"freshet/sinks/topics/deltas"
+	"freshet/window"
 )
 
 // ErrOvertaken means that a later recount has made the shards ignore the rest of this one.
@@ -40,13 +42,14 @@ func (p *pass) send(ctx context.Context) error {
 		if p.DryRun {
 			continue
 		}
-		h := p.headerFor(t)
-		var records []*kgo.Record
-		for _, corrections := range all {
-			h.SequenceID.Seq++
-			records, last[n] = append(records, deltas.Correction(p.Log.Topics.Deltas, n, h, corrections)), h.SequenceID
+		if err := p.produce(ctx, n, t, all, last); err != nil {
+			return err
 		}
-		if err := p.Log.Produce(ctx, records...); err != nil {
+		again, err := p.viewersMeanwhile(ctx, n, t, all)
+		if err != nil {
+			return err
+		}
+		if err := p.produce(ctx, n, t, again, last); err != nil {
 			return err
 		}
 	}
@@ -63,6 +66,30 @@ func (p *pass) send(ctx context.Context) error {
 	return p.confirm(ctx, last)
 }
 
+// produce sends a shard its next deltas, and notes the sequence id of the last.
+func (p *pass) produce(ctx context.Context, n int, t *target, all [][]window.Pane, last map[int]video.SequenceID) error {
+	h := p.headerFor(t)
+	h.SequenceID = cmp.Or(last[n], h.SequenceID)
+	var records []*kgo.Record
+	for _, panes := range all {
+		h.SequenceID.Seq++
+		records, last[n] = append(records, deltas.Correction(p.Log.Topics.Deltas, n, h, panes)), h.SequenceID
+	}
+	return p.Log.Produce(ctx, records...)
+}
+
+// scanLater visits the commands and the deltas from beyond the cut that a shard has been sent since the last call.
+func (p *pass) scanLater(ctx context.Context, n int, t *target, visit func(*deltas.Delta)) (err error) {
+	t.unread, err = p.Log.ScanFrom(ctx, kafka.Partition{Topic: p.Log.Topics.Deltas, Number: int32(n)}, t.unread, func(record *kgo.Record) error {
+		// The stats worker reports a delta that does not decode.
+		if delta, err := deltas.Decode(record.Value); err == nil && (delta.IsCommand() || p.beyondCut(record)) {
+			visit(&delta)
+		}
+		return nil
+	})
+	return err
+}
+
 // readLater reads the deltas from beyond the cut that a shard has been sent by now, and takes their viewers.
 // It returns those of the job's options that have missed no event since the cut.
 func (p *pass) readLater(ctx context.Context, n int, t *target) (options []string, err error) {
@@ -70,11 +97,7 @@ func (p *pass) readLater(ctx context.Context, n int, t *target) (options []strin
 	if len(options) == 0 {
 		return nil, nil
 	}
-	_, err = p.Log.ScanFrom(ctx, kafka.Partition{Topic: p.Log.Topics.Deltas, Number: int32(n)}, t.unfolded, func(record *kgo.Record) error {
-		delta, err := deltas.Decode(record.Value)
-		if err != nil || !delta.IsCommand() && !p.beyondCut(record) {
-			return nil //nolint:nilerr // the stats worker reports a delta that does not decode
-		}
+	err = p.scanLater(ctx, n, t, func(delta *deltas.Delta) {
 		options = slices.DeleteFunc(options, func(id string) bool { return !delta.IsCommand() && !slices.Contains(delta.Options, id) })
 		for _, pane := range delta.Panes {
 			switch key := video.ParseKey(pane.Key); {
@@ -84,9 +107,34 @@ func (p *pass) readLater(ctx context.Context, n int, t *target) (options []strin
 				t.viewers[string(key.ID)].AddLater(key, pane.Minute)
 			}
 		}
-		return nil
 	})
 	return options, err
+}
+
+// viewersMeanwhile returns, as deltas, the viewers who came between readLater and the corrections of their videos' sketches.
+// One whom the old sketch had by mistake has left it unchanged, so the shard has replaced it with one that lacks them.
+// Adding a viewer twice changes nothing.
+func (p *pass) viewersMeanwhile(ctx context.Context, n int, t *target, sent [][]window.Pane) ([][]window.Pane, error) {
+	corrected := map[string]bool{}
+	for _, panes := range sent {
+		for _, pane := range panes {
+			if key := video.ParseKey(pane.Key); key.Kind == video.SketchKind {
+				corrected[string(key.ID)] = true
+			}
+		}
+	}
+	if len(corrected) == 0 {
+		return nil, nil
+	}
+	var again packer
+	err := p.scanLater(ctx, n, t, func(delta *deltas.Delta) {
+		for _, pane := range delta.Panes {
+			if key := video.ParseKey(pane.Key); key.Kind == video.ViewersKind && corrected[string(key.ID)] && viewers.Valid(key) {
+				again.add([]window.Pane{{Key: slices.Clone(pane.Key), Minute: pane.Minute}})
+			}
+		}
+	})
+	return again.deltas, err
 }
 
 // fill returns the delta, if one is due, that tells a shard that it has every event from the span's start on under

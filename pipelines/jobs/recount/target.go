@@ -19,8 +19,8 @@ const bucketBytes = 128
 type target struct {
 	// replicas are the shard's slices, until the old figures have been taken from them.
 	replicas []*verify.Replica
-	// unfolded is the offset of the first delta that the replicas left out or did not reach.
-	unfolded int64
+	// unread is the offset of the first delta that neither the replicas nor scanLater have taken.
+	unread int64
 	// options are those of the pass's deltas, and leftAlone names those among them that the job's features lack.
 	options, leftAlone []string
 	// since says from when the shard has counted each option.
@@ -46,7 +46,7 @@ type figures struct {
 }
 
 func newTarget(width int) *target {
-	return &target{unfolded: math.MaxInt64, erased: map[string]int64{}, figures: figures{
+	return &target{unread: math.MaxInt64, erased: map[string]int64{}, figures: figures{
 		panes: window.New(2 * width), tastes: map[string]*video.Taste{}, sketches: map[string]string{}, viewers: map[string]*viewers.Recount{},
 	}}
 }
