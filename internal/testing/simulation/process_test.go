@@ -137,7 +137,13 @@ func (p *process) doOrCopy(e effect, send func() error, detach func() func()) er
 		// The client sends a request again after a timeout. The first copy lands before or after the caller's next step.
 		p.w.later(f.span, detach())
 		err := send()
-		if f.slow {
+		switch {
+		case f.slow && e == queue:
+			// The index worker reads its videos after the script. The copy can do harm only between that read and the acknowledgement.
+			p.set(func() {
+				p.traps = slices.Insert(p.traps, 0, fault{action: delay, slot: p.slot, effect: bulk, span: f.span + time.Millisecond})
+			})
+		case f.slow:
 			p.w.holdFor(f.span + time.Millisecond)
 		}
 		return err
