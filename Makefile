@@ -26,7 +26,7 @@ LONG_TESTS += TestDebeziumGivesTheSameIndexAsCapture TestRetentionOnRDS TestMemo
 	TestBackupRestoreAndImportTakeTheSameMemoryAtTenTimesTheSize TestDeletedVideosAreNotCounted TestAVideosPageSaysWhenItIsUnavailable
 LONG_PATTERN = '^($(shell echo $(LONG_TESTS) | tr ' ' '|'))$$'
 
-.PHONY: build demo example dist test test-example test-servers test-upgrade test-race chaos long long-embedded long-servers bench lint
+.PHONY: build demo example dist test test-example test-servers test-upgrade test-race chaos long long-simulation long-in-turn long-embedded long-servers bench lint
 
 build:
 	CGO_ENABLED=0 go build -o bin/freshet ./cmd/freshet
@@ -74,18 +74,24 @@ chaos:
 	scripts/servers start brokers sentinel elasticsearch mysql cassandra && eval "$$(scripts/servers env)" && \
 	go test -tags servers,chaos -count=1 -vet=off -timeout 0 -v ./internal/testing/chaos $(CHAOSFLAGS)
 
-# The checks that take too long for CI.
+# The checks that take too long for CI. The chaos run needs both cores. The simulation has a clock of its own,
+# so it can run in the time that the other checks spend waiting.
 long:
+	$(MAKE) chaos
+	$(MAKE) -j2 long-simulation long-in-turn
+
+long-simulation:
+	nice go test -count=1 -timeout 0 ./internal/testing/simulation -seeds 10000
+	nice scripts/mutants
+
+long-in-turn:
 	$(MAKE) long-embedded
 	$(MAKE) long-servers
-	$(MAKE) chaos
 
 long-embedded:
-	go test -timeout 0 ./internal/testing/simulation -seeds 10000
 	go test -timeout 0 ./internal/testing/workers -run 'ModelsFigures|OverLiveFeatures' -recount-seeds 100
 	for fuzzer in FuzzUnpack FuzzLZ4 FuzzShapes; do \
 		go test ./internal/fastpath -run '^$$' -fuzz "^$$fuzzer$$" -fuzztime 60s -fuzzminimizetime 1s || exit; done
-	scripts/mutants
 	go test -timeout 0 -v ./internal/testing/e2e -run 'KillsDuring|FiftyPostsAtOnce' -parallel 1 -kills 200 -full-posts
 	FRESHET_TEST_KAFKA= scripts/old-readers snapshot catalog embedded-log
 
