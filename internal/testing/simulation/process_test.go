@@ -45,6 +45,8 @@ type process struct {
 	conns  []net.Conn
 	dead   bool
 	frozen time.Time
+	// wakes is when the host's latest suspension ends.
+	wakes time.Time
 	// service is set while the process takes requests.
 	service  *history.Service
 	requests sync.WaitGroup
@@ -120,7 +122,7 @@ func (p *process) doOrCopy(e effect, send func() error, detach func() func()) er
 		p.set(func() { p.frozen = time.Now().Add(f.span) })
 		p.w.holdFor(f.span)
 	case suspend:
-		p.set(func() { p.frozen = time.Now().Add(f.span) })
+		p.set(func() { p.frozen = time.Now().Add(f.span); p.wakes = p.frozen })
 		p.w.later(f.span/2, func() {
 			p.w.pass(f.gap)
 			var replaced bool
@@ -159,6 +161,13 @@ func (p *process) doOrCopy(e effect, send func() error, detach func() func()) er
 			_ = send()
 			p.w.holdFor(f.span / 4)
 		}
+	}
+	if e == commit {
+		// A commit renews its member's session. The brokers' timers do not see the time that passes in a suspension,
+		// so one that landed then would keep alive, for hours, a member that real brokers drop in seconds.
+		var wakes time.Time
+		p.set(func() { wakes = p.wakes })
+		time.Sleep(time.Until(wakes))
 	}
 	return send()
 }
