@@ -44,7 +44,7 @@ func (w *world) pass(d time.Duration) {
 
 // misset makes a host's clock wrong for a span of the bubble's time.
 func (w *world) misset(slot int, by, span time.Duration) {
-	w.locked(func() { w.skews[slot] = by })
+	w.locked(func() { w.skews[slot], w.skewed = by, w.skewed || by.Abs() <= maxSkew })
 	w.later(span, func() { w.locked(func() { w.skews[slot] = 0 }) })
 }
 

@@ -166,6 +166,9 @@ func newSchedule(r *rand.Rand) (p plot, schedule []fault) {
 			f.gap = upTo(r, pick(r, 5*time.Minute, 2*time.Hour))
 		case suspend:
 			f.span, f.gap = sessionTimeout*3/2+f.span/2, time.Minute+upTo(r, pick(r, time.Hour, time.Hour, day, 3*day))
+			if f.gap > maxSkew && f.gap < 2*maxSkew { // the model knows only clocks that are clearly right or clearly wrong
+				f.gap += maxSkew
+			}
 			f.slow = r.IntN(2) == 0
 		case runJob, raceJobs:
 			// Were there many, the last would repair what the others broke.
